@@ -19,6 +19,7 @@ mod error;
 mod fill;
 mod format;
 mod loader;
+mod memory;
 mod order;
 mod pack;
 mod parallel;
