@@ -17,6 +17,7 @@ mod device;
 mod dtype;
 mod error;
 mod fill;
+mod fork;
 mod format;
 mod loader;
 mod memory;

@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
 use crate::device::{Backend, Event, Memory, Origin, Queue, Stream, Target};
 use crate::dtype::Field;
 use crate::error::Result;
+use crate::fork::lock;
 
 /// When a dropped bunch's GPU memory may be written again. Dropping it does not show that its kernels have run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -57,10 +58,6 @@ pub(super) struct Pool {
     /// Slabs in use that the user has not seen yet.
     ahead: AtomicUsize,
     process: u32,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Pool {

@@ -1,12 +1,13 @@
 //! Copying small pieces straight from a source's tiles.
 
 use std::sync::Arc;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::subset::Piece;
 use super::{Checksums, Source};
 use crate::error::Result;
+use crate::fork::Lazy;
+use crate::memory;
 use crate::tile::Tile;
 
 /// Bytes whose checksums are checked together, the first time that any of them is copied.
@@ -19,7 +20,7 @@ pub(super) struct Scattered {
     /// Where each tile starts, then where the last one ends.
     borders: Vec<u64>,
     in_memory: bool,
-    verified: OnceLock<Vec<AtomicBool>>,
+    verified: Lazy<Vec<AtomicBool>>,
 }
 
 impl Scattered {
@@ -27,7 +28,7 @@ impl Scattered {
         let (tiles, mut borders) = (source.tiles()?, vec![0]);
         tiles.iter().for_each(|tile| borders.push(borders[borders.len() - 1] + tile.bytes().len() as u64));
         let in_memory = !tiles.iter().any(Tile::is_mapped) && source.checksums() == Checksums::None;
-        Some(Self { source: Arc::clone(source), tiles, borders, in_memory, verified: OnceLock::new() })
+        Some(Self { source: Arc::clone(source), tiles, borders, in_memory, verified: Lazy::default() })
     }
 
     /// Whether anything may be copied without [`vouch`](Self::vouch).
@@ -43,7 +44,9 @@ impl Scattered {
             return Ok(());
         }
         let total = self.borders[self.tiles.len()];
-        let verified = self.verified.get_or_init(|| (0..total.div_ceil(UNIT_BYTES)).map(|_| false.into()).collect());
+        let verified = self.verified.get_or_make(|| {
+            memory::collect((0..total.div_ceil(UNIT_BYTES)).map(|_| false.into()), "the record of checked rows")
+        })?;
         for unit in pieces.iter().flat_map(|piece| piece.from / UNIT_BYTES..piece.end().div_ceil(UNIT_BYTES)) {
             if !verified[unit as usize].load(Relaxed) {
                 self.source.verify_tiles(unit * UNIT_BYTES..total.min((unit + 1) * UNIT_BYTES))?;

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use super::{Checksums, Part, Shards, Source};
 use crate::dtype::{DType, NO_ELEMENT};
 use crate::error::Result;
+use crate::fork::Lazy;
 
 /// A column's rows as runs of entries. [`DType::entry_bytes`] describes an entry.
 ///
@@ -55,7 +56,7 @@ pub(crate) struct SparseRows {
     row_bytes: u64,
     block_rows: u64,
     open: Box<dyn Fn() -> Result<Sparse> + Send + Sync>,
-    opened: Mutex<Option<Sparse>>,
+    opened: Lazy<Sparse>,
 }
 
 impl SparseRows {
@@ -67,13 +68,11 @@ impl SparseRows {
         open: impl Fn() -> Result<Sparse> + Send + Sync + 'static,
     ) -> Self {
         let row_bytes = row_elements.saturating_mul(dtype.size() as u64);
-        Self { dtype, row_bytes, block_rows, open: Box::new(open), opened: Mutex::default() }
+        Self { dtype, row_bytes, block_rows, open: Box::new(open), opened: Lazy::default() }
     }
 
-    fn opened(&self) -> Result<Sparse> {
-        let mut opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
-        let sparse = opened.take().map_or_else(&self.open, Ok)?;
-        Ok(opened.insert(sparse).clone())
+    fn opened(&self) -> Result<&Sparse> {
+        self.opened.get_or_make(&self.open)
     }
 
     /// The rows that the dense `bytes` touch.
@@ -115,7 +114,7 @@ impl Source for SparseRows {
     }
 
     fn sparse(&self) -> Result<Option<Sparse>> {
-        self.opened().map(Some)
+        self.opened().cloned().map(Some)
     }
 
     fn is_sparse(&self) -> bool {

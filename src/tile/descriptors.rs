@@ -1,19 +1,24 @@
 //! A process-wide, bounded cache of open files, so that thousands of shards fit the usual limit on descriptors.
 //!
 //! Each mapping has a slot of its own, so a hit takes no shared lock. Only a miss visits the queue.
+//!
+//! A fork copies descriptors and memory at two moments, between which other threads open and close files. So a child
+//! neither reads nor closes the descriptors of its parent.
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
 use rustix::process::{Resource, getrlimit};
 
+use crate::fork::{PerProcess, lock};
+
 const MAX_OPEN: u64 = 256;
 
-type Shared = RwLock<Option<Arc<File>>>;
+type Shared = PerProcess<Mutex<Option<Arc<File>>>>;
 
 /// The slots that hold a file, oldest first.
-static FILLED: Mutex<VecDeque<Weak<Shared>>> = Mutex::new(VecDeque::new());
+static FILLED: PerProcess<Mutex<VecDeque<Weak<Shared>>>> = PerProcess::new();
 
 /// One file's place in the cache. Dropping it closes the file.
 #[derive(Debug, Default)]
@@ -21,19 +26,19 @@ pub(super) struct Slot(Arc<Shared>);
 
 impl Slot {
     pub(super) fn get(&self) -> Option<Arc<File>> {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(self.0.get()).clone()
     }
 
     /// Keeps `file`, unless another thread was first, and closes the oldest to make room.
     pub(super) fn fill(&self, file: File) -> Arc<File> {
         let file = {
-            let mut held = self.0.write().unwrap_or_else(PoisonError::into_inner);
+            let mut held = lock(self.0.get());
             if let Some(earlier) = &*held {
                 return Arc::clone(earlier);
             }
             Arc::clone(held.insert(Arc::new(file)))
         };
-        FILLED.lock().unwrap_or_else(PoisonError::into_inner).push_back(Arc::downgrade(&self.0));
+        lock(FILLED.get()).push_back(Arc::downgrade(&self.0));
         // Most of the process's descriptors belong to the program around us.
         let share = getrlimit(Resource::Nofile).current.map_or(MAX_OPEN, |limit| limit / 4);
         shrink_to(share.clamp(1, MAX_OPEN) as usize);
@@ -44,11 +49,11 @@ impl Slot {
 /// Closes all but the newest `count` files. One that is being read stays open until that read ends.
 pub(super) fn shrink_to(count: usize) {
     let oldest: Vec<_> = {
-        let mut filled = FILLED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut filled = lock(FILLED.get());
         let excess = filled.len().saturating_sub(count);
         filled.drain(..excess).collect()
     };
     for slot in oldest.iter().filter_map(Weak::upgrade) {
-        *slot.write().unwrap_or_else(PoisonError::into_inner) = None;
+        *lock(slot.get()) = None;
     }
 }

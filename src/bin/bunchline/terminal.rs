@@ -3,7 +3,6 @@
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::ops::ControlFlow;
-use std::sync::LazyLock;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
@@ -11,7 +10,8 @@ use serde::Serialize;
 use crate::Result;
 
 /// The bars on screen, which a note must not be drawn over.
-static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+#[allow(clippy::disallowed_types, reason = "the command never forks")]
+static BARS: std::sync::LazyLock<MultiProgress> = std::sync::LazyLock::new(MultiProgress::new);
 
 /// Prints a result and a newline. A reader that has left, as `head` does, is no error.
 pub fn print(text: impl Display) -> Result {

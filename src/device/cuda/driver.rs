@@ -6,12 +6,14 @@
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
 use std::ptr::{null, null_mut, with_exposed_provenance_mut};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use cudarc::driver::sys::{self, CUresult};
 
 use crate::device::{Memory, host};
 use crate::error::{Error, Result};
+use crate::fork::lock;
 
 const PTX: &str = concat!(include_str!(concat!(env!("OUT_DIR"), "/gather.ptx")), "\0");
 
@@ -48,13 +50,23 @@ pub(super) fn fetch<T>(mut value: T, call: impl FnOnce(*mut T) -> Result<()>) ->
     Ok(value)
 }
 
-/// Loads the driver, and counts the GPUs.
+fn forked() -> Error {
+    Error::Device("CUDA cannot be used in a forked child; start it with spawn instead".into())
+}
+
+/// Loads the driver, and counts the GPUs. In the child of a process that has begun to, this fails before any call.
 pub(super) fn device_count() -> Result<usize> {
+    static STARTED_BY: AtomicU32 = AtomicU32::new(0);
+
     let missing = || Error::Device("no NVIDIA driver was found (libcuda.so.1 did not load)".into());
     #[cfg(feature = "cudarc-dynamic-loading")]
     // SAFETY: it only tries to open the driver's library.
     if !unsafe { sys::is_culib_present() } {
         return Err(missing());
+    }
+    let process = std::process::id();
+    if STARTED_BY.compare_exchange(0, process, SeqCst, SeqCst).is_err_and(|other| other != process) {
+        return Err(forked());
     }
     // SAFETY: cuInit has no preconditions. cudarc panics if another crate chose dynamic loading and there is no driver.
     std::panic::catch_unwind(|| unsafe { call!(cuInit(0)) }).map_err(|_| missing())??;
@@ -79,7 +91,12 @@ unsafe impl Sync for Context {}
 impl Context {
     pub fn get(ordinal: usize) -> Result<&'static Self> {
         static OPEN: Mutex<BTreeMap<usize, &Context>> = Mutex::new(BTreeMap::new());
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        // A forked child gets no further, so it never waits for the lock.
+        let count = device_count()?;
+        if ordinal >= count {
+            return Err(Error::Device(format!("there is no cuda:{ordinal}: the driver sees {count} GPU(s)")));
+        }
+        let mut open = lock(&OPEN);
         if let Some(context) = open.get(&ordinal) {
             return Ok(context);
         }
@@ -88,10 +105,6 @@ impl Context {
     }
 
     fn new(ordinal: usize) -> Result<Self> {
-        let count = device_count()?;
-        if ordinal >= count {
-            return Err(Error::Device(format!("there is no cuda:{ordinal}: the driver sees {count} GPU(s)")));
-        }
         // SAFETY: the driver is initialised, every pointer is valid, and the PTX ends with a zero.
         unsafe {
             let device = fetch(0, |device| call!(cuDeviceGet(device, ordinal as i32)))?;
@@ -123,7 +136,7 @@ impl Context {
         }
         // This also makes every handle leak in a forked child, where the driver must not be called.
         if self.process != std::process::id() {
-            return Err(Error::Device("CUDA cannot be used in a forked child; start it with spawn instead".into()));
+            return Err(forked());
         }
         // SAFETY: the context is retained for good.
         unsafe { call!(cuCtxPushCurrent_v2(self.handle))? };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use super::array::Opened;
 use super::band::Values;
@@ -14,6 +14,7 @@ use super::tiles::DataFile;
 use super::{enumeration, sparse};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
+use crate::fork::Lazy;
 use crate::format::table::{SKIP, encode};
 use crate::format::{Array, OpenOptions, array_bytes};
 use crate::source::{Source, Sparse};
@@ -31,7 +32,7 @@ struct Labels {
     dtype: DType,
     /// What the user gave for nulls.
     fill: Option<f64>,
-    decoded: Mutex<Option<Tile>>,
+    decoded: Lazy<Tile>,
 }
 
 pub(super) fn column(
@@ -59,7 +60,7 @@ pub(super) fn column(
         classes,
         dtype,
         fill: options.table.fill,
-        decoded: Mutex::default(),
+        decoded: Lazy::default(),
     };
     let bytes = array_bytes(dtype, &shape)?;
     Ok(Array { name: Some(attribute.name.clone()), dtype, shape, source: Arc::new(labels), bytes })
@@ -141,9 +142,7 @@ impl Labels {
 
 impl Source for Labels {
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
-        let mut decoded = self.decoded.lock().unwrap_or_else(PoisonError::into_inner);
-        let tile = decoded.take().map_or_else(|| self.decode(), Ok)?;
-        decoded.insert(tile).read_at(offset, out)
+        self.decoded.get_or_make(|| self.decode())?.read_at(offset, out)
     }
 
     fn check(&self, _ranges: &[Range<u64>]) -> Result<()> {

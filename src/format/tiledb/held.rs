@@ -3,9 +3,11 @@
 //! One list serves the process, so that its memory does not grow with the number of shards.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::error::Result;
+use crate::fork::{OnceBox, PerProcess, lock};
+use crate::memory;
 
 const MAX_BYTES: usize = 256 << 20;
 const MAX_BANDS: usize = 256;
@@ -20,12 +22,12 @@ struct Band {
 }
 
 /// The one that was read last comes last.
-static BANDS: Mutex<Vec<Band>> = Mutex::new(Vec::new());
-/// Each reading thread has a band under way, which must stay whatever its size.
-static UNDER_WAY: LazyLock<usize> = LazyLock::new(|| crate::parallel::threads(16) + 2);
+static BANDS: PerProcess<Mutex<Vec<Band>>> = PerProcess::new();
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+/// Each reading thread has a band under way, which must stay whatever its size.
+fn under_way() -> usize {
+    static COUNT: OnceBox<usize> = OnceBox::new();
+    *COUNT.get_or_init(|| Box::new(crate::parallel::threads(16) + 2))
 }
 
 /// One column's bands, which go when it does.
@@ -50,7 +52,7 @@ impl Held {
         let entries = self.claim(number, bytes, out.len());
         let mut entries = lock(&entries);
         if entries.is_empty() {
-            let mut decoded = vec![0; bytes];
+            let mut decoded = memory::filled(bytes, 0, "a decoded band of rows")?;
             decode(&mut decoded)?;
             *entries = decoded;
         }
@@ -59,7 +61,7 @@ impl Held {
     }
 
     fn claim(&self, number: usize, bytes: usize, reading: usize) -> Arc<Mutex<Vec<u8>>> {
-        let (key, mut bands) = ((self.0, number), lock(&BANDS));
+        let (key, mut bands) = ((self.0, number), lock(BANDS.get()));
         let mut band = match bands.iter().rposition(|band| band.key == key) {
             Some(index) => bands.remove(index),
             None => Band { key, bytes, unread: bytes, entries: Arc::default() },
@@ -68,7 +70,7 @@ impl Held {
         band.unread = band.unread.saturating_sub(reading);
         bands.extend(Some(band).filter(|band| band.unread > 0));
         while bands.len() > MAX_BANDS
-            || (bands.len() > *UNDER_WAY && bands.iter().map(|band| band.bytes).sum::<usize>() > MAX_BYTES)
+            || (bands.len() > under_way() && bands.iter().map(|band| band.bytes).sum::<usize>() > MAX_BYTES)
         {
             bands.remove(0);
         }
@@ -78,7 +80,7 @@ impl Held {
 
 impl Drop for Held {
     fn drop(&mut self) {
-        lock(&BANDS).retain(|band| band.key.0 != self.0);
+        lock(BANDS.get()).retain(|band| band.key.0 != self.0);
     }
 }
 
@@ -89,7 +91,7 @@ mod tests {
     #[test]
     fn a_band_is_decoded_once_and_goes_when_all_of_it_is_read() {
         let (held, mut decodes) = (Held::new(), 0);
-        let kept = |owner| lock(&BANDS).iter().filter(|band| band.key.0 == owner).count();
+        let kept = |owner| lock(BANDS.get()).iter().filter(|band| band.key.0 == owner).count();
         for (band, offset) in [(0, 4), (1, 0), (0, 0), (2, 0), (1, 4)] {
             let decode = |out: &mut [u8]| {
                 decodes += 1;

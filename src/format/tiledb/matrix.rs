@@ -1,8 +1,8 @@
 //! Where a sparse array's cells are: the tiles that hold each row, and how many cells each row has.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::thread;
 
 use super::array::Opened;
@@ -12,6 +12,7 @@ use super::runs::{Collector, Kept, runs};
 use super::schema::{Order, Region};
 use super::tiles::{DataFile, chunk_bytes};
 use crate::error::{Error, Result};
+use crate::fork::{Lazy, OnceBox};
 
 const MAX_ROWS: u64 = 1 << 28;
 const MAX_COUNTING_THREADS: usize = 16;
@@ -70,7 +71,7 @@ pub(super) struct DataTile {
     pub number: u64,
     pub cells: u64,
     rows: Range<u64>,
-    runs: OnceLock<Kept>,
+    runs: OnceBox<Kept>,
 }
 
 impl DataTile {
@@ -99,7 +100,7 @@ pub(super) struct Matrix {
     /// In the order of writing.
     tiles: Vec<DataTile>,
     index: Intervals,
-    starts: Mutex<Option<Arc<[u64]>>>,
+    starts: Lazy<Arc<[u64]>>,
 }
 
 impl Matrix {
@@ -121,7 +122,7 @@ impl Matrix {
             let (rows, columns): (_, Result<_>) = (axis(0)?, (region.len() == 2).then(|| axis(1)).transpose());
             layers.push(Layer { rows, columns: columns?, times: fragment.times()?, time: fragment.time });
             let cells = |number| fragment.tiling.cells_in(number);
-            let tile = |(number, rows)| DataTile { layer, number, cells: cells(number), rows, runs: OnceLock::new() };
+            let tile = |(number, rows)| DataTile { layer, number, cells: cells(number), rows, runs: OnceBox::new() };
             tiles.extend((0..).zip(fragment.row_ranges()?).map(tile));
         }
         let width = region.get(1).map_or(1, |columns| columns.end);
@@ -139,7 +140,7 @@ impl Matrix {
 
         let index = Intervals::new(tiles.iter().map(|tile| tile.rows.clone()));
         let duplicates = schema.duplicates;
-        Ok(Self { rows, width, duplicates, band_rows, layers, tiles, index, starts: Mutex::default() })
+        Ok(Self { rows, width, duplicates, band_rows, layers, tiles, index, starts: Lazy::default() })
     }
 
     /// The tiles that may hold some of these rows of a column, in the order of writing.
@@ -166,9 +167,7 @@ impl Matrix {
 
     /// The cells before each row, and then their total. Cells that were overwritten count too.
     pub fn starts(&self) -> Result<Arc<[u64]>> {
-        let mut starts = self.starts.lock().unwrap_or_else(PoisonError::into_inner);
-        let counted = starts.take().map_or_else(|| self.count(), Ok)?;
-        Ok(Arc::clone(starts.insert(counted)))
+        self.starts.get_or_make(|| self.count()).cloned()
     }
 
     fn count(&self) -> Result<Arc<[u64]>> {
@@ -214,7 +213,7 @@ impl Matrix {
             }
         }
         if let Some(kept) = collector.finish() {
-            tile.runs.get_or_init(|| kept);
+            tile.runs.get_or_init(|| Box::new(kept));
         }
         Ok(())
     }

@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::cursor::{Cursor, Parsed, damaged};
 use super::pipeline::{ChunkHeader, MAX_CHUNK_BYTES, Pipeline};
 use crate::error::{Error, Result};
+use crate::fork::OnceBox;
 use crate::format::{foreign, require_length};
 use crate::source::{Checksums, Chunked, Chunks, Source};
 use crate::tile::{Mapping, Tile};
@@ -52,7 +53,7 @@ pub(super) struct DataFile {
     tiling: Tiling,
     cell_bytes: u64,
     /// A tile's chunks are found when it is first read.
-    tiles: Vec<OnceLock<Box<dyn Source>>>,
+    tiles: Vec<OnceBox<Box<dyn Source>>>,
 }
 
 impl DataFile {
@@ -66,7 +67,7 @@ impl DataFile {
             let Tiling { tiles, cells, .. } = tiling;
             return Err(Error::format(path, damaged(format!("its index is not of {tiles} tiles of {cells} cells"))));
         }
-        let tiles = (0..tiling.tiles).map(|_| OnceLock::new()).collect();
+        let tiles = crate::memory::collect((0..tiling.tiles).map(|_| OnceBox::new()), "an index of tiles")?;
         Ok(Self { stored: Arc::new(Stored { file, pipeline }), borders, tiling, cell_bytes, tiles })
     }
 
@@ -86,8 +87,8 @@ impl DataFile {
         }
         let chunks = TileChunks::find(&self.stored, self.place(tile), self.tiling.cells_in(tile) * self.cell_bytes)?;
         Ok(&**slot.get_or_init(|| match self.pipeline().is_empty() {
-            true => Box::new(Unfiltered(chunks)),
-            false => Box::new(Chunked::new(chunks)),
+            true => Box::new(Box::new(Unfiltered(chunks))),
+            false => Box::new(Box::new(Chunked::new(chunks))),
         }))
     }
 

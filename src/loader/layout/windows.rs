@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::{Extent, Layout, Piece, rows_per_read};
 use crate::dataset::Column;
 use crate::device::Place;
 use crate::error::{Error, Result};
+use crate::fork::OnceBox;
 use crate::source::{Picks, Source, Windows};
 use crate::tile::Tile;
 use crate::transform::Splice;
@@ -21,7 +22,7 @@ struct Whole {
     seams: Arc<[u64]>,
     row_bytes: u64,
     /// Each length that a run of the picks has, with the count of such runs.
-    run_lengths: OnceLock<BTreeMap<u64, u64>>,
+    run_lengths: OnceBox<BTreeMap<u64, u64>>,
 }
 
 impl Whole {
@@ -29,7 +30,7 @@ impl Whole {
         let (source, rows) = column.whole();
         let picks = column.picks().cloned().unwrap_or_else(|| Picks::range(0..rows));
         let (seams, row_bytes) = (column.seams().clone(), column.field()?.row_bytes() as u64);
-        Ok(Self { source: source.clone(), rows, picks, seams, row_bytes, run_lengths: OnceLock::new() })
+        Ok(Self { source: source.clone(), rows, picks, seams, row_bytes, run_lengths: OnceBox::new() })
     }
 
     /// The most gaps between picks that the blocks of a fill hold.
@@ -41,7 +42,7 @@ impl Whole {
         let lengths = self.run_lengths.get_or_init(|| {
             let mut lengths = BTreeMap::new();
             self.picks.runs(0..self.picks.rows()).for_each(|run| *lengths.entry(run.end - run.start).or_insert(0) += 1);
-            lengths
+            Box::new(lengths)
         });
         // A block has one gap more than whole runs. At worst, every block holds the shortest runs.
         let mut left = fill.rows;

@@ -1,9 +1,10 @@
 //! The checksums of a stream's chunks.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::error::Result;
+use crate::fork::Lazy;
+use crate::memory;
 use crate::tile::Tile;
 
 /// The most that this process keeps of all indexes together. That covers about 50 GiB of uncompressed rows.
@@ -19,17 +20,17 @@ pub(super) fn checksum(chunk: &[u8]) -> u64 {
 #[derive(Debug)]
 pub(super) struct Index {
     tile: Tile,
-    kept: OnceLock<Option<Vec<u64>>>,
+    kept: Lazy<Option<Vec<u64>>>,
 }
 
 impl Index {
     pub fn new(tile: Tile) -> Self {
-        Self { tile, kept: OnceLock::new() }
+        Self { tile, kept: Lazy::default() }
     }
 
     /// Copies the words from number `first` on.
     pub fn read(&self, first: u64, out: &mut [u64]) -> Result<()> {
-        let Some(words) = self.kept.get_or_init(|| self.keep()) else {
+        let Some(words) = self.kept.get_or_make(|| Ok(self.keep()))? else {
             return self.tile.read_at(first * 8, bytemuck::cast_slice_mut(out));
         };
         out.copy_from_slice(&words[first as usize..][..out.len()]);
@@ -40,7 +41,7 @@ impl Index {
     fn keep(&self) -> Option<Vec<u64>> {
         let bytes = self.tile.bytes().len() as u64;
         let fits = KEPT_BYTES.fetch_add(bytes, Relaxed) + bytes <= MAX_KEPT_BYTES;
-        let words = fits.then(|| vec![0; bytes as usize / 8]);
+        let words = fits.then(|| memory::filled(bytes as usize / 8, 0, "an index of chunks").ok()).flatten();
         let words = words.and_then(|mut it| self.tile.read_at(0, bytemuck::cast_slice_mut(&mut it)).ok().map(|()| it));
         if words.is_none() {
             KEPT_BYTES.fetch_sub(bytes, Relaxed);
@@ -64,7 +65,9 @@ mod tests {
     #[test]
     fn an_index_reads_the_same_whether_or_not_it_is_kept() {
         let tile = Tile::from_vec(vec![5u64, 6, 7, 8], 2, 2).unwrap();
-        for index in [Index::new(tile.clone()), Index { tile, kept: None.into() }] {
+        let not_kept = Index::new(tile.clone());
+        not_kept.kept.get_or_make(|| Ok(None)).unwrap();
+        for index in [Index::new(tile), not_kept] {
             let mut words = [0; 2];
             index.read(1, &mut words).unwrap();
             assert_eq!(words, [6, 7]);
