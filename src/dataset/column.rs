@@ -6,6 +6,7 @@ use std::mem::replace;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::numbering::{Numbering, Taken};
 use crate::dtype::{DType, Element, Field, views_as};
 use crate::error::{Error, Result};
 use crate::format::Array;
@@ -25,13 +26,13 @@ pub struct Column {
     /// The file of the first shard that has one.
     file: Option<Arc<Path>>,
     shards: usize,
-    /// Each row's number in the files, where that is not its place in the column. They differ from an origin's picks
-    /// once subsets are joined, since each keeps its own.
-    numbers: Option<Picks>,
+    numbering: Numbering,
     origin: Option<Origin>,
     /// The rows of its whole at which a source of a mix starts, in order. No splice reaches across one.
     seams: Arc<[u64]>,
     classes: Option<Arc<[String]>>,
+    /// For the weights of a mix: where each source ends in the whole, with the weight of its rows.
+    levels: Option<Arc<[(u64, f64)]>>,
 }
 
 /// What a subset was taken from.
@@ -47,6 +48,8 @@ impl Column {
         let Array { dtype, shape, source, bytes, .. } = array;
         Self {
             classes: source.classes(),
+            numbering: Numbering::new(shape.first().copied().unwrap_or(0)),
+            levels: None,
             name,
             dtype,
             shape,
@@ -54,7 +57,6 @@ impl Column {
             bytes,
             file,
             shards: 1,
-            numbers: None,
             origin: None,
             seams: Arc::default(),
         }
@@ -80,17 +82,41 @@ impl Column {
         let bytes = shape_bytes(dtype, &shape).ok_or_else(|| Error::column(&name, "it is too large to address"))?;
         let file = parts.iter().find_map(|part| part.file.clone());
         let seams = if origin.is_some() == parts[0].origin.is_some() { parts[0].seams.clone() } else { Arc::default() };
-        Ok(Self { name, dtype, shape, source, bytes, file, origin, seams, classes: None, ..parts[0].clone() })
+        Ok(Self {
+            name,
+            dtype,
+            shape,
+            source,
+            bytes,
+            file,
+            origin,
+            seams,
+            classes: None,
+            levels: None,
+            ..parts[0].clone()
+        })
     }
 
     /// A new whole in the same files, whose rows are made of this column's.
     pub(super) fn regrouped(&self, shape: Vec<u64>, source: Arc<dyn Source>) -> Result<Self> {
         let bytes = shape_bytes(self.dtype, &shape).ok_or_else(|| self.fault("it is too large to address"))?;
-        Ok(Self { shape, source, bytes, numbers: None, origin: None, seams: Arc::default(), ..self.clone() })
+        let numbering = Numbering::new(shape[0]);
+        Ok(Self { shape, source, bytes, numbering, levels: None, origin: None, seams: Arc::default(), ..self.clone() })
     }
 
     pub(super) fn behind_seam(&self) -> Self {
         Self { seams: [&[0], &self.seams[..]].concat().into(), ..self.clone() }
+    }
+
+    /// Notes that all its rows hold `value`.
+    pub(super) fn at_level(self, value: f64) -> Self {
+        Self { levels: Some([(self.shape[0], value)].into()), ..self }
+    }
+
+    /// Where each run of equal weights of a mix ends, with that weight, if that is known without a pass over the rows.
+    pub(crate) fn levels(&self) -> Option<Vec<(u64, f64)>> {
+        let (levels, picks) = (self.levels.as_ref()?, self.origin().picks);
+        levels.iter().map(|&(end, value)| Some((picks.count_below(end)?, value))).collect()
     }
 
     pub(super) fn renamed(&self, name: &str) -> Self {
@@ -125,23 +151,19 @@ impl Column {
             return Err(first.fault(TOO_LARGE_TOGETHER));
         };
         let source = Arc::new(Shards::new(shards.iter().map(|shard| (Arc::clone(&shard.source), shard.bytes))));
-        let mut numbers = None;
-        if shards.iter().any(|shard| shard.numbers.is_some()) {
-            first.check_numbered(shape[0])?;
-            let part =
-                |next: &mut u64, shard: &Self| Some((0, shard.numbers_from(replace(next, *next + shard.shape[0]))));
-            numbers = Some(Picks::chain(shards.iter().scan(0, part)));
-        }
         let origin =
             shards.iter().any(|shard| shard.origin.is_some()).then(|| Self::join_origins(&shards)).transpose()?;
+        let numbering = Numbering::join(shards.iter().map(|shard| &shard.numbering));
         let file = shards.iter().find_map(|shard| shard.file.clone());
-        let (mut seams, mut start) = (Vec::new(), 0u64);
+        let (mut seams, mut levels, mut start) = (Vec::new(), Vec::new(), 0u64);
         for shard in &shards {
             seams.extend(shard.seams.iter().map(|seam| start + seam));
+            levels.extend(shard.levels.iter().flat_map(|it| it.iter()).map(|&(end, value)| (start + end, value)));
             start = start.saturating_add(shard.whole().1);
         }
+        let levels = shards.iter().all(|shard| shard.levels.is_some()).then(|| levels.into());
         let (shards, seams) = (shards.iter().map(|shard| shard.shards).sum(), seams.into());
-        Ok(Self { shape, source, bytes, file, shards, numbers, origin, seams, ..first.clone() })
+        Ok(Self { shape, source, bytes, file, shards, numbering, origin, seams, levels, ..first.clone() })
     }
 
     /// Where shards differ in their classes, recodes each to the sorted names of all.
@@ -184,7 +206,7 @@ impl Column {
             source: subset(&self.source, self.shape[0], row_bytes, picks),
             bytes,
             origin: Some(Origin { picks: old.picks.take(picks), ..old }),
-            numbers: Some(self.numbers_from(0).take(picks)),
+            numbering: self.numbering.take(picks),
             ..self.clone()
         })
     }
@@ -215,7 +237,8 @@ impl Column {
             source: make(self.source.clone(), self.shape[0], row_bytes),
             bytes,
             origin: self.origin.clone().map(origin),
-            numbers: self.numbers.as_ref().map(|numbers| numbers.times(times)),
+            numbering: self.numbering.times(times),
+            levels: self.levels.as_ref().map(|all| all.iter().map(|&(end, value)| (end * times, value)).collect()),
             seams: self.seams.iter().map(|seam| seam * times).collect(),
             ..self.clone()
         })
@@ -231,16 +254,12 @@ impl Column {
     fn join_origins(shards: &[Self]) -> Result<Origin> {
         let (first, origins): (_, Vec<_>) = (&shards[0], shards.iter().map(Self::origin).collect());
         let rows = origins.iter().fold(0, |rows: u64, origin| rows.saturating_add(origin.rows));
-        first.check_numbered(rows)?;
+        first.check_numbered(rows.max(origins.iter().fold(0, |all, it| all.saturating_add(it.picks.rows()))))?;
         let bytes = |rows| shape_bytes(first.dtype, &[&[rows], &first.shape[1..]].concat());
         let row_bytes = bytes(rows).and(bytes(1)).ok_or_else(|| first.fault(TOO_LARGE_TOGETHER))?;
         let whole = Arc::new(Shards::new(origins.iter().map(|origin| (origin.whole.clone(), origin.rows * row_bytes))));
         let shifted = |next: &mut u64, origin: Origin| Some((replace(next, *next + origin.rows), origin.picks));
         Ok(Origin { whole, rows, picks: Picks::chain(origins.into_iter().scan(0, shifted)) })
-    }
-
-    fn numbers_from(&self, first_row: u64) -> Picks {
-        self.numbers.clone().unwrap_or_else(|| Picks::range(first_row..first_row + self.shape[0]))
     }
 
     fn check_numbered(&self, rows: u64) -> Result<()> {
@@ -345,9 +364,9 @@ impl Column {
         &self.source
     }
 
-    /// Each row's number in the files, where that is not its place in the column.
-    pub(crate) fn numbers(&self) -> Option<&Picks> {
-        self.numbers.as_ref()
+    /// Its rows' numbers, unless each is the row's place in the column.
+    pub(crate) fn taken(&self) -> Option<&Taken> {
+        self.numbering.taken()
     }
 
     /// The bytes and the rows of what it is a subset of, or else its own. Joined subsets have their wholes end to end.

@@ -51,13 +51,11 @@ impl Dataset {
             if rows == 0 && *weight > 0.0 {
                 return Err(Error::Data(format!("source {index} of the mix has no rows to draw")));
             }
-            let (source, bytes) = (Arc::new(Constant(weight / rows.max(1) as f64)), rows.saturating_mul(8));
+            let each = weight / rows.max(1) as f64;
+            let (source, bytes) = (Arc::new(Constant(each)), rows.saturating_mul(8));
             let weights = Array { name: None, dtype: DType::F64, shape: vec![rows], source, bytes };
-            columns.extend(part.columns.iter().map(Column::behind_seam).chain([Column::new(
-                WEIGHT.into(),
-                weights,
-                None,
-            )]));
+            columns.extend(part.columns.iter().map(Column::behind_seam));
+            columns.push(Column::new(WEIGHT.into(), weights, None).at_level(each));
         }
         Ok(Self::from_columns(columns)?.opened_from(parts.iter().flat_map(|(part, _)| part.files.to_vec())))
     }

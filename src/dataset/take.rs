@@ -61,8 +61,8 @@ impl Dataset {
     /// Some of the rows, without a copy: a range, a list in any order and with any repeats, or a mask with a value
     /// for each row. The columns must agree in [`rows`](Self::rows).
     ///
-    /// `@row` stays each row's number in the files, also through a [`join`](Self::join). Where columns that were
-    /// taken apart stand side by side, it follows the first stored column that is fed.
+    /// `@row` stays each row's number in the whole. A [`join`](Self::join) numbers different wholes on from each
+    /// other. Where columns that were taken apart stand side by side, it follows the first stored column that is fed.
     ///
     /// ```
     /// let data = bunchline::Dataset::from_vec("x", vec![10u8, 11, 12, 13, 14], &[5])?;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use super::budget::Needs;
 use super::columns::Columns;
-use super::layout::{Extent, Weighing, Weights};
+use super::layout::{Extent, Weighing};
 use super::pipeline::Pipeline;
 use super::{Loader, State};
 use crate::dataset::{Dataset, WEIGHT};
 use crate::device::{self, Backend, Device};
 use crate::error::{Error, Result};
 use crate::fill::{self, Gatherer, Reuse, SlabSize};
-use crate::order::{Geometry, MAX_WORLD_SIZE, Tail, most_blocks, most_drawn_blocks};
+use crate::order::{Geometry, MAX_WORLD_SIZE, Picking, Tail, most_blocks, most_drawn_blocks};
 use crate::transform::Col;
 
 /// The default budget for rows in order, where a larger cache would mix nothing.
@@ -306,24 +306,27 @@ impl Setup {
         let threads = threads.unwrap_or_else(|| device::default_threads(&*backend));
         let in_a_fill = if geometry.is_resident() { u64::MAX } else { geometry.cache_rows };
         let in_a_row = in_a_fill.min(geometry.positions().div_ceil(world_size as u64)).div_ceil(geometry.bunch_size);
-        let blocks = |(index, weights): (usize, Arc<Weights>)| weights.blocks(geometry).map(|it| (index, Arc::new(it)));
         let bunch_bytes = self.needs().bunch_bytes;
         let reserve = fill::slab_reserve(bunch_bytes, self.budget());
         let slabs = SlabSize::new(&*backend, bunch_bytes, in_a_row.min(slab_bunches as u64), reserve);
-        Ok(Pipeline {
+        let pipeline = Pipeline {
             gatherer: Gatherer::new(backend.clone(), &columns.outputs, bunch_size, slabs, reuse)?,
             slab_bunches: slabs.bunches,
             // A GPU's other half holds the slabs that wait to be written again.
             depth: if backend.is_host() { (slabs.count - 2).min(2 * threads + 2) } else { slabs.count / 2 },
             backend,
             loaded: columns.loaded,
-            weights: columns.weights.map(blocks).transpose()?,
+            weights: columns.weights,
+            blocks: Default::default(),
+            reuse,
             geometry,
             extent: self.extent(geometry.cache_rows),
             tail: self.tail,
             rank: rank as u64,
             world_size: world_size as u64,
             threads,
-        })
+        };
+        pipeline.prepare(Picking::default())?;
+        Ok(pipeline)
     }
 }

@@ -5,11 +5,11 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
 use super::layout::{Dense, Entries, Extent, Frames, Labels, Layout, Weighing, Weights};
-use crate::dataset::{Column, Dataset, WEIGHT};
+use crate::dataset::{Column, Dataset, Taken, WEIGHT};
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result};
 use crate::fill::{Input, Output};
-use crate::source::{PickedNumbers, Picks, RowNumbers, Source, Sparse};
+use crate::source::{PickedNumbers, RowNumbers, Source, Sparse};
 use crate::transform::{Action, Col, Transform, col};
 
 const ROW: &str = "@row";
@@ -32,8 +32,8 @@ pub(super) struct Columns {
     pub outputs: Vec<Output>,
     /// The weights, and their index in `loaded`.
     pub weights: Option<(usize, Arc<Weights>)>,
-    /// Each row's number in the files, where that is not its place in the data.
-    pub numbers: Option<Picks>,
+    /// The rows' numbers, unless each is the row's place in the data.
+    pub taken: Option<Taken>,
 }
 
 impl Columns {
@@ -67,8 +67,8 @@ impl Columns {
         let mut seen = HashSet::new();
         let fed =
             fed.filter(|&name| seen.insert(name)).map(|name| data.column(name).cloned()).collect::<Result<_>>()?;
-        let numbers = used.columns()[0].numbers().cloned();
-        let mut columns = Self { rows, fed, loaded: Vec::new(), outputs, weights: None, numbers };
+        let taken = used.columns()[0].taken().cloned();
+        let mut columns = Self { rows, fed, loaded: Vec::new(), outputs, weights: None, taken };
         columns.lay_out(data, wanted)?;
         if let Some((name, weighing)) = weights {
             let weights = Arc::new(Weights::new(data.column(name)?, weighing)?);
@@ -129,15 +129,15 @@ impl Columns {
 
     /// A resident row's place in the cache is its number, unless the rows were taken from more.
     pub fn for_residence(&self) -> Self {
-        if self.numbers.is_some() { self.for_streaming() } else { self.clone() }
+        if self.taken.is_some() { self.for_streaming() } else { self.clone() }
     }
 
     /// A streamed row's place in the cache is not its number, so there the numbers are loaded like any column.
     pub fn for_streaming(&self) -> Self {
         let mut columns = self.clone();
         if self.outputs.iter().any(|output| output.input == Input::Number) {
-            let source: Arc<dyn Source> = match &self.numbers {
-                Some(numbers) => Arc::new(PickedNumbers(numbers.clone())),
+            let source: Arc<dyn Source> = match &self.taken {
+                Some(taken) => Arc::new(PickedNumbers(taken.numbers.clone())),
                 None => Arc::new(RowNumbers(0)),
             };
             let index =

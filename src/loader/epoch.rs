@@ -2,12 +2,13 @@
 
 use std::fmt;
 use std::iter::FusedIterator;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::engine::Engine;
 use crate::error::{Error, Result};
 use crate::fill::{Bunch, Bunches};
+use crate::fork;
 use crate::order::{Plan, Progress};
 
 /// Where a loader stands. Its epochs write here as they deliver.
@@ -22,12 +23,21 @@ pub(super) struct Position {
     pub waited: Duration,
 }
 
-#[derive(Clone, Default)]
-pub(super) struct SharedPosition(Arc<Mutex<Position>>);
+/// With the process that made it.
+#[derive(Clone)]
+pub(super) struct SharedPosition(Arc<Mutex<Position>>, u32);
 
 impl SharedPosition {
+    pub fn new() -> Self {
+        Self(Arc::default(), std::process::id())
+    }
+
     pub fn lock(&self) -> MutexGuard<'_, Position> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.try_lock().unwrap_or_else(|_| {
+            // In a child, the thread that held the lock at the fork would never release it.
+            assert_eq!(self.1, std::process::id(), "a loader cannot be used in a forked child; make a new one there");
+            fork::lock(&self.0)
+        })
     }
 }
 

@@ -49,7 +49,7 @@ pub(super) struct Load {
 }
 
 impl Load {
-    pub fn new(contents: Contents, mut buffer: Buffer, jobs: &[Job]) -> Self {
+    pub fn new(contents: Arc<Contents>, mut buffer: Buffer, jobs: &[Job]) -> Self {
         let lend = |job: &Job| Lent {
             job: job.clone(),
             bytes: job.copied.then(|| Spans::new(buffer[job.index].segments.remove(0).memory)),
@@ -58,7 +58,7 @@ impl Load {
         let columns = jobs.iter().filter(|job| !job.in_place || job.layout.has_table()).map(lend).collect();
         let checked = jobs.iter().filter(|job| job.in_place && job.layout.source().0.checksums() != Checksums::None);
         let unverified = checked.map(|job| Verify { layout: job.layout.clone(), bytes: 0..job.layout.source().1 });
-        let (contents, unverified) = (Arc::new(contents), unverified.collect());
+        let unverified = unverified.collect();
         Self { contents, buffer, columns, next: (0, 0), prefetched: 0, unverified, unfinished: 0, sealing: false }
     }
 

@@ -29,7 +29,7 @@ use crate::dataset::Dataset;
 use crate::device::Device;
 use crate::dtype::Field;
 use crate::error::{Error, Result};
-use crate::order::{Geometry, MIXED_BLOCKS, Plan, Progress, Tail};
+use crate::order::{Geometry, MIXED_BLOCKS, Picking, Plan, Progress, Tail};
 
 /// Feeds a [`Dataset`] to a device in shuffled bunches, like PyTorch's `DataLoader`.
 ///
@@ -62,11 +62,12 @@ impl Loader {
 
     fn new(setup: Setup, fallback: Option<String>, state: Option<&State>) -> Result<Self> {
         let (geometry, identity) = (setup.geometry(state)?, Identity::of(&setup.columns)?);
-        let position = SharedPosition::default();
+        let position = SharedPosition::new();
         if let Some(state) = state {
             position.lock().next = state.check(geometry, setup.tail, &identity)?;
         }
         let engine = Arc::new(Engine::new(setup.pipeline(geometry)?)?);
+        engine.pipeline().prepare(position.lock().next.picking)?;
         let mut loader = Self { setup, engine, position, identity, warnings: Vec::new() };
         loader.warn(fallback);
         loader.warn_of_poor_mixing();
@@ -133,16 +134,23 @@ impl Loader {
     pub fn load_state(&mut self, state: &State) -> Result<()> {
         let geometry = self.setup.geometry(Some(state))?;
         let progress = state.check(geometry, self.setup.tail, &self.identity)?;
-        if geometry != self.geometry() {
-            self.resize(geometry)?;
+        if geometry == self.geometry() {
+            self.engine.pipeline().prepare(progress.picking)?;
+        } else {
+            self.resize(geometry, progress.picking)?;
         }
         self.move_to(progress);
         Ok(())
     }
 
-    fn resize(&mut self, geometry: Geometry) -> Result<()> {
-        let engine = |geometry| self.setup.pipeline(geometry).and_then(Engine::new).map(Arc::new);
-        let old = self.engine.pipeline().geometry;
+    fn resize(&mut self, geometry: Geometry, picking: Picking) -> Result<()> {
+        // After an error the loader stays in its epoch, and picks as it did.
+        let (old, pickings) = (self.geometry(), [picking, self.position.lock().next.picking]);
+        let engine = |geometry| {
+            let pipeline = self.setup.pipeline(geometry)?;
+            pickings.into_iter().try_for_each(|picking| pipeline.prepare(picking))?;
+            Engine::new(pipeline).map(Arc::new)
+        };
         match engine(geometry) {
             // The two caches may not fit side by side, so let the smallest one stand in while the old one is freed.
             Err(Error::OutOfMemory { .. }) => {

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use super::columns::Loaded;
-use super::layout::Extent;
+use super::layout::{Extent, Piece, Weights};
 use super::load::Job;
 use crate::device::{Backend, Memory, Segment};
 use crate::error::Result;
-use crate::fill::{Gatherer, Stored};
-use crate::order::draw::Blocks;
-use crate::order::{Contents, Fill, Geometry, Plan, Progress, Tail};
+use crate::fill::{Gatherer, Reuse, Stored};
+use crate::fork::Lazy;
+use crate::order::{Blocks, Contents, Fill, Geometry, Picking, Plan, Progress, Tail};
 use crate::tile::Tile;
 
 /// Memory for one fill: an entry for each loaded column.
@@ -19,8 +19,11 @@ pub(super) struct Pipeline {
     pub backend: Arc<dyn Backend>,
     pub gatherer: Gatherer,
     pub loaded: Vec<Loaded>,
-    /// The weights' index in `loaded`, and the blocks that fills pick by them.
-    pub weights: Option<(usize, Arc<Blocks>)>,
+    /// The weights, and their index in `loaded`.
+    pub weights: Option<(usize, Arc<Weights>)>,
+    /// The blocks that fills pick by them, for each way of picking.
+    pub blocks: [Lazy<Arc<Blocks>>; 2],
+    pub reuse: Reuse,
     pub geometry: Geometry,
     pub extent: Extent,
     pub tail: Tail,
@@ -37,9 +40,15 @@ impl Pipeline {
         Arc::new(Plan::new(self.geometry, self.tail, progress, self.rank, self.world_size))
     }
 
-    /// The rows that a fill of `plan` loads.
+    /// Readies it for epochs that pick their blocks in this way.
+    pub fn prepare(&self, picking: Picking) -> Result<()> {
+        let Some((_, weights)) = &self.weights else { return Ok(()) };
+        self.blocks[picking as usize].get_or_make(|| weights.blocks(self.geometry, picking).map(Arc::new)).map(drop)
+    }
+
+    /// The rows that a fill of `plan` loads. Its way of picking has been prepared.
     pub fn contents(&self, plan: &Arc<Plan>, fill: &Fill) -> Contents {
-        Contents::new(plan, fill, self.weights.as_ref().map(|(_, blocks)| blocks))
+        Contents::new(plan, fill, self.blocks[plan.picking() as usize].get())
     }
 
     /// The tiles of a column that is gathered straight from them, with no copy in the cache.
@@ -63,17 +72,41 @@ impl Pipeline {
         (0..count).map(|_| self.loaded.iter().map(|column| self.allocate(column)).collect()).collect()
     }
 
-    fn allocate(&self, column: &Loaded) -> Result<Stored> {
+    /// Grows the columns of `buffer` that are too small for `contents`. Memory that must not be freed yet goes to
+    /// `outgrown`. After an error, a column may be left without any.
+    pub fn make_room(&self, buffer: &mut Buffer, contents: &Arc<Contents>, outgrown: &mut Vec<Memory>) -> Result<()> {
+        let all = Piece { contents: contents.clone(), rows: 0..contents.rows() };
+        for (column, stored) in self.loaded.iter().zip(buffer) {
+            let Some(capacity) = column.layout.likely_bytes(self.extent).and(column.layout.capacity(self.extent))
+            else {
+                continue;
+            };
+            let needed: u64 = column.layout.byte_runs(&all).map(|bytes| bytes.end - bytes.start).sum();
+            if stored.segments.first().is_none_or(|held| (held.memory.len() as u64) < needed) {
+                // Freeing waits for the whole device, which must not happen during a graph capture.
+                let keep = self.reuse == Reuse::AfterStreams && !self.backend.is_host();
+                outgrown.extend(stored.segments.pop().filter(|_| keep).map(|held| held.memory));
+                let memory = self.cache_memory(column, needed.saturating_mul(2).min(capacity))?;
+                stored.segments.push(Segment { first_row: 0, memory });
+            }
+        }
+        Ok(())
+    }
+
+    fn cache_memory(&self, column: &Loaded, bytes: u64) -> Result<Memory> {
         let rows = self.extent.rows;
-        let allocate = |bytes: u64| {
-            let purpose = format!("the cache of column {:?} ({rows} rows of {} bytes)", column.name, bytes / rows);
-            self.backend.allocate(usize::try_from(bytes).unwrap_or(usize::MAX), &purpose)
-        };
+        let purpose = format!("the cache of column {:?} ({rows} rows of {} bytes)", column.name, bytes / rows);
+        self.backend.allocate(usize::try_from(bytes).unwrap_or(usize::MAX), &purpose)
+    }
+
+    fn allocate(&self, column: &Loaded) -> Result<Stored> {
+        let (rows, allocate) = (self.extent.rows, |bytes| self.cache_memory(column, bytes));
+        let bytes = column.layout.likely_bytes(self.extent).or(column.layout.capacity(self.extent));
         let segment = |next_row: &mut u64, tile: Tile| {
             let first_row = std::mem::replace(next_row, *next_row + tile.cells());
             Some(Segment { first_row, memory: Memory::lent(tile, Tile::bytes) })
         };
-        let segments = match (self.in_place(column), column.layout.capacity(self.extent)) {
+        let segments = match (self.in_place(column), bytes) {
             (Some(tiles), _) => tiles.into_iter().scan(0, segment).collect(),
             (None, Some(bytes)) => vec![Segment { first_row: 0, memory: allocate(bytes)? }],
             (None, None) => Vec::new(),

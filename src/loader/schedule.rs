@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::load::{Job, Load, Read, Seal, Verify};
 use super::pipeline::{Buffer, Pipeline};
-use crate::device::{Order, Queue};
+use crate::device::{Memory, Order, Queue};
 use crate::error::{Error, Result};
 use crate::fill::{Bunches, Draft};
 use crate::order::{self, Plan, Progress, Tail};
@@ -94,6 +94,8 @@ pub(super) struct Schedule {
     jobs: Vec<Job>,
     /// Buffers that no fill owns. Gathers may still hold one.
     spare: Vec<Arc<Buffer>>,
+    /// Cache memory that was too small, and is freed with the loader.
+    outgrown: Vec<Memory>,
     fills: VecDeque<Fill>,
     /// The serial number of the first of `fills`.
     first_fill: u64,
@@ -122,6 +124,7 @@ impl Schedule {
             jobs: pipeline.jobs(),
             spare: pipeline.buffers()?.into_iter().map(Arc::new).collect(),
             pipeline,
+            outgrown: Vec::new(),
             fills: VecDeque::new(),
             first_fill: 0,
             load_cursor: None,
@@ -247,18 +250,17 @@ impl Schedule {
         {
             *row += run.end - run.start;
         }
+        let contents = Arc::new(self.pipeline.contents(plan, &first));
+        let buffer = Arc::get_mut(&mut self.spare[free]).expect("no gather holds the buffer");
+        let room = self.pipeline.make_room(buffer, &contents, &mut self.outgrown);
         // Gathers that are queued may still read the buffer.
-        if let Err(error) = self.pipeline.backend.sequence(Queue::Gather, Queue::Upload) {
+        if let Err(error) = room.and_then(|()| self.pipeline.backend.sequence(Queue::Gather, Queue::Upload)) {
             self.failure = Some(error);
             return None;
         }
         let buffer = Arc::into_inner(self.spare.swap_remove(free)).expect("no gather holds the buffer");
         let rows_left = (!self.pipeline.geometry.is_resident()).then_some(*row - first_row);
-        self.fills.push_back(Fill {
-            load: Load::new(self.pipeline.contents(plan, &first), buffer, &self.jobs),
-            ready: None,
-            rows_left,
-        });
+        self.fills.push_back(Fill { load: Load::new(contents, buffer, &self.jobs), ready: None, rows_left });
         Some(())
     }
 

@@ -1,16 +1,19 @@
 //! The resume state, and the checks that it belongs to a loader.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::columns::Columns;
+use super::layout::Weights;
 use crate::dataset::Column;
 use crate::error::{Error, Result};
-use crate::order::{Geometry, MAX_WORLD_SIZE, Progress, Tail};
+use crate::order::{Geometry, MAX_WORLD_SIZE, Picking, Progress, Tail};
 use crate::source::Picks;
 
-const VERSION: u32 = 1;
+/// The newest. A state that means the same in version 1 is written as that, which every release reads.
+const VERSION: u32 = 2;
 /// Rows that are hashed to recognise a column, evenly spaced from the first to the last.
 const PROBED_ROWS: u64 = 16;
 /// Of a longer row, this much of the middle is hashed.
@@ -60,7 +63,7 @@ struct Fingerprint {
 pub(super) struct Identity {
     /// Sorted, so that the order in which columns are asked for does not matter.
     columns: Vec<Fingerprint>,
-    weights: Option<String>,
+    weights: Option<Arc<Weights>>,
     subset: Option<String>,
 }
 
@@ -68,8 +71,8 @@ impl Identity {
     pub fn of(data: &Columns) -> Result<Self> {
         let mut columns: Vec<_> = data.fed.iter().map(|it| Fingerprint::new(it, data.rows)).collect::<Result<_>>()?;
         columns.sort_by(|a, b| (a.kind(), &a.hash).cmp(&(b.kind(), &b.hash)));
-        let weights = data.weights.as_ref().map(|(_, weights)| Hash(weights.hash).text());
-        Ok(Self { columns, weights, subset: data.numbers.as_ref().map(subset_hash) })
+        let weights = data.weights.as_ref().map(|(_, weights)| weights.clone());
+        Ok(Self { columns, weights, subset: data.taken.as_ref().map(|taken| subset_hash(&taken.in_state)) })
     }
 }
 
@@ -116,14 +119,20 @@ pub struct State {
     weights: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     subset: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    picking: Option<Picking>,
 }
 
 impl State {
     pub(super) fn new(geometry: Geometry, tail: Tail, data: &Identity, progress: Progress) -> Self {
         let Geometry { rows, bunch_size, cache_rows, min_block_rows: block_rows, shuffle, seed, draws } = geometry;
-        let (Progress { epoch, steps }, columns, weights) = (progress, data.columns.clone(), data.weights.clone());
+        let (Progress { epoch, steps, picking }, columns) = (progress, data.columns.clone());
+        let weights = data.weights.as_ref().map(|weights| Hash(weights.hash).text());
+        let picking = (draws.is_some() && !geometry.is_resident()).then_some(picking);
+        let hashed_by_run = data.weights.as_ref().is_some_and(|weights| weights.is_hashed_by_run());
         Self {
-            version: VERSION,
+            version: if picking.is_some() || hashed_by_run { VERSION } else { 1 },
+            picking,
             epoch,
             steps,
             rows,
@@ -157,13 +166,17 @@ impl State {
 
     /// The point to resume from, if the state comes from a loader like this one.
     pub(super) fn check(&self, geometry: Geometry, tail: Tail, data: &Identity) -> Result<Progress> {
-        if self.version != VERSION {
+        if !(1..=VERSION).contains(&self.version) {
             let version = self.version;
             return Err(Error::State(format!(
-                "it has version {version}, and this release reads {VERSION}; upgrade bunchline"
+                "it has version {version}, and this release reads 1 to {VERSION}; upgrade bunchline"
             )));
         }
-        let differences = self.differences(&Self::new(geometry, tail, data, Progress::default()));
+        let mut ours = Self::new(geometry, tail, data, Progress::default());
+        if let Some(weights) = data.weights.as_ref().filter(|_| self.version == 1 && self.rows == geometry.rows) {
+            ours.weights = Some(Hash(weights.hash_by_row()?).text());
+        }
+        let differences = self.differences(&ours);
         if !differences.is_empty() {
             return Err(Error::State(differences.join("; ")));
         }
@@ -177,7 +190,9 @@ impl State {
                 "its list of world sizes is damaged, or past the limit of 1,000 in an epoch".into(),
             ));
         }
-        let progress = Progress { epoch: self.epoch, steps: self.steps.clone() };
+        let picking =
+            if self.version == 1 { ours.picking.and(Some(Picking::Even)) } else { ours.picking.and(self.picking) };
+        let progress = Progress { epoch: self.epoch, steps: self.steps.clone(), picking: picking.unwrap_or_default() };
         if let Some((steps, most)) = progress.overrun(geometry, tail) {
             return Err(Error::State(format!("it is damaged: it is at step {steps} of an epoch that has {most}")));
         }

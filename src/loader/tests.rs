@@ -99,7 +99,7 @@ fn probed(builder: LoaderBuilder) -> (Loader, Arc<Probe>) {
     let (mut loader, probe) = (builder.build().unwrap(), Arc::<Probe>::default());
     let column = super::layout::Dense::of(&loader.setup.columns.fed[0]);
     loader.setup.columns.loaded[0].layout = Arc::new(super::layout::Dense { source: probe.clone(), ..column });
-    loader.resize(loader.geometry()).unwrap();
+    loader.resize(loader.geometry(), Default::default()).unwrap();
     (loader, probe)
 }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::draw::Blocks;
+use super::pick::Blocks;
 use super::plan::{Fill, Plan};
 
 /// The rows of a fill, addressed by cache row.
@@ -20,7 +20,7 @@ impl Contents {
     pub fn new(plan: &Arc<Plan>, fill: &Fill, blocks: Option<&Arc<Blocks>>) -> Self {
         match blocks.zip(fill.draws) {
             Some((blocks, key)) => {
-                Self::Picked(blocks.clone(), blocks.pick(key, fill.order.rows() / blocks.block_rows))
+                Self::Picked(blocks.clone(), blocks.pick(plan.picking(), key, fill.order.rows() / blocks.block_rows))
             }
             None => Self::Stream(plan.clone(), fill.positions.clone()),
         }

@@ -4,8 +4,6 @@
 //! picks an entry evenly and tosses a coin, which decides between the entry's own row and the other. The table is made
 //! on the host and holds only integers, so devices agree. `kernels/gather.cu` holds the same draw.
 
-use std::ops::Range;
-
 use super::bijection::mix;
 
 const COIN_BITS: u32 = 24;
@@ -72,36 +70,5 @@ pub(crate) fn tabulate(block: &mut [u64], first_row: u64) {
                 ONE.. => entry(0, row),
                 mass => entry(mass, heaviest.1),
             };
-    }
-}
-
-/// The weights of equal blocks of rows, from which fills pick.
-#[derive(Debug)]
-pub(crate) struct Blocks {
-    pub(super) rows: u64,
-    pub(super) block_rows: u64,
-    /// The weight up to each block's end.
-    ends: Vec<u128>,
-}
-
-impl Blocks {
-    /// `weights` has the sum of each block. The last may be short, and not all are zero.
-    pub fn new(rows: u64, block_rows: u64, mut weights: Vec<u128>) -> Self {
-        (1..weights.len()).for_each(|block| weights[block] += weights[block - 1]);
-        Self { rows, block_rows, ends: weights }
-    }
-
-    /// The blocks at `count` evenly spaced points of the cumulative weight. A heavy block comes several times.
-    pub(super) fn pick(&self, key: u64, count: u64) -> Vec<u64> {
-        let (total, count) = (self.ends[self.ends.len() - 1], u128::from(count));
-        let offset = (u128::from(mix(key)) << 64 | u128::from(mix(!key))) % total;
-        let point = |index: u128| (offset + index * total) / count;
-        (0..count).map(|index| self.ends.partition_point(|&end| end <= point(index)) as u64).collect()
-    }
-
-    /// The rows that are loaded for a block. A short last one reaches back, so that all take the same room.
-    pub(super) fn loaded(&self, block: u64) -> Range<u64> {
-        let start = (block * self.block_rows).min(self.rows - self.block_rows);
-        start..start + self.block_rows
     }
 }

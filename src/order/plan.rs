@@ -12,6 +12,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::bijection::{Bijection, Purpose, key};
+use super::pick::Picking;
 
 /// Blocks that a fill mixes at least, where storage allows.
 pub(crate) const MIXED_BLOCKS: u64 = 1024;
@@ -75,10 +76,14 @@ impl Geometry {
     }
 
     /// The rows in a block that a weighted fill picks. Resident data is one block.
-    pub fn drawn_block_rows(&self) -> u64 {
+    pub fn drawn_block_rows(&self, picking: Picking) -> u64 {
         let Self { cache_rows, min_block_rows, .. } = *self;
-        let streamed = (cache_rows / MIXED_BLOCKS / min_block_rows).max(1).saturating_mul(min_block_rows);
-        if self.is_resident() { self.rows } else { streamed.min(cache_rows) }
+        let smallest_blocks = match picking {
+            // Draws repeat blocks, so a bunch mixes as well only with more of them.
+            Picking::Scattered => cache_rows.div_ceil(most_drawn_blocks(cache_rows)).div_ceil(min_block_rows),
+            Picking::Even => (cache_rows / MIXED_BLOCKS / min_block_rows).max(1),
+        };
+        if self.is_resident() { self.rows } else { smallest_blocks.saturating_mul(min_block_rows).min(cache_rows) }
     }
 }
 
@@ -100,11 +105,13 @@ pub(crate) struct Progress {
     pub epoch: u64,
     /// Each world size that the epoch has run at, in turn, with the steps taken at it.
     pub steps: Vec<(u64, u64)>,
+    /// How the weighted fills of this epoch pick their blocks.
+    pub picking: Picking,
 }
 
 impl Progress {
     pub fn start(epoch: u64) -> Self {
-        Self { epoch, steps: Vec::new() }
+        Self { epoch, ..Self::default() }
     }
 
     /// The first count of steps that goes past the epoch's end, with the steps that there were to take.
@@ -202,6 +209,7 @@ pub(crate) struct Plan {
     geometry: Geometry,
     tail: Tail,
     epoch: u64,
+    picking: Picking,
     /// The steps taken at earlier world sizes.
     earlier: Vec<(u64, u64)>,
     /// The shares at the epoch's first world size. They fix the fills, and with them one order for all ranks.
@@ -253,6 +261,7 @@ impl Plan {
             geometry,
             tail,
             epoch: progress.epoch,
+            picking: progress.picking,
             earlier,
             first_shares,
             fills_per_share,
@@ -269,6 +278,10 @@ impl Plan {
 
     pub fn epoch(&self) -> u64 {
         self.epoch
+    }
+
+    pub fn picking(&self) -> Picking {
+        self.picking
     }
 
     /// The step at which the plan was taken up.
@@ -299,7 +312,11 @@ impl Plan {
     /// Where the epoch stands after `step` steps of this plan.
     pub fn progress(&self, step: u64) -> Progress {
         let latest = (step > 0).then_some((self.shares.world, step));
-        Progress { epoch: self.epoch, steps: self.earlier.iter().copied().chain(latest).collect() }
+        Progress {
+            epoch: self.epoch,
+            steps: self.earlier.iter().copied().chain(latest).collect(),
+            picking: self.picking,
+        }
     }
 
     /// The fill with this rank's `row`th row, and the positions within it of that row and of those that follow
@@ -326,7 +343,7 @@ impl Plan {
             (rank * self.fills_per_share + fill as u64, start(fill)..start(fill + 1))
         };
         if draws.is_some() {
-            let order = Bijection::identity(cache_rows - cache_rows % self.geometry.drawn_block_rows());
+            let order = Bijection::identity(cache_rows - cache_rows % self.geometry.drawn_block_rows(self.picking));
             return Fill { positions, order, draws: Some(key(Purpose::Draws, seed, self.epoch, number)) };
         }
         let rows = positions.end - positions.start;
@@ -357,7 +374,8 @@ impl Plan {
     pub fn poor_mixing(&self) -> Option<u64> {
         let Geometry { shuffle, min_block_rows, .. } = self.geometry;
         let Fill { order, draws, .. } = self.fill_at(0);
-        let blocks = order.rows().div_ceil(draws.map_or(self.block_rows, |_| self.geometry.drawn_block_rows()));
+        let blocks =
+            order.rows().div_ceil(draws.map_or(self.block_rows, |_| self.geometry.drawn_block_rows(self.picking)));
         (shuffle && order.rows() < self.geometry.rows && min_block_rows > 1 && blocks < MIXED_BLOCKS).then_some(blocks)
     }
 }

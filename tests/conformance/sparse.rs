@@ -212,7 +212,8 @@ fn shards_subsets_and_splits_stay_sparse() {
     }
     let mixed = Dataset::join([data.take(0..40).unwrap(), dense.dataset().take(40..90).unwrap()]).unwrap();
     assert!(!mixed.columns()[0].is_sparse());
-    assert_eq!(checked(loader(&mixed).bunch_size(9).cache_rows(27), &dense).len(), 90);
+    let both = Plain { rows: 180, bytes: dense.bytes.repeat(2), ..dense };
+    assert_eq!(checked(loader(&mixed).bunch_size(9).cache_rows(27), &both).len(), 90);
 }
 
 #[test]

@@ -21,7 +21,13 @@ fn taken_rows_keep_their_values_and_numbers() {
     let cases = [
         (shards.take([89, 30, 4, 30, 31, 32, 0]).unwrap(), vec![0, 4, 30, 30, 31, 32, 89]),
         (thirds.clone(), Vec::from_iter((0..90).step_by(3))),
-        (Dataset::join([thirds, folds.clone()]).unwrap().take([40, 2, 30, 29, 10]).unwrap(), vec![5, 6, 30, 70, 87]),
+        (
+            Dataset::join([thirds, take(&shards, 70..80), take(&shards, 5..25)])
+                .unwrap()
+                .take([40, 2, 30, 29, 10])
+                .unwrap(),
+            vec![5, 6, 30, 70, 87],
+        ),
         (Dataset::join(shards.split([0.5, 0.2, 0.3], 1).unwrap()).unwrap(), Vec::from_iter(0..90)),
         (take(&whole, 7..60), Vec::from_iter(7..60)),
         (take(&shards, 29..45), Vec::from_iter(29..45)),
@@ -45,10 +51,32 @@ fn taken_rows_keep_their_values_and_numbers() {
 }
 
 #[test]
-fn a_join_numbers_only_the_rows_that_were_not_taken() {
-    let data = Dataset::join([ids(9).take(7..9).unwrap(), ids(2)]).unwrap();
-    let loader = loader(&data).columns(["@row"]).shuffle(false).build().unwrap();
-    assert_eq!(order(loader.epoch(), "@row"), [7, 8, 2, 3]);
+fn a_join_numbers_its_wholes_on_from_each_other() {
+    let (a, b) = (ids(4), ids(3));
+    let (some_a, some_b) = (a.take([3, 1]).unwrap(), b.take(1..3).unwrap());
+    let join = |parts: &[&Dataset]| Dataset::join(parts.iter().copied().cloned()).unwrap();
+    let pairs = |data: &Dataset| data.windows("id", 2, 2).unwrap();
+    let mix = Dataset::mix([(some_a.clone(), 1.0), (some_b.clone(), 1.0)]).unwrap();
+    let cases = [
+        (join(&[&a, &b]), vec![0, 1, 2, 3, 4, 5, 6]),
+        (join(&[&some_a, &some_b]), vec![3, 1, 5, 6]),
+        (mix, vec![3, 1, 5, 6]),
+        (join(&[&some_a, &b]), vec![3, 1, 4, 5, 6]),
+        (join(&[&b, &some_a]), vec![0, 1, 2, 6, 4]),
+        // Subsets of one whole share its numbers, however they come together.
+        (join(&[&some_a, &some_b, &a.take([0]).unwrap()]), vec![3, 1, 5, 6, 0]),
+        (join(&[&some_b, &b]), vec![1, 2, 0, 1, 2]),
+        (join(&[&some_b, &join(&[&a, &b]).take([6, 0]).unwrap()]), vec![1, 2, 2, 3]),
+        // A whole that is joined twice is counted twice.
+        (join(&[&b, &b, &some_a]), vec![0, 1, 2, 3, 4, 5, 9, 7]),
+        (join(&[&pairs(&a).take([1]).unwrap(), &pairs(&b).take([0]).unwrap()]).flatten().unwrap(), vec![2, 3, 4, 5]),
+    ];
+    for (data, expected) in cases {
+        for cache_rows in [1, 100] {
+            let builder = loader(&data).columns(["@row"]).bunch_size(1).cache_rows(cache_rows).shuffle(false);
+            assert_eq!(order(builder.build().unwrap().epoch(), "@row"), expected);
+        }
+    }
 }
 
 #[test]

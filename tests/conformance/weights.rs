@@ -1,6 +1,6 @@
 //! Weighted draws.
 
-use bunchline::{DType, Dataset, Device, LoaderBuilder, Tail, col};
+use bunchline::{DType, Dataset, Device, LoaderBuilder, Reuse, Tail, Tile, col};
 
 use crate::support::*;
 
@@ -45,6 +45,73 @@ fn sorted_classes_are_balanced_in_every_streamed_bunch() {
     assert!(rows.chunks(256).all(|bunch| shares(bunch, 4, class).iter().all(|&share| share > 0.12)));
     let last = shares(&rows, 24, |row| row.saturating_sub(39_979));
     assert!(last[1..].iter().all(|share| (share * 4.0 * 23.0 - 1.0).abs() < 0.3), "{last:?}");
+}
+
+#[test]
+fn no_period_in_the_data_lines_up_with_the_picked_blocks() {
+    const ROWS: usize = 204_800;
+    if !needs("the CPU or a real GPU", device() == Device::Cpu || on_real_gpu()) {
+        return;
+    }
+    for (classes, shards) in [10, 100].into_iter().flat_map(|classes| {
+        [1, 7, 64, 128, 256, 341, 512, 683, 1000, 1023, 1024, 1025, 2048].map(|shards| (classes, shards))
+    }) {
+        let class = |row: usize| row * shards % ROWS * classes / ROWS;
+        let data = column("y", (0..ROWS).map(|row| class(row) as u8));
+        let per_bunch = |builder: LoaderBuilder| {
+            let rows = drawn(builder.draws(61_440));
+            let held = |bunch: &[i64]| shares(bunch, classes, class).iter().filter(|&&share| share > 0.0).count();
+            rows.chunks(256).map(held).sum::<usize>() as f64 / 240.0
+        };
+        // What independent draws from equal classes give.
+        let resident = classes as f64 * (1.0 - (1.0 - 1.0 / classes as f64).powi(256));
+        let mix = Dataset::mix([(data.clone(), 1.0)]).unwrap();
+        for builder in [loader(&data).balance("y"), loader(&mix)] {
+            let streamed = per_bunch(builder.cache_rows(20_480));
+            assert!(streamed >= 0.97 * resident, "{classes} classes in {shards} shards: {streamed} of {resident}");
+        }
+    }
+}
+
+#[test]
+fn a_mix_takes_no_pass_over_its_rows() {
+    // A terabyte of holes. A pass over it, or a number for each of its blocks, would not end.
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len(1 << 40).unwrap();
+    let data = Dataset::open_raw("x", file.path(), DType::U8, &[], 0).unwrap();
+    let mix =
+        Dataset::mix([(data.take(0..1 << 30).unwrap(), 3.0), (data.take(1 << 30..1 << 40).unwrap(), 1.0)]).unwrap();
+    for mix in [mix.clone(), mix.split([0.5, 0.5], 0).unwrap().remove(0)] {
+        let rows = drawn(loader(&mix).cache_rows(1024).draws(4096));
+        let found = shares(&rows, 2, |row| usize::from(row >= 1 << 30));
+        assert!((found[0] - 0.75).abs() < 0.03, "{found:?}");
+    }
+}
+
+#[test]
+fn a_long_sparse_row_takes_room_only_in_the_fills_that_hold_it() {
+    // A fill of nothing but the long row would take 160 GB.
+    const ROWS: usize = 110_000;
+    const WIDTH: usize = 200_000;
+    let start = |row: usize| if row <= 7 { row } else { row - 1 + WIDTH };
+    let indices = Vec::from_iter((0..ROWS).flat_map(|row| if row == 7 { 0..WIDTH as u32 } else { 5..6 }));
+    let values = Vec::from_iter((0..ROWS).flat_map(|row| vec![row as u32; start(row + 1) - start(row)]));
+    let flat = |items: Vec<u32>| Tile::from_vec(items.clone(), items.len() as u64, 1).unwrap();
+    let indptr = flat((0..=ROWS).map(|row| start(row) as u32).collect());
+    let x = Dataset::from_csr("x", flat(values), flat(indices), indptr, &[WIDTH]).unwrap();
+    // The long row is in about 20 of a fill's blocks, which is more than the cache starts with.
+    let data = Dataset::join([x, column("w", (0..ROWS).map(|row| if row == 7 { 1100u16 } else { 1 }))]).unwrap();
+    for reuse in [Reuse::AfterDevice, Reuse::AfterStreams] {
+        let builder = loader(&data).columns(["x", "@row"]).weights("w").bunch_size(8).cache_rows(100_000).reuse(reuse);
+        let mut long = 0;
+        for bunch in builder.draws(320).build().unwrap().epoch().map(Result::unwrap) {
+            for (row, x) in numbers(&bunch, "@row").into_iter().zip(bunch["x"].to_vec::<u32>().unwrap().chunks(WIDTH)) {
+                assert_eq!([x[5], x[WIDTH - 1]], [row as u32, if row == 7 { 7 } else { 0 }]);
+                long += usize::from(row == 7);
+            }
+        }
+        assert!(long > 0);
+    }
 }
 
 #[test]
@@ -115,7 +182,22 @@ fn the_order_of_draws_is_frozen() {
     };
     let weighted = loader(&data).weights("w");
     let all = [weighted.clone(), weighted.cache_rows(3100), loader(&data).balance("w").cache_rows(500).rank(1, 2)];
-    assert_eq!(all.map(summary), [(3427, 713_590_828), (3429, 694_004_216), (1248, 763_115_038)]);
+    assert_eq!(all.clone().map(summary), [(3427, 713_590_828), (3431, 133_483_550), (1249, 990_055_790)]);
+    // The epoch of a state of version 1 keeps the order that it had then, and so does a state that is taken in it.
+    let in_old_epoch = |builder: LoaderBuilder| {
+        let builder = builder.columns(["@row"]).seed(7).bunch_size(100);
+        let mut state = serde_json::to_value(builder.clone().build().unwrap().state()).unwrap();
+        state["version"] = 1.into();
+        state.as_object_mut().unwrap().remove("picking");
+        let old = builder.clone().resume(serde_json::from_value(state).unwrap()).build().unwrap();
+        let state = serde_json::from_str(&serde_json::to_string(&old.state()).unwrap()).unwrap();
+        let mut fresh = builder.clone().build().unwrap();
+        fresh.set_epoch(1);
+        assert_eq!(old.epoch().count() as u64, old.steps());
+        assert_eq!(order(old.epoch(), "@row"), order(fresh.epoch(), "@row"));
+        builder.resume(state)
+    };
+    assert_eq!(all.map(in_old_epoch).map(summary), [(3427, 713_590_828), (3429, 694_004_216), (1248, 763_115_038)]);
 }
 
 #[test]

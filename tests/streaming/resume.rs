@@ -138,7 +138,7 @@ fn a_state_from_other_settings_or_data_is_refused_and_changes_nothing() {
 fn a_damaged_state_is_refused() {
     let mut loader = settings().build().unwrap();
     for (field, value, word) in [
-        ("version", json!(2), "version 2"),
+        ("version", json!(3), "version 3"),
         ("steps", json!([[1, 11]]), "step 11"),
         ("steps", json!([[2, u64::MAX], [1, 1]]), "damaged"),
         ("steps", json!([[2, u64::MAX], [1, 0]]), "damaged"),

@@ -68,6 +68,11 @@ pub(super) trait Layout: Debug + Send + Sync {
         None
     }
 
+    /// The room to start with, if it is less than the capacity. The cache then grows for a fill that needs more.
+    fn likely_bytes(&self, _fill: Extent) -> Option<u64> {
+        None
+    }
+
     /// The start of `rest` that one task should read, at least one row, and the bytes that it copies.
     fn cut(&self, rest: &Piece) -> (Piece, u64);
 
@@ -141,5 +146,5 @@ impl Layout for Dense {
 
 /// The number in the files of one of a column's rows, for a message.
 fn file_row(column: &Column, row: u64) -> u64 {
-    column.numbers().and_then(|numbers| numbers.runs(row..row + 1).next()).map_or(row, |run| run.start)
+    column.taken().and_then(|taken| taken.numbers.runs(row..row + 1).next()).map_or(row, |run| run.start)
 }

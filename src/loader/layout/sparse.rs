@@ -44,6 +44,12 @@ impl Layout for Entries {
         Some(self.lengths.iter().map(take).fold(0, u64::saturating_add))
     }
 
+    /// Twice what rows of the mean length take. A few long rows among short ones rarely come together.
+    fn likely_bytes(&self, fill: Extent) -> Option<u64> {
+        let likely = (2 * self.source().1).div_ceil(self.sparse.rows()).saturating_mul(fill.rows);
+        Some(likely.next_multiple_of(self.sparse.entry_bytes)).filter(|&likely| Some(likely) < self.capacity(fill))
+    }
+
     /// A piece ends where one of the storage's blocks does, so that none is decoded twice.
     fn cut(&self, rest: &Piece) -> (Piece, u64) {
         let Sparse { starts, entry_bytes, .. } = &self.sparse;

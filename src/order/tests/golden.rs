@@ -6,7 +6,7 @@ use crate::order::{Bijection, Geometry, Plan, Progress, Purpose, SplitPart, Tail
 
 /// A rank's first rows, and a checksum of all of them that depends on their order.
 fn summary(geometry: Geometry, steps: &[(u64, u64)], rank: u64, world: u64) -> ([u64; 4], u64) {
-    let progress = Progress { epoch: 2, steps: steps.to_vec() };
+    let progress = Progress { epoch: 2, steps: steps.to_vec(), ..Progress::default() };
     let plan = Plan::new(Geometry { seed: 7, ..geometry }, Tail::Short, &progress, rank, world);
     let rows = rows_until(&plan, plan.steps());
     (*rows.first_chunk().unwrap(), (1..).zip(&rows).map(|(nth, row)| nth * row).sum())

@@ -138,6 +138,16 @@ impl Picks {
         self.ascending.then(span)
     }
 
+    /// How many of its rows lie before the whole's row `limit`, if the picks are in stored order.
+    pub fn count_below(&self, limit: u64) -> Option<u64> {
+        let (mut low, mut high) = (0, self.ascending.then_some(self.rows)?);
+        while low < high {
+            let middle = low.midpoint(high);
+            (low, high) = if Cursor::new(self).run_at(middle).0 < limit { (middle + 1, high) } else { (low, middle) };
+        }
+        Some(low)
+    }
+
     /// The range that it was made from, or came down to.
     pub fn as_range(&self) -> Option<Range<u64>> {
         if let Kind::Range(start) = *self.kind { Some(start..start + self.rows) } else { None }
