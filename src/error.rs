@@ -105,6 +105,9 @@ pub enum Error {
     /// A background thread panicked or could not start.
     #[error("a loader thread failed: {0}")]
     Worker(String),
+    /// The caller's [watcher](crate::watch()) or progress callback asked a long call to stop.
+    #[error("stopped by the caller")]
+    Stopped,
 }
 
 impl Error {
@@ -123,11 +126,6 @@ impl Error {
     pub(crate) fn usage(reason: impl Into<String>) -> Self {
         Self::Usage(reason.into())
     }
-}
-
-/// Turns a progress callback's request to stop into an error.
-pub(crate) fn go_on(answer: std::ops::ControlFlow<()>) -> Result<()> {
-    answer.continue_value().ok_or_else(|| Error::usage("stopped by the caller"))
 }
 
 /// Text from a file, quoted, escaped and short enough for a message.

@@ -28,6 +28,7 @@ mod prefetch;
 mod source;
 mod tile;
 mod transform;
+mod watch;
 
 pub use cache::{Cache, CacheBuilder, CacheState, Rows};
 pub use dataset::{Column, Dataset, Input, Selection, Stats};
@@ -42,6 +43,7 @@ pub use order::Tail;
 pub use pack::{Compression, Damage, Packer, Verified};
 pub use tile::Tile;
 pub use transform::{Col, Values, col};
+pub use watch::{Progress, watch};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -11,9 +11,10 @@ use std::str::FromStr;
 
 use crate::dataset::Dataset;
 use crate::dtype::Field;
-use crate::error::{Error, Result, go_on, quoted};
+use crate::error::{Error, Result, quoted};
 use crate::format::{Declared, PackWriter, Packed, Settings};
 use crate::tile::Filter;
+use crate::watch;
 use reader::Reader;
 pub use verify::{Damage, Verified};
 
@@ -106,19 +107,19 @@ impl Packer {
         self
     }
 
-    /// Packs every column of `data` that has rows, and keeps sparse ones sparse. `path` may not be one of its files.
-    pub fn pack(&self, data: &Dataset, path: impl AsRef<Path>) -> Result<Packed> {
-        self.pack_with_progress(data, path, |_| ControlFlow::Continue(()))
-    }
-
     /// As [`pack`](Self::pack), telling `progress` the share of the work that is done, from 0 to 1. If that breaks, the
     /// result is an error and nothing is written.
     pub fn pack_with_progress(
         &self,
         data: &Dataset,
         path: impl AsRef<Path>,
-        mut progress: impl FnMut(f64) -> ControlFlow<()>,
+        progress: impl FnMut(f64) -> ControlFlow<()>,
     ) -> Result<Packed> {
+        watch::shares("packing", progress, || self.pack(data, path))
+    }
+
+    /// Packs every column of `data` that has rows, and keeps sparse ones sparse. `path` may not be one of its files.
+    pub fn pack(&self, data: &Dataset, path: impl AsRef<Path>) -> Result<Packed> {
         data.refuse_mix("pack each source, then mix the packed files")?;
         let (rows, columns) = (data.rows()?, data.default_columns());
         for column in data.columns().iter().filter(|column| !column.has_rows()) {
@@ -131,7 +132,7 @@ impl Packer {
         let (described, inputs) = (described.collect::<Result<_>>()?, data.files().map(Path::to_owned).collect());
         let mut writer = PackWriter::create(path.as_ref(), described, self.settings, inputs)?;
         writer.check_rows(rows)?;
-        let mut report = |done| go_on(progress(done));
+        let mut report = |done| watch::tick_share("packing", done);
         match self.seed {
             Some(seed) => shuffle::shuffle(&reader, &mut writer, seed, shuffle::BUCKET_BYTES, &mut report)?,
             None => reader.for_each(|batch, columns| {

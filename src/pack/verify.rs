@@ -6,8 +6,9 @@ use std::path::PathBuf;
 
 use super::reader::{Input, Reader};
 use crate::dataset::{Column, Dataset};
-use crate::error::{Error, Result, go_on, quoted};
+use crate::error::{Error, Result, quoted};
 use crate::source::{Checksums, Source};
+use crate::watch;
 
 const STEP_BYTES: u64 = 4 << 20;
 
@@ -43,20 +44,20 @@ impl fmt::Display for Damage {
 }
 
 impl Dataset {
+    /// As [`verify`](Self::verify), telling `progress` the share that is done, from 0 to 1. If that breaks, the result
+    /// is an error.
+    pub fn verify_with_progress(&self, progress: impl FnMut(f64) -> ControlFlow<()>) -> Result<Verified> {
+        watch::shares("verifying", progress, || self.verify())
+    }
+
     /// Reads every byte of every column, checking the checksums that there are. Damaged rows are listed in the result;
     /// any other fault is an error.
     pub fn verify(&self) -> Result<Verified> {
-        self.verify_with_progress(|_| ControlFlow::Continue(()))
-    }
-
-    /// As [`verify`](Self::verify), telling `progress` the share that is done, from 0 to 1. If that breaks, the result
-    /// is an error.
-    pub fn verify_with_progress(&self, mut progress: impl FnMut(f64) -> ControlFlow<()>) -> Result<Verified> {
         let (mut found, mut buffer) = (Verified::default(), Vec::new());
         let weight = |column: &Column| column.bytes() as f64 + 1.0;
         let (total, mut before) = (self.columns().iter().map(weight).sum::<f64>(), 0.0);
         for column in self.columns() {
-            let mut report = |share: f64| go_on(progress((before + share * weight(column)) / total));
+            let mut report = |share: f64| watch::tick_share("verifying", (before + share * weight(column)) / total);
             match column.source().sparse() {
                 Ok(None) => verify_dense(column, &mut buffer, &mut found, &mut report)?,
                 Ok(Some(_)) => verify_sparse(column, &mut buffer, &mut found, &mut report)?,

@@ -8,9 +8,9 @@ mod tests;
 use std::ops::ControlFlow;
 
 use super::Dataset;
-use crate::error::{Error, Result, go_on};
-use crate::parallel;
+use crate::error::{Error, Result};
 use crate::transform::{Col, Values};
+use crate::{parallel, watch};
 use moments::Moments;
 use scan::Scan;
 
@@ -87,24 +87,25 @@ impl Dataset {
     /// # Ok::<(), bunchline::Error>(())
     /// ```
     pub fn stats(&self, column: &str) -> Result<Stats> {
-        self.stats_with_progress(column, |_| ControlFlow::Continue(()))
-    }
-
-    /// As [`stats`](Self::stats), telling `progress` the share that is done, from 0 to 1. If that breaks, the result
-    /// is an error.
-    pub fn stats_with_progress(&self, column: &str, mut progress: impl FnMut(f64) -> ControlFlow<()>) -> Result<Stats> {
         let column = self.column(column)?;
         let field = column.field()?;
         let features = match field.row_elements() {
             0 => Vec::new(),
-            features @ ..=MAX_FEATURES => Scan::new(column, features, TASK_ITEMS)?
-                .run(parallel::threads(MAX_THREADS), |done| go_on(progress(done)))?,
+            features @ ..=MAX_FEATURES => {
+                Scan::new(column, features, TASK_ITEMS)?.run(parallel::threads(MAX_THREADS))?
+            }
             features => {
                 let reason = format!("a row has {features} elements, and statistics are limited to {MAX_FEATURES}");
                 return Err(Error::column(column.name(), reason));
             }
         };
         Ok(Stats::new(field.row_shape().into(), &features))
+    }
+
+    /// As [`stats`](Self::stats), telling `progress` the share that is done, from 0 to 1. If that breaks, the result
+    /// is an error.
+    pub fn stats_with_progress(&self, column: &str, progress: impl FnMut(f64) -> ControlFlow<()>) -> Result<Stats> {
+        watch::shares(scan::TASK, progress, || self.stats(column))
     }
 }
 

@@ -8,9 +8,10 @@ use super::moments::{Lanes, Moments};
 use crate::dataset::Column;
 use crate::dtype::{DType, NO_ELEMENT};
 use crate::error::Result;
-use crate::parallel;
 use crate::source::{Source, widen};
+use crate::{parallel, watch};
 
+pub(super) const TASK: &str = "measuring";
 /// Narrow rows are summed several side by side, up to this many values.
 const LANES: usize = 256;
 /// For the sums of all threads.
@@ -49,7 +50,7 @@ impl Scan {
         Ok(Self { source, sparse, dtype, rows, features, lanes, items, item_bytes, task_items })
     }
 
-    pub fn run(&self, threads: usize, mut progress: impl FnMut(f64) -> Result<()>) -> Result<Vec<Moments>> {
+    pub fn run(&self, threads: usize) -> Result<Vec<Moments>> {
         let threads = threads.min(MEMORY_BYTES / (self.lanes * size_of::<Moments>())).max(1);
         let (mut all, mut next) = (vec![Moments::NONE; self.features], 0);
         while next < self.items {
@@ -60,7 +61,7 @@ impl Scan {
                 lanes.moments().zip((0..self.features).cycle()).for_each(|(lane, feature)| all[feature].merge(lane));
                 all.iter_mut().zip(nans).for_each(|(feature, nans)| feature.nans += nans);
             }
-            progress(next as f64 / self.items as f64)?;
+            watch::tick(TASK, next, self.items)?;
         }
         self.source.check(std::slice::from_ref(&(0..self.items * self.item_bytes)))?;
         for feature in &mut all {

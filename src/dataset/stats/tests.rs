@@ -16,7 +16,7 @@ fn noise(at: usize) -> f64 {
 /// In small tasks, so that there are many to merge.
 fn scan(data: &Dataset, threads: usize) -> Stats {
     let (column, field) = (&data.columns()[0], data.columns()[0].field().unwrap());
-    let features = Scan::new(column, field.row_elements(), 1).unwrap().run(threads, |_| Ok(())).unwrap();
+    let features = Scan::new(column, field.row_elements(), 1).unwrap().run(threads).unwrap();
     Stats::new(field.row_shape().into(), &features)
 }
 
