@@ -112,7 +112,10 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn io(path: impl AsRef<Path>, cause: io::Error) -> Self {
-        Self::Io { path: path.as_ref().to_owned(), cause }
+        match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(Self::Stopped) => Self::Stopped,
+            _ => Self::Io { path: path.as_ref().to_owned(), cause },
+        }
     }
 
     pub(crate) fn format(path: impl AsRef<Path>, reason: impl Into<String>) -> Self {

@@ -1,18 +1,21 @@
 //! Progress from long calls, and the way to stop them.
 //!
 //! A long loop calls [`tick`] or [`check`] every few milliseconds, and passes the error on. Both do nothing on a thread
-//! that nobody watches, such as a loader's own. Nothing here is shared between threads or outlives a call.
+//! that nobody watches, such as a loader's own.
 
 use std::cell::Cell;
+use std::fs::File;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
+use std::{io, thread};
 
 use crate::error::{Error, Result};
 
 /// How often a thread that only waits asks its watcher.
 const POLL: Duration = Duration::from_millis(20);
+const TURNS: u64 = 1 << 14;
 
 /// How far a long call has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -77,12 +80,18 @@ pub(crate) fn check() -> Result<()> {
 /// As [`check`], for a loop whose turns take nanoseconds: it asks only once in many.
 #[inline]
 pub(crate) fn check_turn(turn: u64) -> Result<()> {
-    if turn.is_multiple_of(1 << 14) { check() } else { Ok(()) }
+    if turn.is_multiple_of(TURNS) { check() } else { Ok(()) }
 }
 
 /// As [`check`], with the news that `task` has done so much of `total`.
 pub(crate) fn tick(task: &'static str, done: u64, total: u64) -> Result<()> {
     tick_share(task, done as f64 / total.max(1) as f64)
+}
+
+/// As [`tick`], for a loop whose turns take nanoseconds.
+#[inline]
+pub(crate) fn tick_turn(task: &'static str, turn: u64, total: u64) -> Result<()> {
+    if turn.is_multiple_of(TURNS) { tick(task, turn, total) } else { Ok(()) }
 }
 
 /// As [`tick`], with a share from 0 to 1.
@@ -94,7 +103,9 @@ pub(crate) fn tick_share(task: &'static str, share: f64) -> Result<()> {
 pub(crate) fn part<T>(task: &'static str, index: usize, count: usize, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let whole = |share| Progress { task, share: (index as f64 + share) / count as f64 };
     tell(Some(whole(0.0)))?;
-    with_layer(|news, outer| outer(news.map(|inner| whole(inner.share))), work)
+    let outcome = with_layer(|news, outer| outer(news.map(|inner| whole(inner.share))), work);
+    // A reader that tries one way and then another may have taken a stop for a fault.
+    check().and(outcome)
 }
 
 /// Runs `work` to its end, as undoing a stopped change must.
@@ -119,6 +130,18 @@ pub(crate) fn receive<T>(receiver: &Receiver<T>) -> Result<Option<T>> {
             received => return Ok(received.ok()),
         }
     }
+}
+
+/// As `File::sync_all`, which can take a minute and cannot be interrupted. A stop leaves it to a thread of its own,
+/// and gives an error that [`Error::io`] turns into [`Error::Stopped`].
+pub(crate) fn sync(file: &File) -> io::Result<()> {
+    let (sender, receiver) = mpsc::channel();
+    let start = |file: File| thread::Builder::new().spawn(move || drop(sender.send(file.sync_all())));
+    let watched = Taken(LISTENER.take()).0.is_some();
+    if !watched || file.try_clone().and_then(start).is_err() {
+        return file.sync_all();
+    }
+    check().and_then(|()| receive(&receiver)).map_err(io::Error::other)?.unwrap_or_else(|| file.sync_all())
 }
 
 /// With `None`, the question is only whether to go on.

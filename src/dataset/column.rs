@@ -303,13 +303,13 @@ impl Column {
         values
             .try_reserve_exact(length)
             .map_err(|_| self.fault(format!("its {} bytes do not fit in memory", self.bytes)))?;
-        values.resize(length, T::zeroed());
-        let mut offset = 0;
-        for step in bytemuck::cast_slice_mut::<T, u8>(&mut values).chunks_mut(STEP_BYTES) {
-            let end = offset + step.len() as u64;
+        while values.len() < length {
+            let (first, offset) = (values.len(), size_of_val(&values[..]) as u64);
+            crate::watch::tick("reading", offset, self.bytes)?;
+            values.resize(length.min(first + STEP_BYTES / size_of::<T>()), T::zeroed());
+            let end = size_of_val(&values[..]) as u64;
             self.source.prefetch(end..self.bytes.min(end + STEP_BYTES as u64));
-            self.source.read(offset, step)?;
-            offset = end;
+            self.source.read(offset, bytemuck::cast_slice_mut(&mut values[first..]))?;
         }
         self.source.check(std::slice::from_ref(&(0..self.bytes)))?;
         Ok(values)

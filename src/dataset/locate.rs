@@ -8,7 +8,10 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{Error, Result};
 use crate::format::{self, Raw, folders, unzipped_name};
+use crate::watch;
 
+/// How many files there are is known only at its end.
+const TASK: &str = "listing files";
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 #[derive(Debug)]
@@ -82,8 +85,11 @@ fn find(path: &Path, list: Lister) -> Result<Option<Vec<DataFile>>> {
 
 /// A folder's entries in natural order, but for those that start with `.` or `_`.
 fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let paths = fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<_> = paths.map_err(|cause| Error::io(folder, cause))?;
+    let (fault, mut paths) = (|cause| Error::io(folder, cause), Vec::new());
+    for entry in fs::read_dir(folder).map_err(fault)? {
+        watch::tick(TASK, 0, 1)?;
+        paths.push(entry.map_err(fault)?.path());
+    }
     paths.retain(|path| !matches!(first_byte(path), Some(b'.' | b'_')));
     sort_naturally(&mut paths);
     Ok(paths)
@@ -94,15 +100,20 @@ fn data_files(folder: &Path) -> Result<Vec<PathBuf>> {
     let series = |path: &Path| -> Vec<u8> {
         path.file_name().unwrap_or_default().as_bytes().iter().copied().filter(|byte| !byte.is_ascii_digit()).collect()
     };
-    let (mut paths, mut known) = (entries(folder)?, HashSet::new());
+    let (paths, mut known) = (entries(folder)?, HashSet::new());
     for path in &paths {
-        if !known.contains(&series(path)) && format::is_data(path)? {
+        if !known.contains(&series(path)) && watch::check().and_then(|()| format::is_data(path))? {
             known.insert(series(path));
         }
     }
-    paths.retain(|path| if path.is_dir() { folders::is_data(path) } else { known.contains(&series(path)) });
-    drop_zipped_twins(&mut paths);
-    Ok(paths)
+    let mut data = Vec::new();
+    for path in paths {
+        watch::check()?;
+        let is_data = if path.is_dir() { folders::is_data(&path) } else { known.contains(&series(&path)) };
+        data.extend(is_data.then_some(path));
+    }
+    drop_zipped_twins(&mut data);
+    Ok(data)
 }
 
 /// Nothing tells raw rows from a README, so the files must all be of a kind.
@@ -128,6 +139,7 @@ fn expand(pattern: &Path, list: Lister) -> Result<Vec<DataFile>> {
     let Some(Ok(matches)) = glob_text(pattern).map(|text| glob::glob(&text)) else { return Ok(Vec::new()) };
     let mut paths = Vec::new();
     for found in matches {
+        watch::tick(TASK, 0, 1)?;
         let path = found.map_err(|error| Error::Io { path: error.path().to_owned(), cause: error.into() })?;
         if !is_hidden(&path, pattern) {
             paths.push(path);
@@ -142,6 +154,7 @@ fn expand(pattern: &Path, list: Lister) -> Result<Vec<DataFile>> {
     let matched: HashSet<_> = paths.iter().collect();
     let (stem, mut files) = (glob_stem(pattern), Vec::new());
     for path in &paths {
+        watch::check()?;
         if path.is_dir() && !folders::is_whole(path) {
             files.extend(list(path)?.into_iter().filter(|file| !matched.contains(file)).map(DataFile::new));
         } else {

@@ -12,6 +12,7 @@ use super::{Column, Dataset};
 use crate::dtype::DType;
 use crate::error::{Error, Result, listing, quoted};
 use crate::format::{self, Array, OpenOptions, Raw, csv};
+use crate::watch;
 
 /// A part of the data, for [`OpenOptions::join`].
 #[derive(Clone, Debug)]
@@ -44,11 +45,15 @@ impl OpenOptions {
             Input::Source(source) => Ok((open_files(locate::locate(&source)?, &options)?, None)),
             Input::Data(data) => Ok((Vec::new(), Some(data))),
         };
-        let parts = inputs.into_iter().map(open).collect::<Result<Vec<_>>>()?;
+        let inputs = Vec::from_iter(inputs);
+        let count = inputs.len();
+        let open = |(index, input)| watch::part("opening", index, count, || open(input));
+        let parts = inputs.into_iter().enumerate().map(open).collect::<Result<Vec<_>>>()?;
         let surveys = parts.iter().flat_map(|(files, _)| files).filter_map(|file| file.survey.as_ref());
         let (types, mut all) = (csv::Types::of(surveys, &options)?, Vec::new());
-        for (files, open) in parts {
-            all.push(open.map_or_else(|| unjoined(files, &types, &options), Ok)?);
+        for (index, (files, open)) in parts.into_iter().enumerate() {
+            let convert = || watch::part("converting", index, count, || unjoined(files, &types, &options));
+            all.push(open.map_or_else(convert, Ok)?);
         }
         options.arrange(Dataset::join(all)?)
     }
@@ -120,15 +125,21 @@ fn open_files(located: Located, options: &OpenOptions) -> Result<Vec<Opened>> {
         };
         Ok(Opened { file, name: located.name.clone(), arrays, survey: options.table.take_survey() })
     };
-    located.files.into_iter().map(open).collect()
+    let count = located.files.len();
+    located
+        .files
+        .into_iter()
+        .enumerate()
+        .map(|(index, file)| watch::part("opening", index, count, || open(file)))
+        .collect()
 }
 
 /// A column for each array of each file, for [`Dataset::join`] to make shards of.
 fn unjoined(files: Vec<Opened>, types: &csv::Types, options: &OpenOptions) -> Result<Dataset> {
-    let (mut columns, mut paths) = (Vec::new(), Vec::new());
-    for Opened { file, name, mut arrays, survey } in files {
+    let (mut columns, mut paths, count) = (Vec::new(), Vec::new(), files.len());
+    for (index, Opened { file, name, mut arrays, survey }) in files.into_iter().enumerate() {
         if let Some(survey) = survey {
-            arrays = types.convert(&survey, options)?;
+            arrays = watch::part("converting", index, count, || types.convert(&survey, options))?;
         }
         if let Some(name) = &name {
             arrays = vec![pick(arrays, name, &file.path)?];

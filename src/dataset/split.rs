@@ -4,12 +4,15 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::{Column, Dataset};
+use crate::device::host::out_of_memory;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::order::{SplitPart, group_ends, group_key, part_sizes};
 use crate::source::{Marks, Picks, RowNumbers};
+use crate::{memory, watch};
 
 const MAX_PARTS: usize = 1000;
+const TASK: &str = "splitting";
 
 impl Dataset {
     /// Deals the rows out at random into parts, without a copy. `shares` are fractions that add up to 1, or counts
@@ -38,16 +41,13 @@ impl Dataset {
     pub fn split_by(&self, groups: &str, shares: impl AsRef<[f64]>, seed: u64) -> Result<Vec<Self>> {
         let (column, shares, rows) = (self.column(groups)?, shares.as_ref(), self.rows()?);
         check(shares, rows)?;
-        let mut counts = HashMap::<u64, u64>::new();
-        each_group_run(column, seed, |key, rows| *counts.entry(key).or_default() += rows.end - rows.start)?;
-        let mut counts = Vec::from_iter(counts);
-        counts.sort_unstable();
-        let (keys, sizes): (Vec<_>, Vec<_>) = counts.into_iter().unzip();
+        let (keys, sizes) = watch::part(TASK, 0, 2, || count_groups(column, seed))?;
         // The first key of each part after the first.
         let borders: Vec<_> = group_ends(shares, &sizes).iter().map_while(|&end| keys.get(end as usize)).collect();
         let mut parts: Vec<_> = shares.iter().map(|_| Marks::new(rows)).collect();
-        each_group_run(column, seed, |key, rows| parts[borders.partition_point(|&&first| first <= key)].push(rows))?;
-        parts.into_iter().map(|marks| self.pick(&marks.finish())).collect()
+        let deal = |key, rows| parts[borders.partition_point(|&&first| first <= key)].push(rows);
+        watch::part(TASK, 1, 2, || each_group_run(column, seed, deal))?;
+        parts.into_iter().map(|marks| self.pick(&marks.finish()?)).collect()
     }
 }
 
@@ -71,11 +71,40 @@ fn check(shares: &[f64], rows: u64) -> Result<()> {
     )))
 }
 
+/// The key of each group in ascending order, and the rows that it has.
+fn count_groups(column: &Column, seed: u64) -> Result<(Vec<u64>, Vec<u64>)> {
+    const PURPOSE: &str = "the list of a split's groups";
+
+    // Growing or sorting one table of all groups could take seconds, so there is one for each first byte of a key.
+    let (mut tables, mut groups) = (vec![HashMap::<u64, u64>::new(); 256], 0);
+    each_group_run(column, seed, |key, rows| {
+        let table = &mut tables[(key >> 56) as usize];
+        if table.len() == table.capacity() {
+            watch::check()?;
+            table.try_reserve(1).map_err(|_| out_of_memory(groups * 2 * size_of::<(u64, u64)>(), PURPOSE))?;
+        }
+        let count = table.entry(key).or_default();
+        groups += usize::from(*count == 0);
+        *count += rows.end - rows.start;
+        Ok(())
+    })?;
+    let (mut keys, mut sizes) = (Vec::new(), Vec::new());
+    memory::reserve(&mut keys, groups, PURPOSE).and_then(|()| memory::reserve(&mut sizes, groups, PURPOSE))?;
+    for table in tables {
+        watch::check()?;
+        let mut counts = memory::collect(table, PURPOSE)?;
+        counts.sort_unstable();
+        keys.extend(counts.iter().map(|(key, _)| key));
+        sizes.extend(counts.iter().map(|(_, size)| size));
+    }
+    Ok((keys, sizes))
+}
+
 /// Calls `visit` with each run of rows that have one value, and the key of that value.
 ///
 /// Two values with one key would count as one group, which keeps every promise.
-fn each_group_run(column: &Column, seed: u64, mut visit: impl FnMut(u64, Range<u64>)) -> Result<()> {
-    const STEP_BYTES: usize = 1 << 20;
+fn each_group_run(column: &Column, seed: u64, mut visit: impl FnMut(u64, Range<u64>) -> Result<()>) -> Result<()> {
+    const STEP_BYTES: usize = 256 << 10;
 
     let (row_bytes, dtype, source) = (column.field()?.row_bytes(), column.dtype(), column.source());
     if row_bytes == 0 {
@@ -90,14 +119,15 @@ fn each_group_run(column: &Column, seed: u64, mut visit: impl FnMut(u64, Range<u
     };
     let (step, mut buffer, mut row) = ((STEP_BYTES / row_bytes).max(1) * row_bytes, Vec::new(), 0);
     for start in (0..column.bytes()).step_by(step) {
-        let [end, ahead] = [1, 5].map(|steps| column.bytes().min(start + steps * step as u64));
+        watch::tick(TASK, start, column.bytes())?;
+        let [end, ahead] = [1, 17].map(|steps| column.bytes().min(start + steps * step as u64));
         source.prefetch(end..ahead);
         buffer.resize((end - start) as usize, 0);
         source.read(start, &mut buffer)?;
         let mut rest = &buffer[..];
         while let Some(value) = rest.get(..row_bytes) {
             let count = rest.chunks_exact(row_bytes).take_while(|&other| other == value).count();
-            visit(key(value), row..row + count as u64);
+            visit(key(value), row..row + count as u64)?;
             (rest, row) = (&rest[count * row_bytes..], row + count as u64);
         }
     }

@@ -7,6 +7,7 @@ use super::{Column, Dataset};
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result, quoted};
 use crate::source::{Coded, Member, Source, Stack};
+use crate::watch;
 
 impl Dataset {
     /// Adds a column of shape `[rows, k]` that holds the elements of `columns` side by side, without a copy.
@@ -78,17 +79,20 @@ fn stack(name: String, columns: &[&Column], dtype: DType, remedy: &str) -> Resul
     let width = widths.iter().sum();
     Field::new(&name, dtype, &[width])?;
 
-    for column in columns.iter().filter(|column| !column.dtype().is_float() && column.dtype() != dtype) {
+    let integers =
+        Vec::from_iter(columns.iter().filter(|column| !column.dtype().is_float() && column.dtype() != dtype));
+    for (index, column) in integers.iter().enumerate() {
         let fits: fn(i128) -> bool = match (column.dtype().size(), dtype) {
             (4.., DType::F32) => |value| value.unsigned_abs() <= 1 << 24 || value as f32 as i128 == value,
             (8, DType::F64) => |value| value.unsigned_abs() <= 1 << 53 || value as f64 as i128 == value,
             (8, _) => |value| value <= i64::MAX.into(),
             _ => continue,
         };
-        each_integer(column, |row, value| {
+        let check = |row, value| {
             let reason = || format!("row {row} holds {value}, which {dtype} cannot hold exactly; {remedy}");
             if fits(value) { Ok(()) } else { Err(Error::column(column.name(), reason())) }
-        })?;
+        };
+        watch::part("checking", index, integers.len(), || each_integer(column, check))?;
     }
     Column::made_from(columns, name.clone(), dtype, vec![rows, width as u64], |sources| {
         let members = columns.iter().zip(&widths).zip(sources).map(|((column, &elements), source)| Member {
@@ -143,6 +147,7 @@ fn each_integer(column: &Column, mut visit: impl FnMut(u64, i128) -> Result<()>)
         Ok(())
     };
     for start in (0..total).step_by(STEP_BYTES as usize) {
+        watch::tick("checking", start, total)?;
         let end = total.min(start + STEP_BYTES);
         let bytes = &mut bytemuck::cast_slice_mut(&mut words)[..(end - start) as usize];
         column.source().prefetch(end..total.min(end + STEP_BYTES));

@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use super::Dataset;
+use crate::device::host::out_of_memory;
 use crate::error::{Error, Result};
 use crate::source::{Marks, Picks};
+use crate::watch;
 
 /// The rows that [`Dataset::take`] keeps. It is made from a range, a list of `u64` or a mask of `bool`.
 #[derive(Clone, Debug)]
@@ -17,6 +19,20 @@ enum Rows {
     List(Picks, Option<u64>),
     /// With its length.
     Mask(Picks, u64),
+    /// Making it failed, which `take` reports. An [`Error`] cannot be cloned.
+    Stopped,
+    TooLarge {
+        bytes: u64,
+    },
+}
+
+impl Selection {
+    fn new(rows: Result<Rows>) -> Self {
+        Self(rows.unwrap_or_else(|error| match error {
+            Error::OutOfMemory { bytes, .. } => Rows::TooLarge { bytes },
+            _ => Rows::Stopped,
+        }))
+    }
 }
 
 impl From<Range<u64>> for Selection {
@@ -27,15 +43,21 @@ impl From<Range<u64>> for Selection {
 
 impl From<&[u64]> for Selection {
     fn from(rows: &[u64]) -> Self {
-        Self(Rows::List(Picks::list(rows.iter().map(|&row| row..row.saturating_add(1))), rows.iter().copied().max()))
+        let mut largest = None;
+        let runs = rows.iter().map(|&row| row..row.saturating_add(1));
+        let picks = Picks::list(runs.inspect(|run| largest = largest.max(Some(run.start))));
+        Self::new(picks.map(|picks| Rows::List(picks, largest)))
     }
 }
 
 impl From<&[bool]> for Selection {
     fn from(mask: &[bool]) -> Self {
-        let mut marks = Marks::new(mask.len() as u64);
-        (0..).zip(mask).filter(|(_, kept)| **kept).for_each(|(row, _)| marks.push(row..row + 1));
-        Self(Rows::Mask(marks.finish(), mask.len() as u64))
+        let (length, mut marks) = (mask.len() as u64, Marks::new(mask.len() as u64));
+        let marked = (0..).zip(mask).try_for_each(|(row, &kept)| {
+            watch::tick_turn("selecting", row, length)?;
+            if kept { marks.push(row..row + 1) } else { Ok(()) }
+        });
+        Self::new(marked.and_then(|()| marks.finish()).map(|picks| Rows::Mask(picks, length)))
     }
 }
 
@@ -81,6 +103,8 @@ impl Dataset {
             Rows::Mask(_, length) if length != total => {
                 format!("the mask has {length} values, but the data has {total} rows")
             }
+            Rows::Stopped => return Err(Error::Stopped),
+            Rows::TooLarge { bytes } => return Err(out_of_memory(bytes as usize, "the list of rows to take")),
             Rows::Range(rows) => return self.pick(&Picks::range(rows)),
             Rows::List(picks, _) | Rows::Mask(picks, _) => return self.pick(&picks),
         };

@@ -47,6 +47,7 @@ pub(super) fn each_index(array: &Array, mut visit: impl FnMut(i128) -> Result<()
 
     let mut buffer = Vec::new();
     for start in (0..array.bytes).step_by(STEP_BYTES as usize) {
+        crate::watch::tick("indexing", start, array.bytes)?;
         buffer.resize(STEP_BYTES.min(array.bytes - start) as usize, 0);
         array.source.read(start, &mut buffer)?;
         let bits = |number: &[u8]| number.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));

@@ -30,6 +30,7 @@ pub(super) fn copy<R: Read>(
 ) -> Result<u64> {
     let (mut buffer, mut bytes) = (vec![0; STEP_BYTES], 0);
     loop {
+        crate::watch::check()?;
         let count = decoder.read(&mut buffer).map_err(|cause| fault(&describe(&cause)))?;
         if count == 0 {
             return Ok(bytes);
@@ -77,6 +78,8 @@ impl BufRead for Compressed<'_> {
     fn consume(&mut self, bytes: usize) {
         self.rest.start += bytes;
         if self.rest.start - self.released >= 16 * STEP_BYTES {
+            // A stop holds, and `copy` meets it.
+            _ = crate::watch::tick("decompressing", self.rest.start as u64, self.file.bytes().len() as u64);
             self.file.release(std::mem::replace(&mut self.released, self.rest.start)..self.rest.start);
         }
     }

@@ -12,6 +12,8 @@ use crate::error::{Error, Result};
 use crate::tile::{Mapping, Tile};
 
 const BUFFER_BYTES: usize = 64 << 10;
+/// The most that is written between two chances to stop.
+const STEP_BYTES: usize = 4 << 20;
 
 /// A buffered writer to a file that has no name, so that even a killed process leaves nothing behind.
 ///
@@ -43,7 +45,10 @@ impl Spill {
 
     /// Writes without a buffer. Many threads may call this at once.
     pub(crate) fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.writer.get_ref().write_all_at(bytes, offset).map_err(|cause| fault(&self.origin, &self.options, cause))
+        bytes.chunks(STEP_BYTES).zip((offset..).step_by(STEP_BYTES)).try_for_each(|(step, at)| {
+            crate::watch::check()?;
+            self.writer.get_ref().write_all_at(step, at).map_err(|cause| fault(&self.origin, &self.options, cause))
+        })
     }
 
     /// Fails if the folder has no room for `bytes` more, before they fill it.

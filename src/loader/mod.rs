@@ -150,7 +150,7 @@ impl Loader {
                 match engine(geometry) {
                     Ok(resized) => self.engine = resized,
                     Err(error) => {
-                        self.engine = engine(old)?;
+                        self.engine = crate::watch::unstoppable(|| engine(old))?;
                         return Err(error);
                     }
                 }

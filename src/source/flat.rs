@@ -116,6 +116,6 @@ impl Source for Repeated {
             return Ok(None);
         }
         let copies = (0..self.rows).flat_map(|row| std::iter::repeat_n(row..row + 1, self.times as usize));
-        subset(&self.source, self.rows, self.row_bytes, &Picks::list(copies)).sparse()
+        subset(&self.source, self.rows, self.row_bytes, &Picks::list(copies)?).sparse()
     }
 }

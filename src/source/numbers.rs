@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::Source;
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::watch;
 
 /// Calls `visit` with the index and the value of each of `elements`. Integers past 2^53 are rounded.
 pub(crate) fn for_each_number(
@@ -17,6 +18,7 @@ pub(crate) fn for_each_number(
 
     let (size, mut bytes, mut values) = (dtype.size() as u64, Vec::new(), Vec::new());
     for first in elements.clone().step_by(STEP as usize) {
+        watch::tick("reading", first - elements.start, elements.end - elements.start)?;
         let end = elements.end.min(first + STEP);
         if end < elements.end {
             source.prefetch(end * size..elements.end.min(end + STEP) * size);

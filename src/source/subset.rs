@@ -199,7 +199,7 @@ impl Source for Subset {
             let (run, before) = (&old[rows.start as usize..=rows.end as usize], starts[starts.len() - 1]);
             starts.extend(run[1..].iter().map(|end| before + (end - run[0])));
             run[0]..run[run.len() - 1]
-        }));
+        }))?;
         let block_bytes = total.div_ceil(self.whole_rows.max(1)).saturating_mul(entry_bytes * self.block_rows());
         let gap_bytes = block_bytes.clamp(MIN_GAP_BYTES, SPAN_BYTES);
         let entries = Arc::new(Self { gap_bytes, ..Self::new(&entries, total, entry_bytes, picks) });

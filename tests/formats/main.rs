@@ -14,6 +14,7 @@ mod npy;
 mod packed;
 mod packed_faults;
 mod packed_sparse;
+mod stopping;
 #[cfg(all(feature = "arrow", feature = "parquet"))]
 mod tables;
 mod tile;

@@ -10,10 +10,11 @@ use std::ops::ControlFlow;
 use super::Dataset;
 use crate::error::{Error, Result};
 use crate::transform::{Col, Values};
-use crate::{parallel, watch};
+use crate::{memory, parallel, watch};
 use moments::Moments;
 use scan::Scan;
 
+const PURPOSE: &str = "the table of a column's statistics";
 const MAX_FEATURES: usize = 1 << 26;
 const MAX_THREADS: usize = 32;
 const TASK_ITEMS: u64 = 1 << 22;
@@ -41,10 +42,13 @@ pub struct Stats {
 }
 
 impl Stats {
-    fn new(shape: Vec<usize>, features: &[Moments]) -> Self {
-        let [mean, std, min, max] = [0, 1, 2, 3].map(|nth| features.iter().map(|it| it.figures()[nth]).collect());
-        let (count, nans) = features.iter().map(|feature| (feature.count, feature.nans)).unzip();
-        Self { shape, mean, std, min, max, count, nans }
+    fn new(shape: Vec<usize>, features: &[Moments]) -> Result<Self> {
+        fn each<T>(features: &[Moments], figure: impl Fn(&Moments) -> T) -> Result<Vec<T>> {
+            watch::check().and_then(|()| memory::collect(features.iter().map(figure), PURPOSE))
+        }
+        let [mean, std, min, max] = [0, 1, 2, 3].map(|nth| each(features, |it| it.figures()[nth]));
+        let (count, nans) = (each(features, |it| it.count)?, each(features, |it| it.nans)?);
+        Ok(Self { shape, mean: mean?, std: std?, min: min?, max: max?, count, nans })
     }
 
     /// The figures over these axes of a row too. For rows of `[3, 32, 32]`, `pool([1, 2])` gives those of each channel.
@@ -54,8 +58,9 @@ impl Stats {
             let fault = || Error::usage(format!("rows of shape {:?} have no axis {axis} to pool", self.shape));
             *shape.get_mut(axis).ok_or_else(fault)? = 1;
         }
-        let mut pooled = vec![Moments::NONE; shape.iter().product()];
+        let mut pooled = memory::filled(shape.iter().product(), Moments::NONE, PURPOSE)?;
         for (at, &count) in self.count.iter().enumerate() {
+            watch::check_turn(at as u64)?;
             let (mut rest, mut index, mut stride) = (at, 0, 1);
             for (&old, &new) in self.shape.iter().zip(&shape).rev() {
                 (rest, index, stride) = (rest / old, index + rest % old % new * stride, stride * new);
@@ -70,7 +75,7 @@ impl Stats {
                 max: self.max[at],
             });
         }
-        Ok(Self::new(shape, &pooled))
+        Self::new(shape, &pooled)
     }
 }
 
@@ -99,7 +104,7 @@ impl Dataset {
                 return Err(Error::column(column.name(), reason));
             }
         };
-        Ok(Stats::new(field.row_shape().into(), &features))
+        Stats::new(field.row_shape().into(), &features)
     }
 
     /// As [`stats`](Self::stats), telling `progress` the share that is done, from 0 to 1. If that breaks, the result

@@ -1,5 +1,9 @@
 //! Sums that keep their precision, and how to merge them.
 
+use super::PURPOSE;
+use crate::error::Result;
+use crate::memory;
+
 /// Of some values that are not NaN, and the count of those that are.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Moments {
@@ -59,10 +63,10 @@ pub(super) struct Lanes {
 }
 
 impl Lanes {
-    pub fn new(lanes: usize) -> Self {
+    pub fn new(lanes: usize) -> Result<Self> {
         let [firsts, sums, squares, mins, maxes, counts] =
-            [f64::NAN, 0.0, 0.0, f64::INFINITY, -f64::INFINITY, 0.0].map(|value| vec![value; lanes]);
-        Self { firsts, sums, squares, mins, maxes, counts }
+            [f64::NAN, 0.0, 0.0, f64::INFINITY, -f64::INFINITY, 0.0].map(|value| memory::filled(lanes, value, PURPOSE));
+        Ok(Self { firsts: firsts?, sums: sums?, squares: squares?, mins: mins?, maxes: maxes?, counts: counts? })
     }
 
     /// Adds one value to each lane from `lane` on. NaNs are passed over.

@@ -4,12 +4,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::PURPOSE;
 use super::moments::{Lanes, Moments};
 use crate::dataset::Column;
 use crate::dtype::{DType, NO_ELEMENT};
 use crate::error::Result;
 use crate::source::{Source, widen};
-use crate::{parallel, watch};
+use crate::{memory, parallel, watch};
 
 pub(super) const TASK: &str = "measuring";
 /// Narrow rows are summed several side by side, up to this many values.
@@ -52,13 +53,16 @@ impl Scan {
 
     pub fn run(&self, threads: usize) -> Result<Vec<Moments>> {
         let threads = threads.min(MEMORY_BYTES / (self.lanes * size_of::<Moments>())).max(1);
-        let (mut all, mut next) = (vec![Moments::NONE; self.features], 0);
+        let (mut all, mut next) = (memory::filled(self.features, Moments::NONE, PURPOSE)?, 0);
         while next < self.items {
             let starts = (next..self.items).step_by(self.task_items as usize).take(threads);
             let tasks: Vec<_> = starts.map(|start| start..self.items.min(start + self.task_items)).collect();
             next = tasks[tasks.len() - 1].end;
             for (lanes, nans) in parallel::map(tasks.len(), threads, |task| self.sum(&tasks[task]))? {
-                lanes.moments().zip((0..self.features).cycle()).for_each(|(lane, feature)| all[feature].merge(lane));
+                for (lane, feature) in lanes.moments().zip((0..self.features).cycle()) {
+                    all[feature].merge(lane);
+                    watch::check_turn(feature as u64 + 1)?;
+                }
                 all.iter_mut().zip(nans).for_each(|(feature, nans)| feature.nans += nans);
             }
             watch::tick(TASK, next, self.items)?;
@@ -75,10 +79,13 @@ impl Scan {
         const STEP_BYTES: u64 = 1 << 20;
         const AHEAD_BYTES: u64 = 8 << 20;
 
-        let (mut sums, mut lane) = ((Lanes::new(self.lanes), vec![0; if self.sparse { self.lanes } else { 0 }]), 0);
+        let nans = memory::filled(if self.sparse { self.lanes } else { 0 }, 0, PURPOSE)?;
+        let (mut sums, mut lane) = ((Lanes::new(self.lanes)?, nans), 0);
         let (first, end) = (items.start * self.item_bytes, items.end * self.item_bytes);
-        let (mut words, mut fetched) = (vec![0u64; STEP_BYTES.min(end - first).div_ceil(8) as usize], first);
+        let (mut words, mut fetched) =
+            (memory::filled(STEP_BYTES.min(end - first).div_ceil(8) as usize, 0u64, PURPOSE)?, first);
         for start in (first..end).step_by(STEP_BYTES as usize) {
+            watch::check()?;
             let ahead = end.min(start + AHEAD_BYTES);
             self.source.prefetch(std::mem::replace(&mut fetched, ahead)..ahead);
             let bytes = &mut bytemuck::cast_slice_mut(&mut words)[..STEP_BYTES.min(end - start) as usize];

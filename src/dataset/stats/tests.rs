@@ -17,7 +17,7 @@ fn noise(at: usize) -> f64 {
 fn scan(data: &Dataset, threads: usize) -> Stats {
     let (column, field) = (&data.columns()[0], data.columns()[0].field().unwrap());
     let features = Scan::new(column, field.row_elements(), 1).unwrap().run(threads).unwrap();
-    Stats::new(field.row_shape().into(), &features)
+    Stats::new(field.row_shape().into(), &features).unwrap()
 }
 
 /// Compares one feature with two plain passes over its values.

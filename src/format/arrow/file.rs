@@ -109,6 +109,7 @@ impl<'a> Contents<'a> {
 
     /// Takes one message off the front of `bytes`. False at the mark that ends a stream.
     fn message(&mut self, bytes: &mut &'a [u8]) -> Parsed<bool> {
+        crate::watch::check()?;
         *bytes = bytes.strip_prefix(&[0xFF; 4]).unwrap_or(bytes);
         let (length, rest) = bytes.split_first_chunk().ok_or(Fault::CutOff)?;
         *bytes = rest;

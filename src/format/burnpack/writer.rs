@@ -133,7 +133,7 @@ impl BurnpackWriter {
         file.write_all_at(&head, 0)?;
         // What was never written reads as zeros, which is the padding.
         file.set_len(self.data_start + data_bytes(&self.header))?;
-        file.sync_all()?;
+        crate::watch::sync(file)?;
         self.aside.rename(&self.path)?;
         // Not every file system can sync a folder, and the file is whole either way.
         let _ = File::open(folder_of(&self.path)).and_then(|folder| folder.sync_all());

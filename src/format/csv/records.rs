@@ -149,6 +149,7 @@ impl<'a> Records<'a> {
 
     /// Adds a piece of the file to the text, as large as the unfinished record so that a long one is parsed seldom.
     fn read(&mut self) -> Result<()> {
+        crate::watch::tick("reading", self.offset as u64, self.file.bytes().len() as u64)?;
         self.text.drain(..std::mem::take(&mut self.taken));
         let left = self.file.bytes().len() - self.offset;
         let mut piece = vec![0; self.text.len().max(PIECE_BYTES).next_multiple_of(2).min(left)];

@@ -33,6 +33,7 @@ impl<T: DataType> Step<T> {
 
     /// Replaces these rows by the next, and returns their number.
     fn read(&mut self, path: &Path, pages: &mut ColumnReaderImpl<T>, rows: usize) -> Result<usize> {
+        crate::watch::check()?;
         self.values.clear();
         self.definitions.clear();
         self.repetitions.clear();

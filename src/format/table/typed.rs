@@ -114,5 +114,6 @@ pub(in crate::format) fn damaged(path: &Path, cause: impl Display) -> Error {
 
 /// Runs the tasks `0..count`. The error is that of the first to fail, whatever the timing.
 pub(in crate::format) fn in_parallel(count: usize, task: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+    let task = |index| crate::watch::tick("converting", index as u64, count as u64).and_then(|()| task(index));
     parallel::map(count, parallel::threads(MAX_THREADS), task).map(drop)
 }

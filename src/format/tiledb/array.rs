@@ -52,6 +52,7 @@ impl Opened {
         };
         let mut fragments = Vec::new();
         for (folder, time) in commits::fragments(folder)? {
+            crate::watch::check()?;
             fragments.extend(Fragment::open(folder, time, &mut find)?);
         }
         if fragments.is_empty() {

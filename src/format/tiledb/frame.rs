@@ -98,6 +98,7 @@ impl Labels {
         let (mut values, mut validity) = (Rows::new(&self.values)?, self.validity.as_ref().map(Rows::new).transpose()?);
         let mut tile = Tile::zeroed(self.dtype, values.sparse.rows(), per_cell)?;
         for row in 0..tile.cells() {
+            crate::watch::tick_turn("decoding", row, tile.cells())?;
             let fault = |reason: String| {
                 let place = format!("row {row} (counted from 0), column {}", quoted(&self.name));
                 Error::format(&self.folder, format!("{place}: {reason}"))

@@ -1,9 +1,8 @@
 //! Where a sparse array's cells are: the tiles that hold each row, and how many cells each row has.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::thread;
 
 use super::array::Opened;
 use super::cursor::{damaged, integer};
@@ -11,7 +10,7 @@ use super::intervals::Intervals;
 use super::runs::{Collector, Kept, runs};
 use super::schema::{Order, Region};
 use super::tiles::{DataFile, chunk_bytes};
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 const MAX_ROWS: u64 = 1 << 28;
 const MAX_COUNTING_THREADS: usize = 16;
@@ -116,6 +115,7 @@ impl Matrix {
         }
         let (mut layers, mut tiles) = (Vec::new(), Vec::new());
         for (layer, fragment) in array.fragments.iter().enumerate() {
+            crate::watch::check()?;
             let axis =
                 |axis| Ok(Coordinates { file: fragment.coordinates(axis)?, low: schema.dimensions[axis].low as u64 });
             let (rows, columns): (_, Result<_>) = (axis(0)?, (region.len() == 2).then(|| axis(1)).transpose());
@@ -173,22 +173,12 @@ impl Matrix {
 
     fn count(&self) -> Result<Arc<[u64]>> {
         let rows = 0..self.rows.end - self.rows.start;
-        let (tiles, next) = (Vec::from_iter(self.tiles(&rows)), AtomicUsize::new(0));
+        let tiles = Vec::from_iter(self.tiles(&rows));
         let counts = Vec::from_iter(rows.map(|_| AtomicU64::new(0)));
-        let work = || {
-            let mut buffer = Vec::new();
-            let mut claimed = std::iter::from_fn(|| tiles.get(next.fetch_add(1, Relaxed)));
-            claimed.try_for_each(|tile| self.count_tile(tile, &counts, &mut buffer))
-        };
-        let threads = crate::parallel::threads(MAX_COUNTING_THREADS);
-        thread::scope(|scope| {
-            // A thread that cannot start leaves its share to the others.
-            let helpers = (1..threads.min(tiles.len() / 16)).map(|_| thread::Builder::new().spawn_scoped(scope, work));
-            let (helpers, own) = (Vec::from_iter(helpers.flatten()), work());
-            let joined = helpers.into_iter().map(|helper| helper.join());
-            joined
-                .map(|done| done.unwrap_or_else(|_| Err(Error::Worker("counting cells".into()))))
-                .fold(own, Result::and)
+        let threads = crate::parallel::threads(MAX_COUNTING_THREADS).min(tiles.len() / 16);
+        crate::parallel::map(tiles.len(), threads, |index| {
+            crate::watch::tick("indexing", index as u64, tiles.len() as u64)?;
+            self.count_tile(tiles[index], &counts, &mut Vec::new())
         })?;
         let mut total = 0;
         let ends = counts.into_iter().map(|count| {
@@ -203,6 +193,7 @@ impl Matrix {
         rows.file.prefetch(tile.number, 0..tile.cells * rows.file.cell_bytes());
         let mut collector = Collector::new(tile.cells);
         for cells in tile.steps([&rows.file].into_iter()) {
+            crate::watch::check()?;
             for (row, run) in runs(rows.read(tile.number, cells.clone(), buffer)?) {
                 if !tile.rows.contains(&row) {
                     return Err(rows.file.fault(damaged(format!("tile {} has a cell outside its box", tile.number))));

@@ -10,10 +10,14 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::error::Result;
 use crate::order::{SplitPart, Window};
+use crate::watch;
 use cursor::Cursor;
 pub(crate) use marks::Marks;
 use table::Table;
+
+const PURPOSE: &str = "the list of a subset's rows";
 
 /// Rows of a whole, in the subset's order. Clones share their tables.
 #[derive(Clone, PartialEq, Eq)]
@@ -53,10 +57,14 @@ impl Picks {
     }
 
     /// These runs end to end. They may come in any order, and overlap.
-    pub fn list(runs: impl IntoIterator<Item = Range<u64>>) -> Self {
-        let mut table = Table::new(0);
-        runs.into_iter().for_each(|run| table.push(run));
-        table.into()
+    pub fn list(runs: impl IntoIterator<Item = Range<u64>>) -> Result<Self> {
+        let (mut table, runs) = (Table::new(0), runs.into_iter());
+        let most = runs.size_hint().1.unwrap_or(usize::MAX) as u64;
+        for (turn, run) in (0..).zip(runs) {
+            watch::tick_turn("selecting", turn, most)?;
+            table.push(run)?;
+        }
+        Ok(table.into())
     }
 
     pub fn split(part: SplitPart) -> Self {

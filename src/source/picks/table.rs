@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use super::PURPOSE;
+use crate::error::Result;
+use crate::memory;
 use crate::order::{WINDOW_ROWS, Window};
 
 /// Where each run starts in the subset and in the whole, and then where the last one ends in both.
@@ -38,15 +41,15 @@ impl Table {
     }
 
     /// Adds a run to a table from [`new`](Self::new).
-    pub fn push(&mut self, run: Range<u64>) {
+    pub fn push(&mut self, run: Range<u64>) -> Result<()> {
         if run.is_empty() {
-            return;
+            return Ok(());
         }
         let (row, end) = self.0.pop().expect("a table has its end");
         if self.0.is_empty() || end != run.start {
             self.0.push((row, run.start));
         }
-        self.0.push((row + (run.end - run.start), run.end));
+        memory::push(&mut self.0, (row + (run.end - run.start), run.end), PURPOSE)
     }
 
     /// How many runs it has.

@@ -32,13 +32,13 @@ impl Dice {
             1 => {
                 let starts = Vec::from_iter((0..self.below(rows)).map(|_| self.below(rows)));
                 let runs = Vec::from_iter(starts.iter().map(|&start| start..rows.min(start + self.below(4))));
-                (Picks::list(runs.clone()), runs.into_iter().flatten().collect())
+                (Picks::list(runs.clone()).unwrap(), runs.into_iter().flatten().collect())
             }
             2 => {
                 let (in_1000, mut marks) = ([1, 500, 999][self.below(3) as usize], Marks::new(rows));
                 let list = Vec::from_iter((0..rows).filter(|_| self.below(1000) < in_1000));
-                list.iter().for_each(|&row| marks.push(row..row + 1));
-                (marks.finish(), list)
+                list.iter().for_each(|&row| marks.push(row..row + 1).unwrap());
+                (marks.finish().unwrap(), list)
             }
             3 => {
                 let size = self.below(rows + 1);
@@ -134,7 +134,7 @@ fn subsets_read_any_range_of_elements() {
 #[test]
 fn near_rows_share_a_read_in_any_order() {
     let split = Picks::split(SplitPart::all(&[18_000, 2000], 0).remove(1));
-    for picks in [split, Picks::list((0..2000).map(|nth| nth * 7919 % 20_000).map(|row| row..row + 1))] {
+    for picks in [split, Picks::list((0..2000).map(|nth| nth * 7919 % 20_000).map(|row| row..row + 1)).unwrap()] {
         let whole = counted(20_000, 10);
         read(&*subset(&(whole.clone() as _), 20_000, 40, &picks), 0..20_000);
         assert_eq!(whole.1.load(Relaxed), 2);

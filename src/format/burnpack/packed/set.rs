@@ -29,6 +29,7 @@ pub(super) fn shard_name(head: &Path, set: &str, index: usize) -> String {
 pub(super) fn open(head: &Container, description: &Description) -> Result<Vec<Array>> {
     let (mut rows, mut parts) = (0u64, Vec::<Vec<Array>>::new());
     for entry in &description.shards {
+        crate::watch::tick("opening", rows, description.rows)?;
         let (container, shard) = open_shard(head.file.path(), entry)?;
         let agrees = shard.columns == description.columns && shard.tile_rows == description.tile_rows;
         if !agrees || shard.first_row != Some(rows) || shard.rows > description.rows - rows {

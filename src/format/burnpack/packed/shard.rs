@@ -134,7 +134,7 @@ fn complete(aside: Aside, header: &Header, head_bytes: usize, data_bytes: u64) -
     let (checksum, bytes) = (seal(&mut head), head_bytes as u64 + data_bytes);
     aside.file().set_len(bytes)?;
     aside.file().write_all_at(&head, 0)?;
-    aside.file().sync_all()?;
+    crate::watch::sync(aside.file())?;
     Ok(Finished { aside, checksum, bytes })
 }
 

@@ -53,6 +53,7 @@ impl StoredSparse {
         let most = self.indices.index.cells().saturating_mul(CHUNK_BYTES / 4);
         let (mut starts, mut lengths, mut end) = (vec![0], Vec::new(), 0);
         for first in (0..self.rows).step_by(STEP_ROWS as usize) {
+            crate::watch::tick("indexing", first, self.rows)?;
             lengths.resize(STEP_ROWS.min(self.rows - first) as usize, 0u32);
             self.lengths.read(4 * first, bytemuck::cast_slice_mut(&mut lengths)).map_err(|error| match error {
                 // Without all the lengths, no row of this file can be found.
