@@ -97,7 +97,7 @@ impl Args {
         if let Some(threads) = self.threads {
             builder = builder.threads(threads);
         }
-        Ok(builder.build()?)
+        Ok(terminal::watched(|| builder.build())?)
     }
 }
 

@@ -59,7 +59,7 @@ pub fn run(args: Args) -> Result {
     let mut report = Report { columns: data.columns().iter().map(Entry::new).collect() };
     for (entry, column) in report.columns.iter_mut().zip(data.columns()).filter(|_| args.stats) {
         if !column.shape().is_empty() && column.dtype() != DType::QFloat {
-            entry.stats = Some(Figures(data.stats_with_progress(entry.name, terminal::share_done("reading"))?));
+            entry.stats = Some(Figures(terminal::watched(|| data.stats(entry.name))?));
         }
     }
     if args.json {

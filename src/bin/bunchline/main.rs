@@ -96,7 +96,11 @@ impl Sources {
     }
 
     fn open(&self) -> bunchline::Result<Dataset> {
-        self.view.of(self.options().open_all(&self.sources)?)
+        self.open_with(self.options())
+    }
+
+    fn open_with(&self, options: OpenOptions) -> bunchline::Result<Dataset> {
+        terminal::watched(|| self.view.of(options.open_all(&self.sources)?))
     }
 }
 

@@ -45,8 +45,7 @@ struct Report {
 }
 
 pub fn run(args: Args) -> Result {
-    let data = args.sources.options().pack_hint(false).open_all(&args.sources.sources)?;
-    let mut data = args.sources.view.of(data)?;
+    let mut data = args.sources.open_with(args.sources.options().pack_hint(false))?;
     if let Some(columns) = &args.columns {
         data = data.select(columns)?;
     }
@@ -60,7 +59,7 @@ pub fn run(args: Args) -> Result {
     if let Some(bytes) = args.shard_size {
         packer = packer.shard_bytes(bytes);
     }
-    let packed = packer.pack_with_progress(&data, &args.output, terminal::share_done("packing"))?;
+    let packed = terminal::watched(|| packer.pack(&data, &args.output))?;
     let bunchline::Packed { rows, tile_rows, bytes, stored_bytes, .. } = packed;
     let shards = packed.shards.len();
     if args.json {

@@ -4,7 +4,9 @@ use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::ops::ControlFlow;
 use std::sync::LazyLock;
+use std::time::{Duration, Instant};
 
+use bunchline::Progress;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
@@ -45,15 +47,29 @@ pub fn progress(steps: u64, unit: &'static str) -> ProgressBar {
     bar.with_style(style.expect("the template is valid")).with_finish(ProgressFinish::AndClear).with_message(unit)
 }
 
-/// Shows the share of some work that is done, as the library reports it, until this is dropped.
-pub fn share_done(work: &'static str) -> impl FnMut(f64) -> ControlFlow<()> {
+/// Runs calls of the library, with a bar for their progress once they have taken two seconds.
+pub fn watched<T>(work: impl FnOnce() -> T) -> T {
+    const PATIENCE: Duration = Duration::from_secs(2);
     const STEPS: f64 = 1e6;
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left");
-    let bar = progress(STEPS as u64, work).with_style(style.expect("the template is valid"));
-    move |share| {
-        bar.set_position((share * STEPS) as u64);
-        ControlFlow::Continue(())
+
+    if !io::stderr().is_terminal() {
+        return work();
     }
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%, {eta} left").expect("the template is valid");
+    let (start, mut shown) = (Instant::now(), None);
+    let show = |Progress { task, share, .. }| {
+        if start.elapsed() >= PATIENCE {
+            let (bar, last_task) =
+                shown.get_or_insert_with(|| (progress(STEPS as u64, "").with_style(style.clone()), ""));
+            bar.set_position((share * STEPS) as u64);
+            if std::mem::replace(last_task, task) != task {
+                bar.reset_eta();
+                bar.set_message(task);
+            }
+        }
+        ControlFlow::Continue(())
+    };
+    bunchline::watch(show, work)
 }
 
 /// Sends the library's warnings to stderr.

@@ -15,7 +15,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result {
     let data = args.sources.open()?;
-    let found = data.verify_with_progress(terminal::share_done("verifying"))?;
+    let found = terminal::watched(|| data.verify())?;
     if !found.unchecked.is_empty() {
         let names = &found.unchecked[..found.unchecked.len().min(MAX_LISTED)];
         terminal::note(format_args!(
