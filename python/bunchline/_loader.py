@@ -104,7 +104,8 @@ class Loader:
         self._asked_device = device
         self._follows_group = rank is None and world_size is None
         listed, form = (None, None) if columns is None else _columns.parse(columns)
-        rank, world_size = _placement.share(rank, world_size)
+        given_rank, (rank, world_size) = rank, _placement.share(rank, world_size)
+        _placement.warn_of_workers(given_rank, world_size)
         settings = LoaderSettings(
             columns=listed,
             batch_size=whole("batch_size", batch_size),

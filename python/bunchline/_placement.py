@@ -1,5 +1,6 @@
 """Which share of the data this process takes, and on which device."""
 
+import mmap
 import os
 import re
 import sys
@@ -11,6 +12,9 @@ from ._frameworks import Framework
 from ._warnings import warn
 
 T = TypeVar("T")
+
+# One byte that forked children share, since a DataLoader forks new workers for each epoch.
+_WARNED_OF_WORKERS = mmap.mmap(-1, 1)
 
 
 def _variable(name: str) -> int | None:
@@ -40,6 +44,21 @@ def share(rank: int | None, world_size: int | None) -> tuple[int, int]:
     if rank is None or world_size is None:
         raise ValueError("give both rank and world_size: there is no process group, and torchrun's variables are unset")
     return whole("rank", rank), whole("world_size", world_size)
+
+
+def warn_of_workers(rank: int | None, world_size: int) -> None:
+    """Warns where each worker of PyTorch's DataLoader would deliver the same rows. `rank` is as the user gave it."""
+    worker = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", lambda: None)()
+    if worker is None or worker.id != 0 or worker.num_workers == 1 or _WARNED_OF_WORKERS[0]:
+        return
+    if rank is None or world_size % worker.num_workers:
+        _WARNED_OF_WORKERS[0] = 1
+        warn(
+            f"this Loader is made in a DataLoader worker, and if all {worker.num_workers} workers make it, every row "
+            f"comes {worker.num_workers} times. Use the Loader in place of the DataLoader, or give each worker its "
+            "share: with info = torch.utils.data.get_worker_info(), pass rank=info.id and world_size=info.num_workers "
+            "(over several processes, rank * info.num_workers + info.id and world_size * info.num_workers)"
+        )
 
 
 def _local_gpu(framework: Framework, gpus: list[int]) -> int:
