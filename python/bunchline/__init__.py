@@ -9,7 +9,7 @@ for x, y in loader:
 
 import os as _os
 
-from . import _native
+from . import _native, _progress
 from ._cache import Cache
 from ._columns import Col, col, stack
 from ._dataset import Column, Dataset, mix, open, raw
@@ -37,3 +37,4 @@ __all__ = [
 ]
 
 _os.register_at_fork(after_in_child=_native.note_fork)
+_native.show_progress_with(_progress.begin)

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from . import _dataset, _native, _warnings
+from . import _dataset, _native, _progress, _warnings
 from ._arguments import optional_whole, size
 from ._arrays import on_host
 
@@ -40,19 +40,19 @@ def _settings(
 
 
 @contextmanager
-def _reporting(progress: Progress, work: str) -> Iterator[Callable[[float], object]]:
+def _reporting(progress: Progress, work: str) -> Iterator[Callable[[float], object] | None]:
+    """What is to be told each share done. By default nothing is, and the call has the line that all long ones do."""
     shown = ""
 
     def show(done: float) -> None:
         nonlocal shown
-        if progress and (line := f"{work} {done:.0%}") != shown:
+        if (line := f"{work} {done:.0%}") != shown:
             shown = line
             print(f"\r{line}", end="", file=sys.stderr, flush=True)
 
-    if progress is None:
-        progress = sys.stderr is not None and sys.stderr.isatty()
     try:
-        yield progress if callable(progress) else show
+        with _progress.wanted(progress is None):
+            yield progress if callable(progress) else show if progress else None
     finally:
         if shown:
             print(file=sys.stderr)
@@ -78,10 +78,11 @@ def pack(
     - `shuffle` is a seed, with which all rows are shuffled through a temporary file beside `path`. True is seed 0.
     - `tile_rows` is the rows in a tile. Compressed data streams in whole tiles.
     - `shard_size` is the most data in one file, such as "4GiB". Shards lie beside `path`, which opens them all.
-    - `progress` is True or False, or a function that is given the share done. By default it shows on a terminal.
+    - `progress` is True or False, or a function that is given the share done. By default it shows on a terminal,
+      after two seconds.
     """
     settings, target = _settings(compress, shuffle, tile_rows, shard_size), os.fsdecode(path)
-    with _warnings.without_hint():
+    with _warnings.without_hint(), _progress.wanted(progress is not False):
         data = _dataset.open(source, **options)
     if columns is not None:
         data = data.select(*([columns] if isinstance(columns, str) else columns))
@@ -95,7 +96,8 @@ def verify(source: Any, *, progress: Progress = None, **options: Any) -> None:
 
     Columns without checksums get a warning. `progress` is as in `pack`, and `options` go to `bunchline.open`.
     """
-    data = _dataset.open(source, **options)
+    with _progress.wanted(progress is not False):
+        data = _dataset.open(source, **options)
     with _reporting(progress, "verifying") as report:
         damage, unchecked = _native.verify(data._native, report)
     if damage:

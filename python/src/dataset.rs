@@ -3,19 +3,21 @@
 #![allow(unsafe_code)]
 
 use std::ffi::OsString;
-use std::ops::ControlFlow;
 
 use bunchline::{DType, Input, OpenOptions, Tile};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyBytes;
 
 use crate::error::OrRaise;
+use crate::shutdown::Kept;
+use crate::watch::watched;
 
 /// Python's `HostArray`: contiguous bytes, and the NumPy array that keeps them.
 #[derive(FromPyObject)]
 pub struct HostArray {
-    /// Dropping it on a thread without the GIL only queues the release, so no loader thread waits for the GIL.
     #[pyo3(attribute("owner"))]
-    _owner: Py<PyAny>,
+    _owner: Kept,
     address: usize,
     nbytes: usize,
     pub dtype: String,
@@ -42,7 +44,22 @@ impl AsRef<[u8]> for HostArray {
 }
 
 /// The shape, then the bytes of the mean, deviation, minimum and maximum, then those of the count and the NaNs.
-type Figures = (Vec<usize>, [Vec<u8>; 4], [Vec<u8>; 2]);
+type Figures<'py> = (Vec<usize>, Vec<Bound<'py, PyBytes>>, Vec<Bound<'py, PyBytes>>);
+
+/// Unlike `PyBytes::new`, this raises `MemoryError`. Each list is freed once it is copied.
+fn to_bytes<'py, T: Copy>(
+    py: Python<'py>,
+    lists: impl IntoIterator<Item = Vec<T>>,
+    bytes: fn(T) -> [u8; 8],
+) -> PyResult<Vec<Bound<'py, PyBytes>>> {
+    let copy = |list: Vec<T>| {
+        PyBytes::new_with(py, 8 * list.len(), |out| {
+            out.as_chunks_mut().0.iter_mut().zip(list).for_each(|(out, value)| *out = bytes(value));
+            Ok(())
+        })
+    };
+    lists.into_iter().map(copy).collect()
+}
 
 #[derive(FromPyObject)]
 enum Part {
@@ -83,7 +100,7 @@ impl Dataset {
             Part::Source(source) => Input::Source(source),
         };
         let (inputs, options): (Vec<_>, _) = (parts.into_iter().map(input).collect(), settings.options());
-        py.detach(|| options.join(inputs)).or_raise().map(Self)
+        watched(py, || options.join(inputs)).map(Self)
     }
 
     #[staticmethod]
@@ -95,7 +112,7 @@ impl Dataset {
         shape: Vec<usize>,
         offset: u64,
     ) -> PyResult<Self> {
-        py.detach(|| bunchline::Dataset::open_raw(name, path, dtype.parse()?, &shape, offset)).or_raise().map(Self)
+        watched(py, || bunchline::Dataset::open_raw(name, path, dtype.parse()?, &shape, offset)).map(Self)
     }
 
     #[staticmethod]
@@ -108,15 +125,15 @@ impl Dataset {
     fn from_csr(py: Python<'_>, name: String, arrays: [HostArray; 3], row_elements: usize) -> PyResult<Self> {
         let [values, indices, indptr] = arrays.map(HostArray::into_tile);
         let (values, indices, indptr) = (values?, indices?, indptr?);
-        py.detach(|| bunchline::Dataset::from_csr(name, values, indices, indptr, &[row_elements])).or_raise().map(Self)
+        watched(py, || bunchline::Dataset::from_csr(name, values, indices, indptr, &[row_elements])).map(Self)
     }
 
     fn stack(&self, py: Python<'_>, name: String, columns: Vec<String>) -> PyResult<Self> {
-        py.detach(|| self.0.stack(name, columns)).or_raise().map(Self)
+        watched(py, || self.0.stack(name, columns)).map(Self)
     }
 
     fn with_classes(&self, py: Python<'_>, column: &str, classes: Vec<String>) -> PyResult<Self> {
-        py.detach(|| self.0.with_classes(column, classes)).or_raise().map(Self)
+        watched(py, || self.0.with_classes(column, classes)).map(Self)
     }
 
     fn classes(&self) -> Vec<Option<&[String]>> {
@@ -136,24 +153,30 @@ impl Dataset {
     }
 
     fn take_list(&self, py: Python<'_>, rows: HostArray) -> PyResult<Self> {
-        let rows = || Vec::from_iter(rows.as_ref().as_chunks().0.iter().map(|&row| u64::from_le_bytes(row)));
-        py.detach(|| self.0.take(rows())).or_raise().map(Self)
+        // SAFETY: any eight bytes are a `u64`.
+        let ([], rows, []) = (unsafe { rows.as_ref().align_to::<u64>() }) else {
+            return Err(PyValueError::new_err("row numbers must be aligned 64-bit integers"));
+        };
+        watched(py, || self.0.take(rows)).map(Self)
     }
 
     fn take_mask(&self, py: Python<'_>, mask: HostArray) -> PyResult<Self> {
-        py.detach(|| self.0.take(Vec::from_iter(mask.as_ref().iter().map(|&kept| kept != 0)))).or_raise().map(Self)
+        let bytes = mask.as_ref();
+        // SAFETY: `_selection` made this array for the call, and wrote 0 or 1 to each byte.
+        let mask = unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast::<bool>(), bytes.len()) };
+        watched(py, || self.0.take(mask)).map(Self)
     }
 
     fn split(&self, py: Python<'_>, shares: Vec<f64>, seed: u64, groups: Option<String>) -> PyResult<Vec<Self>> {
-        let parts = py.detach(|| match groups {
+        let parts = watched(py, || match groups {
             Some(groups) => self.0.split_by(&groups, shares, seed),
             None => self.0.split(shares, seed),
         });
-        Ok(parts.or_raise()?.into_iter().map(Self).collect())
+        Ok(parts?.into_iter().map(Self).collect())
     }
 
-    fn flatten(&self, names: Vec<String>) -> PyResult<Self> {
-        if names.is_empty() { self.0.flatten() } else { self.0.flatten_only(names) }.or_raise().map(Self)
+    fn flatten(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Self> {
+        watched(py, || if names.is_empty() { self.0.flatten() } else { self.0.flatten_only(names) }).map(Self)
     }
 
     fn windows(&self, column: &str, length: usize, stride: usize) -> PyResult<Self> {
@@ -161,23 +184,16 @@ impl Dataset {
     }
 
     #[staticmethod]
-    fn mix(parts: Vec<(Py<Self>, f64)>) -> PyResult<Self> {
-        bunchline::Dataset::mix(parts.iter().map(|(part, weight)| (part.get().0.clone(), *weight))).or_raise().map(Self)
+    fn mix(py: Python<'_>, parts: Vec<(Py<Self>, f64)>) -> PyResult<Self> {
+        let parts = parts.iter().map(|(part, weight)| (part.get().0.clone(), *weight));
+        watched(py, || bunchline::Dataset::mix(parts)).map(Self)
     }
 
-    fn stats(&self, py: Python<'_>, column: &str, pool: Vec<usize>) -> PyResult<Figures> {
-        let mut signals = Ok(());
-        let go_on = |_| {
-            signals = Python::attach(|py| py.check_signals());
-            if signals.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        };
-        let stats = py.detach(|| self.0.stats_with_progress(column, go_on));
-        signals?;
-        let stats = if pool.is_empty() { stats } else { stats.and_then(|stats| stats.pool(pool)) }.or_raise()?;
-        let figures = [stats.mean, stats.std, stats.min, stats.max];
-        let figures = figures.map(|each| each.into_iter().flat_map(f64::to_le_bytes).collect());
-        let counts = [stats.count, stats.nans].map(|each| each.into_iter().flat_map(u64::to_le_bytes).collect());
-        Ok((stats.shape, figures, counts))
+    fn stats<'py>(&self, py: Python<'py>, column: &str, pool: Vec<usize>) -> PyResult<Figures<'py>> {
+        let pooled = |stats: bunchline::Stats| if pool.is_empty() { Ok(stats) } else { stats.pool(pool) };
+        let stats = watched(py, || self.0.stats(column).and_then(pooled))?;
+        let figures = to_bytes(py, [stats.mean, stats.std, stats.min, stats.max], f64::to_le_bytes)?;
+        Ok((stats.shape, figures, to_bytes(py, [stats.count, stats.nans], u64::to_le_bytes)?))
     }
 
     fn columns(&self) -> Vec<(&str, &str, Vec<u64>)> {

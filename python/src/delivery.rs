@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
 use crate::error::OrRaise;
+use crate::shutdown::call;
 use crate::tensor::{Tensor, stream};
 
 /// Python's `Handover`, which documents the fields.
@@ -64,7 +65,7 @@ impl Delivery {
     fn prepare(&mut self, py: Python<'_>, bunch: &Bunch) -> PyResult<()> {
         let fresh = !self.is_within_slab();
         if let Some(current_stream) = &self.handover.current_stream {
-            let handle = current_stream.call0(py)?.extract(py)?;
+            let handle = call(py, current_stream, ())?.extract()?;
             if fresh || self.reader != Some(handle) {
                 bunch.tensors().iter().try_for_each(|tensor| tensor.ready_on(stream(handle))).or_raise()?;
                 self.reader = Some(handle);
@@ -84,7 +85,7 @@ impl Delivery {
         // An empty last bunch has no rows in the slab, so cutting the slab has not made it.
         let whole = self.handover.whole_slabs && tensor.rows() > 0;
         let exported = Tensor(if whole { tensor.slab().0 } else { tensor.clone() });
-        let arrays = self.handover.cut.bind(py).call1((exported, tensor.rows()))?;
+        let arrays = call(py, &self.handover.cut, (exported, tensor.rows()))?;
         arrays.try_iter()?.map(|array| array.map(Bound::unbind)).collect()
     }
 }

@@ -9,8 +9,10 @@ mod loader;
 mod pack;
 mod process;
 mod settings;
+mod shutdown;
 mod tensor;
 mod warnings;
+mod watch;
 
 use pyo3::prelude::*;
 
@@ -27,5 +29,6 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(pack::pack, module)?)?;
     module.add_function(wrap_pyfunction!(pack::verify, module)?)?;
     module.add_function(wrap_pyfunction!(warnings::take_warnings, module)?)?;
+    module.add_function(wrap_pyfunction!(watch::show_progress_with, module)?)?;
     module.add_function(wrap_pyfunction!(process::note_fork, module)?)
 }

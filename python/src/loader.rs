@@ -1,7 +1,5 @@
 //! The loader and its epochs.
 
-use std::time::Duration;
-
 use bunchline::{Bunch, LoaderBuilder, State};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -11,9 +9,9 @@ use crate::delivery::{Delivery, Handover};
 use crate::error::OrRaise;
 use crate::process::{Process, drop_detached};
 use crate::settings::{self, Column};
+use crate::shutdown::check_signals;
+use crate::watch::{PATIENCE, watched};
 
-/// How long Ctrl-C may go unnoticed.
-const PATIENCE: Duration = Duration::from_millis(50);
 const ALIGNMENT: usize = 256;
 
 /// Python's `LoaderSettings`.
@@ -107,7 +105,7 @@ impl Loader {
     fn new(py: Python<'_>, data: &Dataset, settings: Settings, device: &str) -> PyResult<Self> {
         let aligned = settings.aligned;
         let builder = settings.apply(bunchline::Loader::builder(&data.0))?.device(device.parse().or_raise()?);
-        Ok(Self { inner: Some(py.detach(|| build(builder, aligned)).or_raise()?), process: Process::current() })
+        Ok(Self { inner: Some(watched(py, || build(builder, aligned))?), process: Process::current() })
     }
 
     fn epoch(this: Bound<'_, Self>, handover: Handover) -> PyResult<Epoch> {
@@ -128,7 +126,7 @@ impl Loader {
         let state: State = serde_json::from_str(json)
             .map_err(|error| PyValueError::new_err(format!("this is not a bunchline loader's state: {error}")))?;
         let loader = self.get_mut()?;
-        py.detach(|| loader.load_state(&state)).or_raise()
+        watched(py, || loader.load_state(&state))
     }
 
     fn fields(&self) -> PyResult<Vec<(&str, &str, Vec<usize>)>> {
@@ -182,7 +180,7 @@ impl Epoch {
         let Some(epoch) = &mut self.inner else { return Ok(None) };
         if !self.delivery.is_within_slab() {
             while !py.detach(|| epoch.wait(PATIENCE)) {
-                py.check_signals()?;
+                check_signals(py)?;
             }
         }
         let bunch = epoch.next().transpose().or_raise();

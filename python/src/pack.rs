@@ -1,7 +1,6 @@
 //! Writing and checking packed files.
 
 use std::ffi::OsString;
-use std::ops::ControlFlow;
 
 use bunchline::{Field, PackWriter, Packer};
 use pyo3::exceptions::PyValueError;
@@ -9,6 +8,7 @@ use pyo3::prelude::*;
 
 use crate::dataset::{Dataset, HostArray};
 use crate::error::OrRaise;
+use crate::watch::{reported, watched};
 
 /// Python's `PackSettings`.
 #[derive(FromPyObject)]
@@ -28,35 +28,22 @@ impl Settings {
     }
 }
 
-/// Runs `work` without the GIL. Ctrl-C, or an exception from `progress`, stops it at its next report.
-fn watched<T: Send>(
-    progress: Bound<'_, PyAny>,
-    work: impl Send + FnOnce(&mut dyn FnMut(f64) -> ControlFlow<()>) -> bunchline::Result<T>,
-) -> PyResult<T> {
-    let (py, progress, mut raised) = (progress.py(), progress.unbind(), None);
-    let result = py.detach(|| {
-        work(&mut |done| {
-            let told = Python::try_attach(|py| py.check_signals().and_then(|()| progress.call1(py, (done,)).map(drop)));
-            if let Some(Ok(())) = told {
-                return ControlFlow::Continue(());
-            }
-            raised = told.and_then(Result::err);
-            ControlFlow::Break(())
-        })
-    });
-    raised.map_or_else(|| result.or_raise(), Err)
-}
-
 #[pyfunction]
-pub fn pack(data: &Dataset, path: OsString, settings: Settings, progress: Bound<'_, PyAny>) -> PyResult<()> {
+pub fn pack(
+    py: Python<'_>,
+    data: &Dataset,
+    path: OsString,
+    settings: Settings,
+    progress: Option<Py<PyAny>>,
+) -> PyResult<()> {
     let packer = settings.packer()?;
-    watched(progress, |progress| packer.pack_with_progress(&data.0, path, progress)).map(drop)
+    reported(py, progress, |progress| packer.pack_with_progress(&data.0, path, progress)).map(drop)
 }
 
 /// A line for each run of damaged rows, and the columns without checksums.
 #[pyfunction]
-pub fn verify(data: &Dataset, progress: Bound<'_, PyAny>) -> PyResult<(Vec<String>, Vec<String>)> {
-    let found = watched(progress, |progress| data.0.verify_with_progress(progress))?;
+pub fn verify(py: Python<'_>, data: &Dataset, progress: Option<Py<PyAny>>) -> PyResult<(Vec<String>, Vec<String>)> {
+    let found = reported(py, progress, |progress| data.0.verify_with_progress(progress))?;
     Ok((found.damage.iter().map(ToString::to_string).collect(), found.unchecked))
 }
 
@@ -75,12 +62,13 @@ impl Writer {
     fn append(&mut self, py: Python<'_>, rows: u64, columns: Vec<HostArray>) -> PyResult<()> {
         let (writer, columns) =
             (self.0.as_mut().ok_or_else(closed)?, Vec::from_iter(columns.iter().map(AsRef::as_ref)));
+        // A stop would spoil the writer, and with it the rows that `finish` can still save after Ctrl-C.
         py.detach(|| writer.append(rows, &columns)).or_raise()
     }
 
     fn finish(&mut self, py: Python<'_>) -> PyResult<()> {
         let writer = self.0.take().ok_or_else(closed)?;
-        py.detach(|| writer.finish()).or_raise().map(drop)
+        watched(py, || writer.finish()).map(drop)
     }
 
     fn discard(&mut self) {
