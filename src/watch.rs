@@ -211,7 +211,7 @@ mod tests {
             some.push(share);
             Continue(())
         };
-        let work = || part("a", 1, 4, || tick("b", 1, 2).and(check())).and(tick("c", 1, 1));
+        let work = || part("a", 1, 4, || tick("b", 1, 2)).and(tick("c", 1, 1));
         watch(outer, || shares("a", inner, work)).unwrap();
         assert_eq!(all, [("a", 0.25), ("a", 0.375), ("a", 0.375), ("c", 1.0)]);
         assert_eq!(some, [0.25, 0.375]);

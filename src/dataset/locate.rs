@@ -91,7 +91,7 @@ fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
         paths.push(entry.map_err(fault)?.path());
     }
     paths.retain(|path| !matches!(first_byte(path), Some(b'.' | b'_')));
-    sort_naturally(&mut paths);
+    sort_naturally(&mut paths)?;
     Ok(paths)
 }
 
@@ -145,7 +145,7 @@ fn expand(pattern: &Path, list: Lister) -> Result<Vec<DataFile>> {
             paths.push(path);
         }
     }
-    sort_naturally(&mut paths);
+    sort_naturally(&mut paths)?;
     // With `**`, a file can match in several ways, or both itself and through its folder.
     paths.dedup();
     // It also matches the insides of a folder that is opened whole, which come right after that.
@@ -214,8 +214,12 @@ fn first_byte(path: &Path) -> Option<u8> {
 }
 
 /// Sorts so that `x-2` precedes `x-10`. Numbers of any length compare by value, and ties go by bytes.
-fn sort_naturally(paths: &mut [PathBuf]) {
-    paths.sort_by_cached_key(|path| (path.iter().map(natural_key).collect::<Vec<_>>(), path.clone()));
+fn sort_naturally(paths: &mut Vec<PathBuf>) -> Result<()> {
+    let keyed = |path: PathBuf| watch::check().map(|()| (Vec::from_iter(path.iter().map(natural_key)), path));
+    let mut keyed = paths.drain(..).map(keyed).collect::<Result<Vec<_>>>()?;
+    keyed.sort_unstable();
+    paths.extend(keyed.into_iter().map(|(_, path)| path));
+    Ok(())
 }
 
 /// One entry for each number and for each other byte: where it sorts among bytes, then its length and digits.

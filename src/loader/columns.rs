@@ -111,7 +111,7 @@ impl Columns {
     ) -> Result<Input> {
         let (name, column) = (wanted.name(), data.column(wanted.name())?);
         if let Some(sparse) = sparse {
-            return Ok(Input::Sparse(self.load(name, Arc::new(Entries::new(sparse, column.source().block_rows())))));
+            return Ok(Input::Sparse(self.load(name, Arc::new(Entries::new(sparse, column.source().block_rows())?))));
         }
         let frames = match wanted.spliced() {
             _ if transform.stored.row_bytes() == 0 => None,

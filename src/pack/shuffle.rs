@@ -39,7 +39,7 @@ pub(super) fn shuffle(
         Error::io(&folder, io::Error::new(cause.kind(), format!("the shuffle's temporary file failed: {cause}")))
     };
     let order = Bijection::new(rows, key(Purpose::Pack, seed, 0, 0));
-    let buckets = Buckets::new(tempfile::tempfile_in(&folder).map_err(fault)?, reader, &order, bucket_bytes);
+    let buckets = Buckets::new(tempfile::tempfile_in(&folder).map_err(fault)?, reader, &order, bucket_bytes)?;
     let (bucket_rows, count) = (buckets.bucket_rows, buckets.starts.len() - 1);
 
     let buffer_bytes = (bucket_bytes / count).min(PIECE_BYTES);
@@ -56,6 +56,7 @@ pub(super) fn shuffle(
         places.resize((batch.end - batch.start) as usize, 0);
         order.apply_run(batch.start, &mut places);
         for (row, place) in places.iter().enumerate() {
+            crate::watch::check_turn(row as u64)?;
             record.clear();
             record.extend_from_slice(&((place % bucket_rows) as u32).to_le_bytes());
             for (column, input) in columns.iter().zip(&reader.inputs) {
@@ -98,7 +99,7 @@ pub(super) fn shuffle(
 }
 
 impl Buckets {
-    fn new(file: File, reader: &Reader, order: &Bijection, bucket_bytes: usize) -> Self {
+    fn new(file: File, reader: &Reader, order: &Bijection, bucket_bytes: usize) -> Result<Self> {
         let (rows, sparse) = (reader.rows, reader.inputs.iter().filter(|input| input.sparse.is_some()).count() as u64);
         let framing = 4 + 8 * sparse;
         let typical = framing + reader.bytes(0..rows).div_ceil(rows);
@@ -109,11 +110,12 @@ impl Buckets {
             (0..).zip(&mut starts).for_each(|(bucket, start)| *start = rows.min(bucket * bucket_rows) * typical);
         } else {
             for row in 0..rows {
+                crate::watch::tick_turn("indexing", row, rows)?;
                 starts[(order.apply(row) / bucket_rows) as usize + 1] += framing + reader.bytes(row..row + 1);
             }
             (1..starts.len()).for_each(|bucket| starts[bucket] += starts[bucket - 1]);
         }
-        Self { file, starts, bucket_rows }
+        Ok(Self { file, starts, bucket_rows })
     }
 
     /// Reads a bucket, and gives its disk space back.

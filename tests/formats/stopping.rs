@@ -87,6 +87,16 @@ fn reading_a_column_stops() {
 }
 
 #[test]
+fn passes_over_sparse_rows_stop() {
+    const ROWS: usize = 1 << 16;
+    let [values, indices, indptr] = [0, 0, ROWS + 1].map(|n| Tile::from_vec(vec![0i32; n], n as u64, 1).unwrap());
+    let (data, folder) = (Dataset::from_csr("x", values, indices, indptr, &[3]).unwrap(), tempfile::tempdir().unwrap());
+    assert_stops("indexing", 4, || Packer::new().shuffle(1).pack(&data, folder.path().join("a.bpk")));
+    #[cfg(feature = "cpu")]
+    assert_stops("indexing", 4, || bunchline::Loader::builder(&data).device(bunchline::Device::Cpu).build().map(drop));
+}
+
+#[test]
 fn a_stopped_finish_leaves_no_file() {
     let folder = tempfile::tempdir().unwrap();
     let field = Field::new("x", DType::U8, &[]).unwrap();

@@ -17,10 +17,13 @@ pub(in crate::loader) struct Entries {
 
 impl Entries {
     /// Storage decodes `block_rows` rows at a time.
-    pub fn new(sparse: Sparse, block_rows: u64) -> Self {
+    pub fn new(sparse: Sparse, block_rows: u64) -> Result<Self> {
         let mut counts = BTreeMap::new();
-        sparse.starts.windows(2).for_each(|pair| *counts.entry(pair[1] - pair[0]).or_insert(0) += 1);
-        Self { sparse, block_rows, lengths: counts.into_iter().rev().collect() }
+        for (row, pair) in (0..).zip(sparse.starts.windows(2)) {
+            crate::watch::tick_turn("indexing", row, sparse.rows())?;
+            *counts.entry(pair[1] - pair[0]).or_insert(0) += 1;
+        }
+        Ok(Self { sparse, block_rows, lengths: counts.into_iter().rev().collect() })
     }
 }
 
