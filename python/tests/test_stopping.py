@@ -112,8 +112,10 @@ DAEMONS = {
 }
 
 
+# PyO3 panics only where the first thread that ever asks for the GIL comes too late, so one exit comes at once.
+@pytest.mark.parametrize("seconds", [0.005, 0.5])
 @pytest.mark.parametrize("work", DAEMONS.values(), ids=DAEMONS)
-def test_exit_is_clean_while_a_daemon_thread_is_in_a_call(work, tmp_path):
+def test_exit_is_clean_while_a_daemon_thread_is_in_a_call(work, seconds, tmp_path):
     code = f"""
         def nap(*_, sleep=time.sleep):
             while True:
@@ -124,7 +126,7 @@ def test_exit_is_clean_while_a_daemon_thread_is_in_a_call(work, tmp_path):
 
         class SlowExit:
             def __del__(self, sleep=time.sleep):
-                sleep(0.5)
+                sleep(1)
 
         def work():
             {work}
@@ -132,7 +134,7 @@ def test_exit_is_clean_while_a_daemon_thread_is_in_a_call(work, tmp_path):
         sys.modules["slow_exit"] = SlowExit()
         thread = threading.Thread(target=work, daemon=True)
         thread.start()
-        thread.join(1)
+        thread.join({seconds})
         print(thread.is_alive())
     """
     assert run(code, tmp_path) == ["True"]
