@@ -105,11 +105,17 @@ pub enum Error {
     /// A background thread panicked or could not start.
     #[error("a loader thread failed: {0}")]
     Worker(String),
+    /// The caller's [watcher](crate::watch()) or progress callback asked a long call to stop.
+    #[error("stopped by the caller")]
+    Stopped,
 }
 
 impl Error {
     pub(crate) fn io(path: impl AsRef<Path>, cause: io::Error) -> Self {
-        Self::Io { path: path.as_ref().to_owned(), cause }
+        match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+            Some(Self::Stopped) => Self::Stopped,
+            _ => Self::Io { path: path.as_ref().to_owned(), cause },
+        }
     }
 
     pub(crate) fn format(path: impl AsRef<Path>, reason: impl Into<String>) -> Self {
@@ -123,11 +129,6 @@ impl Error {
     pub(crate) fn usage(reason: impl Into<String>) -> Self {
         Self::Usage(reason.into())
     }
-}
-
-/// Turns a progress callback's request to stop into an error.
-pub(crate) fn go_on(answer: std::ops::ControlFlow<()>) -> Result<()> {
-    answer.continue_value().ok_or_else(|| Error::usage("stopped by the caller"))
 }
 
 /// Text from a file, quoted, escaped and short enough for a message.

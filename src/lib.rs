@@ -29,6 +29,7 @@ mod prefetch;
 mod source;
 mod tile;
 mod transform;
+mod watch;
 
 pub use cache::{Cache, CacheBuilder, CacheState, Rows};
 pub use dataset::{Column, Dataset, Input, Selection, Stats};
@@ -43,6 +44,7 @@ pub use order::Tail;
 pub use pack::{Compression, Damage, Packer, Verified};
 pub use tile::Tile;
 pub use transform::{Col, Values, col};
+pub use watch::{Progress, watch};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

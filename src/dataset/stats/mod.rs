@@ -8,12 +8,13 @@ mod tests;
 use std::ops::ControlFlow;
 
 use super::Dataset;
-use crate::error::{Error, Result, go_on};
-use crate::parallel;
+use crate::error::{Error, Result};
 use crate::transform::{Col, Values};
+use crate::{memory, parallel, watch};
 use moments::Moments;
 use scan::Scan;
 
+const PURPOSE: &str = "the table of a column's statistics";
 const MAX_FEATURES: usize = 1 << 26;
 const MAX_THREADS: usize = 32;
 const TASK_ITEMS: u64 = 1 << 22;
@@ -41,10 +42,13 @@ pub struct Stats {
 }
 
 impl Stats {
-    fn new(shape: Vec<usize>, features: &[Moments]) -> Self {
-        let [mean, std, min, max] = [0, 1, 2, 3].map(|nth| features.iter().map(|it| it.figures()[nth]).collect());
-        let (count, nans) = features.iter().map(|feature| (feature.count, feature.nans)).unzip();
-        Self { shape, mean, std, min, max, count, nans }
+    fn new(shape: Vec<usize>, features: &[Moments]) -> Result<Self> {
+        fn each<T>(features: &[Moments], figure: impl Fn(&Moments) -> T) -> Result<Vec<T>> {
+            watch::check().and_then(|()| memory::collect(features.iter().map(figure), PURPOSE))
+        }
+        let [mean, std, min, max] = [0, 1, 2, 3].map(|nth| each(features, |it| it.figures()[nth]));
+        let (count, nans) = (each(features, |it| it.count)?, each(features, |it| it.nans)?);
+        Ok(Self { shape, mean: mean?, std: std?, min: min?, max: max?, count, nans })
     }
 
     /// The figures over these axes of a row too. For rows of `[3, 32, 32]`, `pool([1, 2])` gives those of each channel.
@@ -54,8 +58,9 @@ impl Stats {
             let fault = || Error::usage(format!("rows of shape {:?} have no axis {axis} to pool", self.shape));
             *shape.get_mut(axis).ok_or_else(fault)? = 1;
         }
-        let mut pooled = vec![Moments::NONE; shape.iter().product()];
+        let mut pooled = memory::filled(shape.iter().product(), Moments::NONE, PURPOSE)?;
         for (at, &count) in self.count.iter().enumerate() {
+            watch::check_turn(at as u64)?;
             let (mut rest, mut index, mut stride) = (at, 0, 1);
             for (&old, &new) in self.shape.iter().zip(&shape).rev() {
                 (rest, index, stride) = (rest / old, index + rest % old % new * stride, stride * new);
@@ -70,7 +75,7 @@ impl Stats {
                 max: self.max[at],
             });
         }
-        Ok(Self::new(shape, &pooled))
+        Self::new(shape, &pooled)
     }
 }
 
@@ -87,24 +92,25 @@ impl Dataset {
     /// # Ok::<(), bunchline::Error>(())
     /// ```
     pub fn stats(&self, column: &str) -> Result<Stats> {
-        self.stats_with_progress(column, |_| ControlFlow::Continue(()))
-    }
-
-    /// As [`stats`](Self::stats), telling `progress` the share that is done, from 0 to 1. If that breaks, the result
-    /// is an error.
-    pub fn stats_with_progress(&self, column: &str, mut progress: impl FnMut(f64) -> ControlFlow<()>) -> Result<Stats> {
         let column = self.column(column)?;
         let field = column.field()?;
         let features = match field.row_elements() {
             0 => Vec::new(),
-            features @ ..=MAX_FEATURES => Scan::new(column, features, TASK_ITEMS)?
-                .run(parallel::threads(MAX_THREADS), |done| go_on(progress(done)))?,
+            features @ ..=MAX_FEATURES => {
+                Scan::new(column, features, TASK_ITEMS)?.run(parallel::threads(MAX_THREADS))?
+            }
             features => {
                 let reason = format!("a row has {features} elements, and statistics are limited to {MAX_FEATURES}");
                 return Err(Error::column(column.name(), reason));
             }
         };
-        Ok(Stats::new(field.row_shape().into(), &features))
+        Stats::new(field.row_shape().into(), &features)
+    }
+
+    /// As [`stats`](Self::stats), telling `progress` the share that is done, from 0 to 1. If that breaks, the result
+    /// is an error.
+    pub fn stats_with_progress(&self, column: &str, progress: impl FnMut(f64) -> ControlFlow<()>) -> Result<Stats> {
+        watch::shares(scan::TASK, progress, || self.stats(column))
     }
 }
 
