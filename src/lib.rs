@@ -18,6 +18,7 @@ mod dtype;
 mod error;
 mod fill;
 mod format;
+mod host;
 mod loader;
 mod memory;
 mod order;
@@ -26,6 +27,7 @@ mod parallel;
 #[cfg(any(feature = "cpu", feature = "tiledb"))]
 mod prefetch;
 mod source;
+mod temporary;
 mod tile;
 mod transform;
 

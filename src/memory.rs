@@ -2,8 +2,8 @@
 //!
 //! `purpose` names the buffer in that error, as in "the rows of a tile".
 
-use crate::device::host::out_of_memory;
 use crate::error::Result;
+use crate::host::out_of_memory;
 
 /// Makes room for `more` items, and like `Vec::reserve` for some beyond them where that can be had.
 pub(crate) fn reserve<T>(items: &mut Vec<T>, more: usize, purpose: &str) -> Result<()> {

@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::report::{DeviceReport, Pci, Together, Transfer};
 use super::stages::{FULL_LINK, Stages};
 use crate::device::cuda::probe::{Link, identify};
-use crate::device::{Device, Memory, STAGING_BYTES, host};
+use crate::device::{Device, Memory, STAGING_BYTES};
 use crate::error::Result;
+use crate::host;
 
 const SIZES: [usize; 6] = [4 << 10, 64 << 10, 1 << 20, 4 << 20, 32 << 20, 256 << 20];
 

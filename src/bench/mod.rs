@@ -48,8 +48,7 @@ impl Bench {
     pub fn run(&self, progress: &(dyn Fn(&str) + Sync)) -> Result<Report> {
         let devices = self.device.map_or_else(all_gpus, |device| Ok(vec![device]))?;
         let opened: Vec<_> = devices.into_iter().map(device::open).collect::<Result<_>>()?;
-        let memory =
-            opened.iter().map(|(backend, _)| backend.total_bytes()).fold(device::host::total_bytes(), u64::min);
+        let memory = opened.iter().map(|(backend, _)| backend.total_bytes()).fold(crate::host::total_bytes(), u64::min);
         let bytes = self.bytes.unwrap_or((memory / 8).min(2 << 30));
         if !(1 << 20..=memory / 2).contains(&bytes) {
             return Err(Error::usage(format!(

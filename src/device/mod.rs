@@ -4,7 +4,6 @@
 mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
-pub(crate) mod host;
 mod memory;
 mod place;
 mod stream;
@@ -19,6 +18,7 @@ pub(crate) use place::Place;
 pub use stream::Stream;
 
 use crate::error::{Error, Result};
+use crate::host;
 use crate::order::Bijection;
 use crate::transform::Transform;
 

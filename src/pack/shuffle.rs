@@ -11,6 +11,7 @@ use super::reader::{BATCH_BYTES, Buffer, Input, Reader, portions};
 use crate::error::{Error, Result};
 use crate::format::PackWriter;
 use crate::order::{Bijection, Purpose, key};
+use crate::temporary;
 
 /// The size of a bucket, and of the buffers that all buckets share while rows are dealt.
 pub(super) const BUCKET_BYTES: usize = 96 << 20;
@@ -39,7 +40,7 @@ pub(super) fn shuffle(
         Error::io(&folder, io::Error::new(cause.kind(), format!("the shuffle's temporary file failed: {cause}")))
     };
     let order = Bijection::new(rows, key(Purpose::Pack, seed, 0, 0));
-    let buckets = Buckets::new(tempfile::tempfile_in(&folder).map_err(fault)?, reader, &order, bucket_bytes);
+    let buckets = Buckets::new(temporary::scratch(&folder).map_err(fault)?, reader, &order, bucket_bytes);
     let (bucket_rows, count) = (buckets.bucket_rows, buckets.starts.len() - 1);
 
     let buffer_bytes = (bucket_bytes / count).min(PIECE_BYTES);

@@ -4,7 +4,8 @@
 
 use memmap2::MmapMut;
 
-use crate::device::{Memory, host};
+use crate::device::Memory;
+use crate::host;
 
 const ALIGN: usize = 256;
 const HUGE_PAGE: usize = 2 << 20;

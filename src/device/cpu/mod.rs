@@ -9,8 +9,9 @@ mod simd;
 
 use std::ops::Range;
 
-use super::{Backend, Device, Event, GatherColumn, Memory, Order, Origin, Queue, Reader, Target, host};
+use super::{Backend, Device, Event, GatherColumn, Memory, Order, Origin, Queue, Reader, Target};
 use crate::error::Result;
+use crate::host;
 
 pub(super) struct Cpu;
 

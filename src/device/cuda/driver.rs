@@ -10,8 +10,9 @@ use std::sync::{Mutex, PoisonError};
 
 use cudarc::driver::sys::{self, CUresult};
 
-use crate::device::{Memory, host};
+use crate::device::Memory;
 use crate::error::{Error, Result};
+use crate::host;
 
 const PTX: &str = concat!(include_str!(concat!(env!("OUT_DIR"), "/gather.ptx")), "\0");
 

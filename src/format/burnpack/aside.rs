@@ -1,13 +1,13 @@
 //! A file that is written beside its destination, and takes that name only when it is whole.
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{self, Path, PathBuf};
 
 use tempfile::TempPath;
 
 use crate::error::{Error, Result};
+use crate::temporary::{self, nameless};
 
 /// What `File::create` uses. The umask applies.
 const MODE: u32 = 0o666;
@@ -19,17 +19,27 @@ pub(super) struct Aside {
     file: Option<File>,
     name: Option<TempPath>,
     folder: PathBuf,
+    process: u32,
 }
 
 impl Aside {
     pub fn create(path: &Path) -> io::Result<Self> {
-        let folder = folder_of(path).to_owned();
+        let (folder, process) = (folder_of(path).to_owned(), std::process::id());
         // A trial, so that a system that cannot name such a file does not show it only after all the work.
-        if let Ok(file) = nameless(&folder).and_then(|trial| link(&trial, &folder)).and_then(|_| nameless(&folder)) {
-            return Ok(Self { file: Some(file), name: None, folder });
+        let trial = nameless(&folder, MODE).and_then(|trial| link(&trial, &folder));
+        if let Ok(file) = trial.and_then(|_| nameless(&folder, MODE)) {
+            return Ok(Self { file: Some(file), name: None, folder, process });
         }
-        let (file, name) = hidden().permissions(Permissions::from_mode(MODE)).tempfile_in(&folder)?.into_parts();
-        Ok(Self { file: Some(file), name: Some(name), folder })
+        let (file, name) = temporary::named(&folder, MODE)?.into_parts();
+        Ok(Self { file: Some(file), name: Some(name), folder, process })
+    }
+
+    /// Fails in a forked child, which would write into its parent's file.
+    pub fn check_process(&self) -> Result<()> {
+        if self.process == std::process::id() {
+            return Ok(());
+        }
+        Err(Error::usage("a writer cannot be used in a forked child; make a new one there"))
     }
 
     pub fn file(&self) -> &File {
@@ -47,34 +57,25 @@ impl Aside {
 
     pub fn rename(mut self, path: &Path) -> io::Result<()> {
         self.close()?;
-        Ok(self.name.expect("it is closed").persist(path)?)
+        Ok(self.name.take().expect("it is closed").persist(path)?)
     }
 }
 
-/// Folders and globs skip dot files.
-fn hidden() -> tempfile::Builder<'static, 'static> {
-    let mut builder = tempfile::Builder::new();
-    builder.prefix(".bunchline-").suffix(".tmp");
-    builder
-}
-
-#[cfg(target_os = "linux")]
-fn nameless(folder: &Path) -> io::Result<File> {
-    use rustix::fs::{Mode, OFlags, open};
-    Ok(open(folder, OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC, Mode::from_raw_mode(MODE))?.into())
-}
-
-#[cfg(not(target_os = "linux"))]
-fn nameless(_: &Path) -> io::Result<File> {
-    Err(io::ErrorKind::Unsupported.into())
+impl Drop for Aside {
+    fn drop(&mut self) {
+        // A forked child leaves the file to its parent.
+        if let Some(name) = &mut self.name {
+            name.disable_cleanup(self.process != std::process::id());
+        }
+    }
 }
 
 /// Gives a nameless file a hidden name.
 fn link(file: &File, folder: &Path) -> io::Result<TempPath> {
     use rustix::fs::{AtFlags, CWD, linkat};
     let source = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file));
-    let linked = hidden().make_in(folder, |name| Ok(linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?));
-    Ok(linked?.into_temp_path())
+    let link = |name: &Path| Ok(linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
+    Ok(temporary::with_name(|builder| builder.make_in(folder, link))?.into_temp_path())
 }
 
 /// The absolute path to rename to. A rename would replace a link or a device, so follow the one and refuse the other.

@@ -112,6 +112,7 @@ impl BurnpackWriter {
 
     /// Syncs the file and gives it its name. Fails if a column lacks rows.
     pub fn finish(mut self) -> Result<()> {
+        self.aside.check_process()?;
         for column in 0..self.columns.len() {
             self.flush(column)?;
             let (name, tensor) = &self.header.tensors.0[column];
@@ -148,6 +149,7 @@ impl BurnpackWriter {
 
     /// Writes after what the column has in the file, and returns how many bytes that was.
     fn write(&self, column: usize, bytes: &[u8]) -> Result<u64> {
+        self.aside.check_process()?;
         let offset = self.data_start + self.header.tensors.0[column].1.data_offsets.0 + self.columns[column].written;
         self.aside.file().write_all_at(bytes, offset).map_err(|cause| Error::io(&self.path, cause))?;
         Ok(bytes.len() as u64)

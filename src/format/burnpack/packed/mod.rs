@@ -8,6 +8,7 @@ mod grid;
 mod index;
 mod layout;
 mod pipeline;
+mod publish;
 mod set;
 mod shard;
 mod sparse;

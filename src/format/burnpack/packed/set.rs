@@ -78,9 +78,14 @@ fn read(path: &Path) -> Result<Container> {
     Container::read(&file)
 }
 
-/// The files that are truly shards of the set at `head`. Any other file has none.
-pub(super) fn shards_of(head: &Path) -> Vec<PathBuf> {
-    let Ok(Some(description)) = read(head).and_then(|container| describe(&container)) else { return Vec::new() };
-    let shards = description.shards.iter().filter_map(|entry| open_shard(head, entry).ok());
+/// The shards that the file at `head` lists. Any other file than the head of a set has none.
+pub(super) fn listed_in(head: &Path) -> Vec<ShardEntry> {
+    let description = read(head).and_then(|container| describe(&container));
+    description.ok().flatten().map_or_else(Vec::new, |description| description.shards)
+}
+
+/// The files beside `head` that are truly the shards `listed`.
+pub(super) fn shards_among(head: &Path, listed: &[ShardEntry]) -> Vec<PathBuf> {
+    let shards = listed.iter().filter_map(|entry| open_shard(head, entry).ok());
     shards.map(|(container, _)| container.file.path().to_owned()).collect()
 }

@@ -14,9 +14,11 @@ use super::description::{Description, KEY, SEAL_BYTES, seal};
 use super::encode::Encoded;
 use super::layout::Layout;
 use crate::dtype::DType;
+use crate::error::Result;
 use crate::format::burnpack::aside::{Aside, folder_of};
 use crate::format::burnpack::header::{Descriptor, Entries, Header, Shape, StoredType};
 use crate::format::burnpack::{ALIGNMENT, MAGIC, MAX_HEADER_BYTES, PREFIX_BYTES, VERSION};
+use crate::temporary;
 
 #[derive(Debug, Default)]
 struct Tensor {
@@ -46,13 +48,17 @@ impl Shard {
         let widest = (0..layout.streams.len()).rev().max_by_key(|&stream| layout.streams[stream].typical_row_bytes);
         Ok(Self {
             aside: Aside::create(path)?,
-            spool: tempfile::tempfile_in(folder_of(path))?,
+            spool: temporary::scratch(folder_of(path))?,
             spooled: 0,
             data_start,
             tensors: (0..2 * layout.streams.len()).map(|_| Tensor::default()).collect(),
             direct: 2 * widest.unwrap_or(0),
             rows: 0,
         })
+    }
+
+    pub fn check_process(&self) -> Result<()> {
+        self.aside.check_process()
     }
 
     pub fn rows(&self) -> u64 {

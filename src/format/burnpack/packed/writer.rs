@@ -1,22 +1,18 @@
 //! The writer of packed files and sets.
 
-use std::collections::HashSet;
-use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-use tempfile::TempPath;
 
 use super::batch::{Batch, Portion};
 use super::description::{Description, MAX_SHARDS, ShardEntry, VERSION};
 use super::encode::encode;
 use super::layout::{BATCH_BYTES, Declared, Layout, Settings};
-use super::set::{is_shard, shard_name, shards_of};
+use super::publish::{identity, publish};
+use super::set::{is_shard, shard_name};
 use super::shard::{Finished, Shard, write_head};
 use crate::error::{Error, Result};
 use crate::format::burnpack::aside::{destination, folder_of};
+use crate::temporary;
 
 /// Finished shards that wait without a name, which takes a descriptor for each.
 const MAX_OPEN_SHARDS: usize = 16;
@@ -91,7 +87,7 @@ impl PackWriter {
         if is_shard(&path) {
             return Err(Error::usage(format!("{path:?} is named as a shard of a packed set is; name another file")));
         }
-        let (set, pending) = (format!("{:016x}", RandomState::new().hash_one(&path)), Batch::new(&layout));
+        let (set, pending) = (temporary::unique().map_err(|cause| Error::io(&path, cause))?, Batch::new(&layout));
         let mut writer = Self {
             path,
             layout,
@@ -189,40 +185,13 @@ impl PackWriter {
         };
         let head = head.map_err(|cause| self.fault(cause))?;
         let stored_bytes = self.finished.iter().chain([&head]).map(|file| file.bytes).sum();
-        self.publish(head, &shards).map_err(|cause| self.fault(cause))?;
+        let named = self.finished.drain(..).map(|shard| shard.aside).zip(shards.iter().cloned());
+        publish(head.aside, &self.path, named, &self.inputs).map_err(|cause| self.fault(cause))?;
         Ok(Packed { rows, tile_rows: self.layout.tile_rows, bytes: self.bytes, stored_bytes, shards })
     }
 
-    fn publish(&mut self, head: Finished, shards: &[PathBuf]) -> io::Result<()> {
-        let mut stale = shards_of(&self.path);
-        if !stale.is_empty() {
-            // An input may be a copy of the earlier head.
-            let read = self.inputs.iter().flat_map(|input| shards_of(input));
-            let read: HashSet<_> = read.map(|shard| identity(&shard)).collect();
-            stale.retain(|shard| !read.contains(&identity(shard)));
-        }
-        let mut named = Vec::new();
-        for (shard, path) in self.finished.drain(..).zip(shards) {
-            shard.aside.rename(path)?;
-            named.push(TempPath::try_from_path(path)?);
-        }
-        // Not every file system can sync a folder, and the files are whole either way.
-        let sync_folder = || drop(File::open(self.folder()).and_then(|folder| folder.sync_all()));
-        if !named.is_empty() {
-            sync_folder();
-        }
-        head.aside.rename(&self.path)?;
-        named.iter_mut().for_each(|shard| shard.disable_cleanup(true));
-        sync_folder();
-        for shard in stale {
-            if let Err(cause) = fs::remove_file(&shard) {
-                log::warn!("{shard:?} is no longer needed, but cannot be removed: {cause}");
-            }
-        }
-        Ok(())
-    }
-
     fn take_shard(&mut self) -> Result<Shard> {
+        self.shard.as_ref().map_or(Ok(()), Shard::check_process)?;
         self.shard
             .take()
             .ok_or_else(|| Error::usage(format!("an earlier write to {:?} failed; start again", self.path)))
@@ -276,6 +245,20 @@ impl PackWriter {
     }
 }
 
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+#[cfg(test)]
+mod tests {
+    use crate::{DType, Dataset, Field, Packer};
+
+    #[test]
+    fn a_set_with_the_name_of_the_one_it_replaces_keeps_its_shards() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, fields) = (folder.path().join("x.bpk"), [Field::new("x", DType::U8, &[]).unwrap()]);
+        for value in [1, 2] {
+            let mut writer = Packer::new().tile_rows(2).shard_bytes(2).writer(&path, &fields).unwrap();
+            writer.set = "0".repeat(16);
+            writer.append(6, &[&[value; 6]]).unwrap();
+            assert_eq!(writer.finish().unwrap().shards.len(), 3);
+            assert_eq!(Dataset::open(&path).unwrap().column("x").unwrap().read::<u8>().unwrap(), [value; 6]);
+        }
+    }
 }

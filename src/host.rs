@@ -23,9 +23,17 @@ pub(crate) fn share_bytes() -> u64 {
 /// The machine's memory, or the container's limit if that is less.
 pub(crate) fn total_bytes() -> u64 {
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
-    // Without /proc there is no portable way to ask, so assume a small machine.
-    let physical = meminfo("MemTotal:").unwrap_or(8 << 30);
+    // /proc comes first, since a container may show its own size there.
+    let physical = meminfo("MemTotal:").or_else(physical_bytes).unwrap_or(8 << 30);
     cgroup_limit(Path::new("/sys/fs/cgroup"), &groups).map_or(physical, |limit| limit.min(physical))
+}
+
+/// The machine's memory, as the C library gives it.
+#[allow(unsafe_code)]
+fn physical_bytes() -> Option<u64> {
+    // SAFETY: `sysconf` has no preconditions.
+    let [pages, page_bytes] = [libc::_SC_PHYS_PAGES, libc::_SC_PAGESIZE].map(|name| unsafe { libc::sysconf(name) });
+    u64::try_from(pages).ok()?.checked_mul(page_bytes.try_into().ok()?).filter(|&bytes| bytes > 0)
 }
 
 /// The error for host memory that could not be had.
@@ -65,6 +73,13 @@ fn cgroup_limit(root: &Path, groups: &str) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn the_size_is_known_without_proc() {
+        let system = rustix::system::sysinfo();
+        assert_eq!(physical_bytes(), Some(system.totalram * u64::from(system.mem_unit)));
+    }
 
     #[test]
     fn the_tightest_container_limit_counts() {
