@@ -84,7 +84,7 @@ pub enum Error {
     State(String),
     /// An allocation failed.
     #[error(
-        "out of memory on {device}: {purpose} needs {bytes} bytes, with {free_bytes} of {total_bytes} free; choose a smaller cache"
+        "out of memory on {device}: {purpose} needs {bytes} bytes, with {free_bytes} of {total_bytes} free; {remedy}"
     )]
     #[non_exhaustive]
     OutOfMemory {
@@ -98,6 +98,8 @@ pub enum Error {
         free_bytes: u64,
         /// All the memory there.
         total_bytes: u64,
+        /// What to do about it.
+        remedy: String,
     },
     /// The device is missing, or its driver reported a failure.
     #[error("{0}")]
@@ -122,6 +124,56 @@ impl Error {
 
     pub(crate) fn usage(reason: impl Into<String>) -> Self {
         Self::Usage(reason.into())
+    }
+
+    /// Where memory ran out, says how to need less. Any other error stays as it is.
+    pub(crate) fn advising(mut self, advice: &str) -> Self {
+        if let Self::OutOfMemory { remedy, .. } = &mut self {
+            *remedy = if remedy.ends_with(RAISE_LIMIT) { format!("{advice}, or {RAISE_LIMIT}") } else { advice.into() };
+        }
+        self
+    }
+}
+
+pub(crate) const RAISE_LIMIT: &str = "raise this process's limit (`ulimit -v` or `ulimit -d`)";
+
+/// The failure of code that does not know the file or the column that it works on.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// What is wrong with its input.
+    Reason(String),
+    /// Its input is not at fault, as when memory runs out.
+    Other(Error),
+}
+
+impl Failure {
+    /// `blame` makes an error of a reason.
+    pub(crate) fn or(self, blame: impl FnOnce(String) -> Error) -> Error {
+        match self {
+            Self::Reason(reason) => blame(reason),
+            Self::Other(error) => error,
+        }
+    }
+}
+
+impl From<String> for Failure {
+    fn from(reason: String) -> Self {
+        Self::Reason(reason)
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Other(error)
+    }
+}
+
+impl From<Failure> for String {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Reason(reason) => reason,
+            Failure::Other(error) => error.to_string(),
+        }
     }
 }
 

@@ -1,7 +1,10 @@
 //! What this process can count on from its machine.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::Path;
+
+use rustix::process::{Resource, getrlimit};
 
 /// The ranks that share this machine, as torchrun, Open MPI or Slurm report them.
 fn local_ranks() -> u64 {
@@ -36,17 +39,28 @@ fn physical_bytes() -> Option<u64> {
     u64::try_from(pages).ok()?.checked_mul(page_bytes.try_into().ok()?).filter(|&bytes| bytes > 0)
 }
 
-/// The error for host memory that could not be had.
-pub(crate) fn out_of_memory(bytes: usize, purpose: &str) -> crate::Error {
-    let total_bytes = total_bytes();
-    let free_bytes = meminfo("MemAvailable:").unwrap_or(0).min(total_bytes);
-    crate::Error::OutOfMemory {
-        device: "cpu".into(),
-        purpose: purpose.into(),
-        bytes: bytes as u64,
-        free_bytes,
-        total_bytes,
-    }
+/// The memory that no process uses, or 0 if the system does not say.
+pub(crate) fn available_bytes() -> u64 {
+    meminfo("MemAvailable:").unwrap_or(0)
+}
+
+/// What a limit on this process's memory allows, and how much of that is left.
+#[derive(Clone, Copy)]
+pub(crate) struct Allowance {
+    pub total_bytes: u64,
+    pub left_bytes: u64,
+}
+
+/// The tighter of `ulimit -v` and `ulimit -d`, if one is set and /proc shows the use. This allocates nothing.
+pub(crate) fn allowance() -> Option<Allowance> {
+    let of = |(resource, field)| {
+        let (total_bytes, mut text) = (getrlimit(resource).current?, [0; 160]);
+        let length = File::open("/proc/self/statm").ok()?.read(&mut text).ok()?;
+        let pages: u64 = str::from_utf8(&text[..length]).ok()?.split(' ').nth(field)?.parse().ok()?;
+        let used_bytes = pages * rustix::param::page_size() as u64;
+        Some(Allowance { total_bytes, left_bytes: total_bytes.saturating_sub(used_bytes) })
+    };
+    [(Resource::As, 0), (Resource::Data, 5)].into_iter().filter_map(of).min_by_key(|it| it.left_bytes)
 }
 
 fn meminfo(label: &str) -> Option<u64> {

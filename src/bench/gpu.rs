@@ -78,11 +78,13 @@ fn at_once<T: Send>(
         rate
     };
     std::thread::scope(|scope| {
-        let threads: Vec<_> =
-            all.iter().zip(states).map(|(stages, state)| scope.spawn(move || one(stages, state))).collect();
+        let threads =
+            all.iter().zip(states).map(|(stages, state)| super::stages::spawn(scope, move || one(stages, state)));
+        // The others must not wait for a thread that never started.
+        let threads = Vec::from_iter(threads.map(|thread| thread.inspect_err(|_| _ = pending.fetch_sub(1, Relaxed))));
         threads
             .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .map(|thread| thread?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
             .collect()
     })
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
+use crate::memory;
 use crate::temporary;
 use crate::tile::{Mapping, Tile};
 use crate::{Col, DType, Dataset, col};
@@ -49,7 +50,8 @@ impl Sample {
         let mut file = temporary::unique()
             .and_then(|name| tempfile::Builder::new().prefix(&format!("bunchline-bench-{name}")).tempfile_in(folder))
             .map_err(|e| Error::io(folder, e))?;
-        let (mut piece, mut noise) = (vec![0u64; 1 << 19], 0x9E37_79B9_7F4A_7C15u64);
+        let (mut piece, mut noise) =
+            (memory::filled(1 << 19, 0u64, "the benchmark's noise")?, 0x9E37_79B9_7F4A_7C15u64);
         let mut left = bytes as usize >> 20 << 20;
         while left > 0 {
             piece.fill_with(|| {

@@ -1,13 +1,14 @@
 //! The stages that both devices have.
 
 use std::sync::Mutex;
+use std::thread::{Builder, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 use super::report::{Bottleneck, DeviceReport, Gather, Streaming, Threads};
 use super::sample::{IMAGES, NARROW, Sample, WIDE, Workload};
 use crate::device::{Backend, Memory, Queue, STAGING_BYTES, Span, Spans, default_threads};
-use crate::error::Result;
-use crate::{Loader, Tail};
+use crate::error::{Error, Result};
+use crate::{Loader, Tail, memory};
 
 /// Measures one device.
 pub(super) struct Stages<'a> {
@@ -15,6 +16,14 @@ pub(super) struct Stages<'a> {
     pub sample: &'a Sample,
     pub duration: Duration,
     pub progress: &'a (dyn Fn(&str) + Sync),
+}
+
+pub(super) fn spawn<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    work: impl FnOnce() -> T + Send + 'scope,
+) -> Result<ScopedJoinHandle<'scope, T>> {
+    let started = Builder::new().spawn_scoped(scope, work);
+    started.map_err(|cause| Error::Worker(format!("it could not start: {cause}")))
 }
 
 /// Runs `work` on each of `items`, which are taken in order by one thread for each of `states`.
@@ -29,8 +38,8 @@ fn share<T: Send, S: Send>(
         let (next, work) = (&next, &work);
         let threads: Vec<_> = states
             .iter_mut()
-            .map(|state| scope.spawn(move || std::iter::from_fn(next).try_for_each(|item| work(item, state))))
-            .collect();
+            .map(|state| spawn(scope, move || std::iter::from_fn(next).try_for_each(|item| work(item, state))))
+            .collect::<Result<_>>()?;
         threads
             .into_iter()
             .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
@@ -95,7 +104,8 @@ impl Stages<'_> {
     /// GB/s from the file into one staging buffer per thread.
     fn read(&self, threads: usize) -> Result<f64> {
         let size = STAGING_BYTES.min(self.sample_bytes());
-        let mut buffers = vec![vec![1u8; size]; threads];
+        let buffers = (0..threads).map(|_| memory::filled(size, 1u8, "a staging buffer"));
+        let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
         let rate = self.rate(|| {
             let offsets: Vec<_> = (0..self.sample_bytes() / size).map(|index| index * size).collect();
             let bytes = offsets.len() * size;

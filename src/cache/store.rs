@@ -107,16 +107,20 @@ impl Store {
     }
 
     fn grow_leftover(&mut self, mut rows: usize) -> Result<()> {
+        let allocate = |rows| {
+            allocate_all(&*self.backend, &self.fields, rows, "the leftover")
+                .map_err(|error| error.advising("push fewer rows at a time"))
+        };
         match &mut self.outgrown {
             Some(outgrown) => {
                 // Doubling keeps all the outgrown ones together smaller than the new one.
                 rows = rows.max(2 * self.leftover_capacity);
-                let grown = allocate_all(&*self.backend, &self.fields, rows, "the leftover")?;
+                let grown = allocate(rows)?;
                 outgrown.extend(std::mem::replace(&mut self.leftover, grown));
             }
             None => {
                 (self.leftover, self.leftover_capacity) = (Vec::new(), 0);
-                self.leftover = allocate_all(&*self.backend, &self.fields, rows, "the leftover")?;
+                self.leftover = allocate(rows)?;
             }
         }
         self.leftover_capacity = rows;

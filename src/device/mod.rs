@@ -24,6 +24,8 @@ use crate::transform::Transform;
 
 /// The size of a pinned staging buffer, and so of the reads that fill one.
 pub(crate) const STAGING_BYTES: usize = 4 << 20;
+/// The remedy where a device has too little memory, unless the caller knows a better one.
+const SMALLER_CACHE: &str = "choose a smaller cache";
 
 /// Where bunches are delivered. Parses from `auto`, `cpu`, `cuda` and `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

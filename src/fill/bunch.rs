@@ -8,6 +8,7 @@ use super::pool::Slab;
 use crate::device::{Device, Origin, Queue, Stream, Target};
 use crate::dtype::{DType, Element, Field, views_as};
 use crate::error::{Error, Result};
+use crate::memory;
 
 /// A minibatch: one [`Tensor`] for each column, all with the same rows.
 ///
@@ -138,7 +139,7 @@ impl Tensor {
     /// Copies the elements to the host, from either device.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         self.check_type::<T>()?;
-        let mut out = vec![T::zeroed(); self.byte_len() / size_of::<T>()];
+        let mut out = memory::filled(self.byte_len() / size_of::<T>(), T::zeroed(), "a copy of a bunch")?;
         self.copy_to_host(bytemuck::cast_slice_mut(&mut out))?;
         Ok(out)
     }

@@ -13,6 +13,7 @@ use pool::{Pool, Slab};
 use crate::device::{Backend, Cached, GatherColumn, Memory, Order, Queue, Segment};
 use crate::dtype::Field;
 use crate::error::{Error, Result};
+use crate::memory;
 use crate::transform::{Action, Transform};
 
 /// The largest bunch size. Row counts within a launch are 32-bit.
@@ -146,12 +147,15 @@ impl Gatherer {
                     let mut tables = backend.allocate(8 * means.len(), "a table of means and deviations")?;
                     backend.upload_bytes(
                         tables.target(0..tables.len()),
-                        bytemuck::cast_slice(&[&means[..], scales].concat()),
+                        bytemuck::cast_slice(&memory::concat(&[means, scales], "a table of means and deviations")?),
                     )?;
                     Some(tables)
                 }
                 _ => None,
             };
+            if let Action::NormalizeEach { means, .. } = &output.transform.action {
+                memory::require(2 * size_of_val(&means[..]), "a copy of the means and deviations")?;
+            }
             let (field, rows) = (output.transform.delivered.clone(), size.bunches * bunch_size as u64);
             Ok(Column {
                 output: output.clone(),

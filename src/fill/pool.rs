@@ -72,7 +72,8 @@ impl Pool {
         limit: usize,
         reuse: Reuse,
     ) -> Result<Arc<Self>> {
-        let first = super::allocate(&*backend, &field, slab_rows, "a slab")?;
+        let first = super::allocate(&*backend, &field, slab_rows, "a slab")
+            .map_err(|error| error.advising("choose a smaller bunch size or cache"))?;
         let idle = Mutex::new(Idle { free: vec![first.into()], ..Idle::default() });
         Ok(Arc::new(Self {
             backend,
@@ -135,7 +136,8 @@ impl Pool {
                 readers.iter().try_for_each(|reader| self.backend.wait(Queue::Gather, reader))?;
                 memory
             }
-            None => super::allocate(&*self.backend, &self.field, self.slab_rows, "a slab")?,
+            None => super::allocate(&*self.backend, &self.field, self.slab_rows, "a slab")
+                .map_err(|error| error.advising("hold fewer bunches, or choose a smaller cache"))?,
         });
         Ok(slab)
     }

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use super::{Array, array_bytes};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::memory;
 use crate::source::{Blame, Csr, SparseRows, integer};
+
+const PURPOSE: &str = "the index of sparse rows";
 
 const MAX_ROW_ELEMENTS: u64 = 1 << 31;
 
@@ -47,7 +50,7 @@ pub(super) fn each_index(array: &Array, mut visit: impl FnMut(i128) -> Result<()
 
     let mut buffer = Vec::new();
     for start in (0..array.bytes).step_by(STEP_BYTES as usize) {
-        buffer.resize(STEP_BYTES.min(array.bytes - start) as usize, 0);
+        memory::resize(&mut buffer, STEP_BYTES.min(array.bytes - start) as usize, 0, PURPOSE)?;
         array.source.read(start, &mut buffer)?;
         let bits = |number: &[u8]| number.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
         buffer.chunks_exact(array.dtype.size()).try_for_each(|number| visit(integer(array.dtype, bits(number))))?;
@@ -63,12 +66,9 @@ fn starts(indptr: &Array, entries: u64, blame: &Blame) -> Result<Arc<[u64]>> {
             None if end != 0 => format!("starts at entry {end}, not at 0"),
             Some(&start) if end < i128::from(start) => format!("ends at entry {end}, before its start at {start}"),
             _ if end > i128::from(entries) => format!("ends at entry {end}, but there are only {entries}"),
-            _ => {
-                starts.push(end as u64);
-                return Ok(());
-            }
+            _ => return memory::push(&mut starts, end as u64, PURPOSE),
         };
         Err(blame(format!("its indptr is damaged: row {row} {fault}")))
     })?;
-    Ok(starts.into())
+    memory::shared(starts, PURPOSE)
 }

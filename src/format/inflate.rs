@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::{OpenOptions, Spill};
 use crate::error::{Error, Result};
+use crate::memory;
 use crate::tile::Mapping;
 
 pub(super) const MAX_INFLATED_BYTES: u64 = 64 << 30;
@@ -28,7 +29,7 @@ pub(super) fn copy<R: Read>(
     fault: impl Fn(&str) -> Error,
     allow: impl Fn(&R, u64) -> Result<(), String>,
 ) -> Result<u64> {
-    let (mut buffer, mut bytes) = (vec![0; STEP_BYTES], 0);
+    let (mut buffer, mut bytes) = (memory::filled(STEP_BYTES, 0, "a piece of an inflated file")?, 0);
     loop {
         let count = decoder.read(&mut buffer).map_err(|cause| fault(&describe(&cause)))?;
         if count == 0 {

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::{OpenOptions, map_rows};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
+use crate::memory;
 use crate::temporary;
 use crate::tile::{Mapping, Tile};
 
@@ -29,6 +30,7 @@ pub(crate) struct Spill {
 #[allow(dead_code)]
 impl Spill {
     pub(crate) fn new(origin: &Path, options: &OpenOptions) -> Result<Self> {
+        memory::require_margin("converting a file")?;
         let file = temporary::scratch(&options.temp_folder()).map_err(|cause| fault(origin, options, cause))?;
         let writer = BufWriter::with_capacity(BUFFER_BYTES, file);
         Ok(Self { writer, bytes: 0, origin: origin.to_owned(), options: options.clone() })

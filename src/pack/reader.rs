@@ -6,9 +6,11 @@ use std::sync::Arc;
 use crate::dataset::Column;
 use crate::error::Result;
 use crate::format::Portion;
+use crate::memory;
 use crate::source::{Source, Sparse};
 
 pub(super) const BATCH_BYTES: u64 = 8 << 20;
+pub(super) const BATCH: &str = "a batch of rows to pack";
 /// Bounds what is kept for each row of a batch.
 const MAX_BATCH_ROWS: u64 = 1 << 20;
 
@@ -88,11 +90,11 @@ impl Reader {
                 // The kernel's own read-ahead is off for our files.
                 input.source.prefetch(input.bytes(ahead.clone()));
                 let bytes = input.bytes(batch.clone());
-                buffer.bytes.resize((bytes.end - bytes.start) as usize, 0);
+                memory::resize(&mut buffer.bytes, (bytes.end - bytes.start) as usize, 0, BATCH)?;
                 input.source.read(bytes.start, &mut buffer.bytes)?;
                 if input.sparse.is_some() {
                     let border = |row| (input.bytes(row..row).start - bytes.start) as usize;
-                    buffer.borders = (batch.start..=batch.end).map(border).collect();
+                    buffer.borders = memory::collect((batch.start..=batch.end).map(border), BATCH)?;
                 }
             }
             take(batch, &portions(&buffers))?;

@@ -7,15 +7,17 @@ use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 
-use super::reader::{BATCH_BYTES, Buffer, Input, Reader, portions};
+use super::reader::{BATCH, BATCH_BYTES, Buffer, Input, Reader, portions};
 use crate::error::{Error, Result};
 use crate::format::PackWriter;
+use crate::memory;
 use crate::order::{Bijection, Purpose, key};
 use crate::temporary;
 
 /// The size of a bucket, and of the buffers that all buckets share while rows are dealt.
 pub(super) const BUCKET_BYTES: usize = 96 << 20;
 const PIECE_BYTES: usize = 1 << 20;
+const BUCKET: &str = "a bucket of the shuffle";
 
 /// Records, each a row's place in its bucket as a `u32` and then its columns. A sparse one starts with its bytes, a `u64`.
 struct Buckets {
@@ -40,12 +42,13 @@ pub(super) fn shuffle(
         Error::io(&folder, io::Error::new(cause.kind(), format!("the shuffle's temporary file failed: {cause}")))
     };
     let order = Bijection::new(rows, key(Purpose::Pack, seed, 0, 0));
-    let buckets = Buckets::new(temporary::scratch(&folder).map_err(fault)?, reader, &order, bucket_bytes);
+    let buckets = Buckets::new(temporary::scratch(&folder).map_err(fault)?, reader, &order, bucket_bytes)?;
     let (bucket_rows, count) = (buckets.bucket_rows, buckets.starts.len() - 1);
 
     let buffer_bytes = (bucket_bytes / count).min(PIECE_BYTES);
     // Each bucket's buffer, and where that goes in the file.
-    let mut dealt = Vec::from_iter(buckets.starts[..count].iter().map(|&it| (Vec::with_capacity(buffer_bytes), it)));
+    let mut dealt = memory::collect(buckets.starts[..count].iter().map(|&start| (Vec::new(), start)), BUCKET)?;
+    dealt.iter_mut().try_for_each(|(buffer, _)| memory::reserve(buffer, buffer_bytes, BUCKET))?;
     let flush = |(buffer, offset): &mut (Vec<u8>, u64)| -> Result<()> {
         buckets.file.write_all_at(buffer, *offset).map_err(fault)?;
         *offset += buffer.len() as u64;
@@ -54,7 +57,7 @@ pub(super) fn shuffle(
     };
     let (mut places, mut record) = (Vec::new(), Vec::new());
     reader.for_each(|batch, columns| {
-        places.resize((batch.end - batch.start) as usize, 0);
+        memory::resize(&mut places, (batch.end - batch.start) as usize, 0, BATCH)?;
         order.apply_run(batch.start, &mut places);
         for (row, place) in places.iter().enumerate() {
             record.clear();
@@ -62,15 +65,15 @@ pub(super) fn shuffle(
             for (column, input) in columns.iter().zip(&reader.inputs) {
                 let bytes = column.rows(row..row + 1, input.row_bytes);
                 if input.sparse.is_some() {
-                    record.extend_from_slice(&bytes.len().to_le_bytes());
+                    memory::extend(&mut record, &bytes.len().to_le_bytes(), BATCH)?;
                 }
-                record.extend_from_slice(bytes);
+                memory::extend(&mut record, bytes, BATCH)?;
             }
             let bucket = &mut dealt[(place / bucket_rows) as usize];
             if bucket.0.len() + record.len() > buffer_bytes {
                 flush(bucket)?;
             }
-            bucket.0.extend_from_slice(&record);
+            memory::extend(&mut bucket.0, &record, BUCKET)?;
             if record.len() > buffer_bytes {
                 flush(bucket)?;
                 bucket.0.shrink_to(buffer_bytes);
@@ -84,12 +87,14 @@ pub(super) fn shuffle(
     for bucket in 0..count {
         let first_row = bucket as u64 * bucket_rows;
         let held = bucket_rows.min(rows - first_row);
+        let bytes = buckets.starts[bucket + 1] - buckets.starts[bucket];
+        memory::resize(&mut records, bytes as usize, 0, BUCKET)?;
         buckets.take(bucket, &mut records).map_err(fault)?;
         let damaged = || fault(io::Error::other("it came back damaged"));
-        let offsets = sort(&records, held as usize, &reader.inputs).ok_or_else(damaged)?;
+        let offsets = sort(&records, memory::filled(held as usize, 0, BUCKET)?, &reader.inputs).ok_or_else(damaged)?;
         let mut left = &offsets[..];
         while !left.is_empty() {
-            let taken = collect(&records, left, &reader.inputs, &mut buffers);
+            let taken = collect(&records, left, &reader.inputs, &mut buffers)?;
             writer.append_portions(taken as u64, &portions(&buffers))?;
             left = &left[taken..];
         }
@@ -99,13 +104,14 @@ pub(super) fn shuffle(
 }
 
 impl Buckets {
-    fn new(file: File, reader: &Reader, order: &Bijection, bucket_bytes: usize) -> Self {
+    fn new(file: File, reader: &Reader, order: &Bijection, bucket_bytes: usize) -> Result<Self> {
         let (rows, sparse) = (reader.rows, reader.inputs.iter().filter(|input| input.sparse.is_some()).count() as u64);
         let framing = 4 + 8 * sparse;
         let typical = framing + reader.bytes(0..rows).div_ceil(rows);
         // Sorting takes an offset for each row too.
         let bucket_rows = (bucket_bytes as u64 / (typical + 8)).max(1);
-        let mut starts = vec![0; rows.div_ceil(bucket_rows) as usize + 1];
+        let mut starts =
+            memory::filled(rows.div_ceil(bucket_rows) as usize + 1, 0, "the list of the shuffle's buckets")?;
         if sparse == 0 {
             (0..).zip(&mut starts).for_each(|(bucket, start)| *start = rows.min(bucket * bucket_rows) * typical);
         } else {
@@ -114,18 +120,22 @@ impl Buckets {
             }
             (1..starts.len()).for_each(|bucket| starts[bucket] += starts[bucket - 1]);
         }
-        Self { file, starts, bucket_rows }
+        Ok(Self { file, starts, bucket_rows })
     }
 
     /// Reads a bucket, and gives its disk space back.
-    fn take(&self, bucket: usize, records: &mut Vec<u8>) -> io::Result<()> {
-        let (start, bytes) = (self.starts[bucket], self.starts[bucket + 1] - self.starts[bucket]);
-        records.resize(bytes as usize, 0);
+    fn take(&self, bucket: usize, records: &mut [u8]) -> io::Result<()> {
+        let start = self.starts[bucket];
         self.file.read_exact_at(records, start)?;
         #[cfg(target_os = "linux")]
         {
             use rustix::fs::{FallocateFlags, fallocate};
-            let _ = fallocate(&self.file, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, start, bytes);
+            let _ = fallocate(
+                &self.file,
+                FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+                start,
+                records.len() as u64,
+            );
         }
         Ok(())
     }
@@ -140,9 +150,9 @@ fn cell<'a>(record: &mut &'a [u8], input: &Input) -> Option<&'a [u8]> {
     record.split_off(..bytes)
 }
 
-/// For each place in a bucket, where that row's columns start in `records`.
-fn sort(records: &[u8], rows: usize, inputs: &[Input]) -> Option<Vec<usize>> {
-    let (mut offsets, mut rest) = (vec![0; rows], records);
+/// Fills `offsets`, which are zeros, for each place in a bucket with where that row's columns start in `records`.
+fn sort(records: &[u8], mut offsets: Vec<usize>, inputs: &[Input]) -> Option<Vec<usize>> {
+    let mut rest = records;
     while !rest.is_empty() {
         let place = u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?);
         *offsets.get_mut(place as usize)? = records.len() - rest.len();
@@ -152,7 +162,7 @@ fn sort(records: &[u8], rows: usize, inputs: &[Input]) -> Option<Vec<usize>> {
 }
 
 /// Fills `buffers` with a batch of the rows at `offsets`, and returns how many those are.
-fn collect(records: &[u8], offsets: &[usize], inputs: &[Input], buffers: &mut [Buffer]) -> usize {
+fn collect(records: &[u8], offsets: &[usize], inputs: &[Input], buffers: &mut [Buffer]) -> Result<usize> {
     for (buffer, input) in buffers.iter_mut().zip(inputs) {
         buffer.bytes.clear();
         buffer.borders = Vec::from_iter(input.sparse.as_ref().map(|_| 0));
@@ -161,12 +171,15 @@ fn collect(records: &[u8], offsets: &[usize], inputs: &[Input], buffers: &mut [B
     while rows < offsets.len() && bytes < BATCH_BYTES as usize {
         let mut record = &records[offsets[rows]..];
         for (buffer, input) in buffers.iter_mut().zip(inputs) {
-            buffer.bytes.extend_from_slice(cell(&mut record, input).expect("sorting went through every record"));
-            buffer.borders.extend(input.sparse.as_ref().map(|_| buffer.bytes.len()));
+            let cell = cell(&mut record, input).expect("sorting went through every record");
+            memory::extend(&mut buffer.bytes, cell, BATCH)?;
+            if input.sparse.is_some() {
+                memory::push(&mut buffer.borders, buffer.bytes.len(), BATCH)?;
+            }
         }
         (rows, bytes) = (rows + 1, bytes + (records.len() - offsets[rows] - record.len()));
     }
-    rows
+    Ok(rows)
 }
 
 #[cfg(test)]

@@ -7,9 +7,11 @@ use std::path::PathBuf;
 use super::reader::{Input, Reader};
 use crate::dataset::{Column, Dataset};
 use crate::error::{Error, Result, go_on, quoted};
+use crate::memory;
 use crate::source::{Checksums, Source};
 
 const STEP_BYTES: u64 = 4 << 20;
+const PURPOSE: &str = "a batch of rows to verify";
 
 /// What [`Dataset::verify`] found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -80,7 +82,7 @@ fn verify_dense(column: &Column, buffer: &mut Vec<u8>, found: &mut Verified, rep
     for start in (0..all).step_by(STEP_BYTES as usize) {
         let [end, ahead] = [1, 3].map(|steps| all.min(start + steps * STEP_BYTES));
         source.prefetch(end..ahead);
-        buffer.resize((end - start) as usize, 0);
+        memory::resize(buffer, (end - start) as usize, 0, PURPOSE)?;
         scan(source, column, start, buffer, &mut found.damage)?;
         found.bytes += end - start;
         report(end as f64 / all as f64)?;
@@ -103,7 +105,7 @@ fn verify_sparse(column: &Column, buffer: &mut Vec<u8>, found: &mut Verified, re
 /// As [`scan`], but down to single rows, since a sparse tile's bytes do not tell its rows.
 fn scan_rows(input: &Input, rows: Range<u64>, buffer: &mut Vec<u8>, found: &mut Vec<Damage>) -> Result<()> {
     let (bytes, middle) = (input.bytes(rows.clone()), rows.start.midpoint(rows.end));
-    buffer.resize((bytes.end - bytes.start) as usize, 0);
+    memory::resize(buffer, (bytes.end - bytes.start) as usize, 0, PURPOSE)?;
     match input.source.read(bytes.start, buffer) {
         Err(Error::Damaged { .. }) if middle > rows.start => {
             scan_rows(input, rows.start..middle, buffer, found)?;

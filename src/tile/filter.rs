@@ -1,9 +1,9 @@
 //! Reversible steps between a chunk's bytes and what is stored.
 
-#[cfg(feature = "zstd")]
-use std::cell::RefCell;
-
 use super::unshuffle::unshuffle;
+#[cfg(feature = "zstd")]
+use super::zstandard;
+use crate::error::Failure;
 
 /// One step. Each is undone into a buffer of the known, decoded length, so stored bytes never size an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,12 +20,6 @@ pub(crate) enum Filter {
     /// A bzip2 stream, which is only ever read.
     #[cfg(feature = "tiledb")]
     Bzip2,
-}
-
-#[cfg(feature = "zstd")]
-thread_local! {
-    static COMPRESSOR: RefCell<zstd::bulk::Compressor<'static>> = RefCell::default();
-    static DECOMPRESSOR: RefCell<zstd::bulk::Decompressor<'static>> = RefCell::default();
 }
 
 impl Filter {
@@ -55,7 +49,8 @@ impl Filter {
         format!("this build of bunchline has no {0}; enable its cargo feature `{0}`", self.name())
     }
 
-    pub(crate) fn apply(self, input: &[u8]) -> Result<Vec<u8>, String> {
+    /// `input` is one chunk, which is small.
+    pub(crate) fn apply(self, input: &[u8]) -> Result<Vec<u8>, Failure> {
         match self {
             Self::Shuffle(width) => {
                 let mut out = input.to_vec();
@@ -68,16 +63,16 @@ impl Filter {
             #[cfg(feature = "lz4")]
             Self::Lz4 => Ok(lz4_flex::block::compress(input)),
             #[cfg(feature = "zstd")]
-            Self::Zstd => COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(input)).map_err(|error| error.to_string()),
+            Self::Zstd => zstandard::compress(input),
             #[cfg(feature = "tiledb")]
-            Self::Zlib | Self::Bzip2 => Err(format!("{} is only read", self.name())),
+            Self::Zlib | Self::Bzip2 => Err(format!("{} is only read", self.name()).into()),
             #[cfg(not(all(feature = "lz4", feature = "zstd")))]
-            _ => Err(self.left_out()),
+            _ => Err(self.left_out().into()),
         }
     }
 
     /// Fills `out` exactly, or says why it cannot.
-    pub(crate) fn undo(self, input: &[u8], out: &mut [u8]) -> Result<(), String> {
+    pub(crate) fn undo(self, input: &[u8], out: &mut [u8]) -> Result<(), Failure> {
         let decoded: Result<usize, String> = match self {
             Self::Shuffle(width) => {
                 if input.len() == out.len() {
@@ -88,20 +83,22 @@ impl Filter {
             #[cfg(feature = "lz4")]
             Self::Lz4 => lz4_flex::block::decompress_into(input, out).map_err(|error| error.to_string()),
             #[cfg(feature = "zstd")]
-            Self::Zstd => DECOMPRESSOR
-                .with_borrow_mut(|zstd| zstd.decompress_to_buffer(input, out))
-                .map_err(|error| error.to_string()),
+            Self::Zstd => zstandard::decompress(input, out)?,
             #[cfg(feature = "tiledb")]
             Self::Zlib => read_stream(flate2::bufread::ZlibDecoder::new(input), out),
             #[cfg(feature = "tiledb")]
-            Self::Bzip2 => read_stream(bzip2::bufread::BzDecoder::new(input), out),
+            Self::Bzip2 => {
+                // Its decoder panics without the memory for its largest block.
+                crate::memory::require(4 << 20, "a bzip2 decoder")?;
+                read_stream(bzip2::bufread::BzDecoder::new(input), out)
+            }
             #[cfg(not(all(feature = "lz4", feature = "zstd")))]
-            _ => return Err(self.left_out()),
+            _ => return Err(self.left_out().into()),
         };
         match decoded {
             Ok(bytes) if bytes == out.len() => Ok(()),
-            Ok(bytes) => Err(format!("{} gives {bytes} bytes where {} are due", self.name(), out.len())),
-            Err(error) => Err(format!("{} fails: {error}", self.name())),
+            Ok(bytes) => Err(format!("{} gives {bytes} bytes where {} are due", self.name(), out.len()).into()),
+            Err(error) => Err(format!("{} fails: {error}", self.name()).into()),
         }
     }
 }
@@ -129,7 +126,7 @@ mod tests {
                 let bytes = Vec::from_iter((0..length).map(|at: usize| (at * at / 50) as u8));
                 if let Err(reason) = filter.require() {
                     assert!(reason.contains("cargo feature"));
-                    assert_eq!(filter.undo(&bytes, &mut [0]), Err(reason));
+                    assert_eq!(filter.undo(&bytes, &mut [0]).map_err(String::from), Err(reason));
                     continue;
                 }
                 let (stored, mut out) = (filter.apply(&bytes).unwrap(), vec![0; length + 1]);

@@ -5,6 +5,8 @@ mod filter;
 mod mapping;
 mod storage;
 mod unshuffle;
+#[cfg(feature = "zstd")]
+mod zstandard;
 
 use std::fmt;
 use std::ops::Range;

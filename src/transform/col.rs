@@ -151,7 +151,7 @@ impl Col {
             (None, Some(classes)) => Action::OneHot { classes },
             (None, None) if plain => Action::Copy,
             (None, None) => Action::Cast,
-            (Some((mean, std)), None) => normalization(mean, std, &shape).map_err(fail)?,
+            (Some((mean, std)), None) => normalization(mean, std, &shape).map_err(|failure| failure.or(fail))?,
         };
         Ok(Transform { stored: stored.clone(), part, before, after, delivered, action })
     }

@@ -1,6 +1,8 @@
 //! Means and deviations, broadcast over a row.
 
 use super::Action;
+use crate::error::Failure;
+use crate::memory;
 
 /// A mean or a deviation: a number, a list along the row's last axis, or an array with a shape.
 #[derive(Clone, Debug, PartialEq)]
@@ -66,23 +68,25 @@ impl<const N: usize> From<[f32; N]> for Values {
     }
 }
 
-pub(super) fn normalization(mean: &Values, std: &Values, row_shape: &[usize]) -> Result<Action, String> {
+pub(super) fn normalization(mean: &Values, std: &Values, row_shape: &[usize]) -> Result<Action, Failure> {
     let (mean_axes, std_axes) = (mean.axes("mean", row_shape)?, std.axes("deviation", row_shape)?);
     if let Some(bad) = mean.values.iter().find(|mean| !mean.is_finite()) {
-        return Err(format!("the mean holds {bad}; it must be finite"));
+        return Err(format!("the mean holds {bad}; it must be finite").into());
     }
     if let Some(bad) = std.values.iter().find(|std| !std.is_finite() || **std < 0.0) {
-        return Err(format!("the deviation holds {bad}; it must be finite and not negative"));
+        return Err(format!("the deviation holds {bad}; it must be finite and not negative").into());
     }
     let scale = |std: f32| if std == 0.0 { 0.0 } else { 1.0 / std };
     if let Some(bad) = std.values.iter().find(|&&std| scale(std).is_infinite()) {
-        return Err(format!("the deviation holds {bad:e}, whose inverse is too large for f32; use 0 for a constant"));
+        return Err(
+            format!("the deviation holds {bad:e}, whose inverse is too large for f32; use 0 for a constant").into()
+        );
     }
     Ok(match (&mean.values[..], &std.values[..]) {
         (&[mean], &[std]) => Action::NormalizeAll { mean, scale: scale(std) },
         _ => Action::NormalizeEach {
-            means: mean.broadcast(mean_axes, row_shape).collect(),
-            scales: std.broadcast(std_axes, row_shape).map(scale).collect(),
+            means: memory::collect(mean.broadcast(mean_axes, row_shape), "a row of means")?,
+            scales: memory::collect(std.broadcast(std_axes, row_shape).map(scale), "a row of deviations")?,
         },
     })
 }

@@ -135,6 +135,15 @@ fn past_a_limit_is_refused() {
 }
 
 #[test]
+fn a_missing_dictionary_is_found_before_the_decoder_panics() {
+    // The first page is a dictionary, which this makes an index page, to be skipped.
+    let mut file = bytes("faults.parquet");
+    assert_eq!(file[4..6], [0x15, 4]);
+    file[5] = 2;
+    assert_refused(open_bytes(&file), &["damaged", "dictionary that is missing"]);
+}
+
+#[test]
 fn a_page_cannot_claim_more_than_its_column() {
     // The first page is a dictionary. Its header has its type, two sizes, and then its count, each after a tag.
     for (at, words) in [(7, "sizes"), (12, "dictionary")] {

@@ -5,13 +5,16 @@
 use memmap2::MmapMut;
 
 use crate::device::Memory;
-use crate::host;
+use crate::{host, memory};
 
 const ALIGN: usize = 256;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// Zeroed memory on a 256-byte boundary, or `None` if there is too little.
 pub(super) fn allocate(bytes: usize) -> Option<Memory> {
+    if !memory::has_room(bytes.saturating_add(if bytes < HUGE_PAGE { ALIGN } else { HUGE_PAGE })) {
+        return None;
+    }
     if bytes < HUGE_PAGE {
         let mut heap = Vec::new();
         heap.try_reserve_exact(bytes + ALIGN).ok()?;

@@ -5,6 +5,8 @@ use std::cell::RefCell;
 use super::convert::converter;
 use super::simd::Level;
 use crate::dtype::DType;
+use crate::error::Result;
+use crate::memory;
 use crate::prefetch::prefetch;
 use crate::transform::{Action, Transform};
 
@@ -16,7 +18,7 @@ pub(super) fn expand(
     entries: &[u8],
     numbers: &[u64],
     out: &mut [u8],
-) {
+) -> Result<()> {
     thread_local!(static DENSE: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
     let (ends, dtype): (&[u64], _) = (bytemuck::cast_slice(ends), transform.stored.dtype());
     let entries_of = |&number: &u64| {
@@ -25,7 +27,7 @@ pub(super) fn expand(
     };
     let convert = (transform.action != Action::Copy).then(|| converter(dtype, transform.delivered.dtype()));
     DENSE.with_borrow_mut(|dense| {
-        dense.resize(if convert.is_some() { transform.stored.row_bytes() } else { 0 }, 0);
+        memory::resize(dense, if convert.is_some() { transform.stored.row_bytes() } else { 0 }, 0, "a dense row")?;
         for (index, out) in out.chunks_exact_mut(transform.delivered.row_bytes()).enumerate() {
             // The next row's entries arrive while this row is cleared.
             let next = numbers.get(index + 1).map_or(&[][..], entries_of);
@@ -36,7 +38,8 @@ pub(super) fn expand(
                 convert(level, &transform.action, dense, out);
             }
         }
-    });
+        Ok(())
+    })
 }
 
 fn scatter(dtype: DType, entries: &[u8], row: &mut [u8]) {

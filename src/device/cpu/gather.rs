@@ -7,6 +7,7 @@ use super::expand::expand;
 use super::locate::{self, BATCH};
 use super::simd::Level;
 use crate::device::{Cached, GatherColumn, Order};
+use crate::error::Result;
 use crate::prefetch::prefetch;
 use crate::transform::{Action, Transform};
 
@@ -19,7 +20,7 @@ const HEAD_BYTES: usize = 1024;
 const LONG_ROW_BYTES: usize = 1024;
 const SIDE_BY_SIDE: usize = 4;
 
-pub(super) fn gather(level: Level, order: Order, positions: Range<u64>, columns: &mut [GatherColumn]) {
+pub(super) fn gather(level: Level, order: Order, positions: Range<u64>, columns: &mut [GatherColumn]) -> Result<()> {
     let (mut numbers, mut rows) = ([0u64; BATCH], [&[][..]; BATCH]);
     for first in positions.clone().step_by(BATCH) {
         let count = (positions.end - first).min(BATCH as u64) as usize;
@@ -37,16 +38,17 @@ pub(super) fn gather(level: Level, order: Order, positions: Range<u64>, columns:
                     }
                 },
                 Cached::Sparse { ends, entries } => {
-                    expand(level, transform, ends.all().host(), entries.all().host(), numbers, out);
+                    expand(level, transform, ends.all().host(), entries.all().host(), numbers, out)?;
                 }
                 Cached::Windows { places, frames, frame_bytes } => {
                     let frames = locate::Frames { segments: frames, frame_bytes };
-                    frames.with_windows(transform, places, numbers, |rows| emit(level, transform, rows, out));
+                    frames.with_windows(transform, places, numbers, |rows| emit(level, transform, rows, out))?;
                 }
                 Cached::Numbers => out.copy_from_slice(bytemuck::cast_slice(numbers)),
             }
         }
     }
+    Ok(())
 }
 
 /// Writes the taken bytes of each row to `out`, through the transform's action.
@@ -155,7 +157,8 @@ mod tests {
                             tables: None,
                             target,
                         };
-                        gather(level, Order::Permuted(&Bijection::new(ROWS as u64, 7)), 0..ROWS as u64, &mut [column]);
+                        gather(level, Order::Permuted(&Bijection::new(ROWS as u64, 7)), 0..ROWS as u64, &mut [column])
+                            .unwrap();
                         out.all().host().to_vec()
                     });
                     assert!(portable == detected && portable.iter().any(|&byte| byte != 0), "{from} to {to}");

@@ -4,6 +4,8 @@ use std::cell::RefCell;
 
 use super::simd::Level;
 use crate::device::{Memory, Order, Place, Segment};
+use crate::error::Result;
+use crate::memory;
 use crate::order::draw;
 use crate::prefetch::prefetch;
 use crate::transform::Transform;
@@ -74,7 +76,13 @@ impl Frames<'_> {
     /// Calls `then` with the bytes that the transform takes for each of the cache rows `numbers`.
     ///
     /// Most lie in one piece. The few at an edge, or across two files, are put together first.
-    pub fn with_windows(&self, transform: &Transform, places: &Memory, numbers: &[u64], then: impl FnOnce(&[&[u8]])) {
+    pub fn with_windows(
+        &self,
+        transform: &Transform,
+        places: &Memory,
+        numbers: &[u64],
+        then: impl FnOnce(&[&[u8]]),
+    ) -> Result<()> {
         thread_local!(static JOINED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
         let places: &[u64] = bytemuck::cast_slice(places.all().host());
         numbers.iter().for_each(|&number| prefetch(places.as_ptr().wrapping_add(number as usize).cast()));
@@ -86,13 +94,14 @@ impl Frames<'_> {
                 let place = Place::unpack(places[number as usize]);
                 match self.in_one_piece(transform, place) {
                     Some(piece) => *row = piece,
-                    None => self.join(transform, place, joined),
+                    None => self.join(transform, place, joined)?,
                 }
             }
             let missing = rows.iter_mut().filter(|row| row.is_empty());
             missing.zip(joined.chunks(transform.taken_bytes())).for_each(|(row, joined)| *row = joined);
             then(rows);
-        });
+            Ok(())
+        })
     }
 
     #[inline(always)]
@@ -103,7 +112,8 @@ impl Frames<'_> {
         rest.get(transform.part.start..transform.part.start + transform.taken_bytes())
     }
 
-    fn join(&self, transform: &Transform, place: Place, out: &mut Vec<u8>) {
+    fn join(&self, transform: &Transform, place: Place, out: &mut Vec<u8>) -> Result<()> {
+        memory::reserve(out, transform.taken_bytes(), "the windows at an edge")?;
         for neighbour in -(transform.before as i64)..=transform.after as i64 {
             let frame = place.frame.wrapping_add_signed(neighbour.clamp(-(place.before as i64), place.after as i64));
             let mut part = transform.part.clone();
@@ -114,5 +124,6 @@ impl Frames<'_> {
                 part.start += rest.len().min(part.len());
             }
         }
+        Ok(())
     }
 }

@@ -9,9 +9,9 @@ mod simd;
 
 use std::ops::Range;
 
-use super::{Backend, Device, Event, GatherColumn, Memory, Order, Origin, Queue, Reader, Target};
+use super::{Backend, Device, Event, GatherColumn, Memory, Order, Origin, Queue, Reader, SMALLER_CACHE, Target};
 use crate::error::Result;
-use crate::host;
+use crate::{host, memory};
 
 pub(super) struct Cpu;
 
@@ -25,7 +25,7 @@ impl Backend for Cpu {
     }
 
     fn allocate(&self, bytes: usize, purpose: &str) -> Result<Memory> {
-        allocate::allocate(bytes).ok_or_else(|| host::out_of_memory(bytes, purpose))
+        allocate::allocate(bytes).ok_or_else(|| memory::out_of_memory(bytes, purpose).advising(SMALLER_CACHE))
     }
 
     fn upload(&self, mut target: Target, read: Reader) -> Result<()> {
@@ -43,8 +43,7 @@ impl Backend for Cpu {
     }
 
     fn gather(&self, order: Order, positions: Range<u64>, columns: &mut [GatherColumn]) -> Result<()> {
-        gather::gather(simd::Level::detect(), order, positions, columns);
-        Ok(())
+        gather::gather(simd::Level::detect(), order, positions, columns)
     }
 
     fn set(&self, mut target: Target, byte: u8) -> Result<()> {

@@ -10,9 +10,9 @@ use std::sync::{Mutex, PoisonError};
 
 use cudarc::driver::sys::{self, CUresult};
 
-use crate::device::Memory;
+use crate::device::{Memory, SMALLER_CACHE};
 use crate::error::{Error, Result};
-use crate::host;
+use crate::memory;
 
 const PTX: &str = concat!(include_str!(concat!(env!("OUT_DIR"), "/gather.ptx")), "\0");
 
@@ -164,6 +164,7 @@ impl Context {
                 bytes: bytes as u64,
                 free_bytes: fetch(0, |free| call!(cuMemGetInfo_v2(free, &mut 0)))? as u64,
                 total_bytes: self.total_bytes,
+                remedy: SMALLER_CACHE.into(),
             })
         })?;
         // SAFETY: the allocation is new, and lasts until its owner is dropped.
@@ -244,7 +245,7 @@ impl Pinned {
         // Not write-combined: decoders read back what they write.
         // SAFETY: a context is current, and the pointer is valid.
         context.with(|| match unsafe { sys::cuMemHostAlloc(&mut pointer, bytes, 0) } {
-            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(host::out_of_memory(bytes, "a pinned staging buffer")),
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => Err(memory::out_of_memory(bytes, "a pinned staging buffer")),
             status => check("cuMemHostAlloc", status),
         })?;
         // SAFETY: the driver just allocated these bytes.

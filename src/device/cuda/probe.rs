@@ -5,6 +5,7 @@ use std::ffi::{CStr, c_char};
 use super::driver::{self, Context, OwnedStream, Pinned, call, fetch};
 use crate::device::Memory;
 use crate::error::Result;
+use crate::memory;
 
 pub(crate) fn device_count() -> Result<usize> {
     driver::device_count()
@@ -40,7 +41,13 @@ impl Link {
         let mut pinned = Pinned::new(context, bytes)?;
         fill(pinned.bytes())?;
         let (stream, target) = (OwnedStream::new(context)?, context.allocate(bytes, "the benchmark's target")?);
-        Ok(Self { context, stream, target, pageable: pinned.bytes().to_vec(), pinned })
+        Ok(Self {
+            context,
+            stream,
+            target,
+            pageable: memory::concat(&[pinned.bytes()], "the benchmark's source")?,
+            pinned,
+        })
     }
 
     /// Uploads the first `count` pieces of `size` bytes, one call each, and waits for them.

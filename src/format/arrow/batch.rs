@@ -9,10 +9,14 @@ use polars_arrow_format::ipc::{CompressionType, RecordBatchRef};
 use super::file::{Fault, Parsed};
 use super::schema::{Kind, Node};
 use crate::dtype::DType;
+use crate::error::Error;
 use crate::format::table::Writer;
+use crate::memory;
 
 /// A compressed buffer is decoded whole.
 const MAX_BUFFER_BYTES: u64 = 2 << 30;
+/// An LZ4 frame takes three blocks of up to 4 MiB, and the usual zstd window is smaller.
+const DECODER_BYTES: usize = 13 << 20;
 const SHORT: &str = "a buffer is too short";
 
 pub(super) struct Batch<'a> {
@@ -51,9 +55,10 @@ impl<'a> Batch<'a> {
             }
         };
         let mut bytes = Vec::new();
-        bytes.try_reserve_exact(length as usize).map_err(|_| {
-            Fault::Limit(format!("a buffer of {length} bytes does not fit in memory; save it in smaller batches"))
-        })?;
+        let advise = |error: Error| error.advising("save the file in smaller batches");
+        // With a byte to spare, finding the end does not grow it.
+        memory::reserve(&mut bytes, length as usize + 1, "a decompressed Arrow buffer").map_err(advise)?;
+        memory::require(DECODER_BYTES.min(4 * length as usize), "the decoder of an Arrow buffer").map_err(advise)?;
         let read = match compression.codec()? {
             CompressionType::Lz4Frame => {
                 lz4_flex::frame::FrameDecoder::new(packed).take(length + 1).read_to_end(&mut bytes)

@@ -10,8 +10,9 @@ use super::MAGIC;
 use super::batch::{Batch, Dictionary, Values};
 use super::schema::{Node, Place};
 use crate::error::{Error, Result};
-use crate::format::table::{Chooser, Heading, Output, check_width, damaged, in_parallel};
+use crate::format::table::{COLUMN_BYTES, Chooser, Heading, Output, check_width, damaged, in_parallel};
 use crate::format::{Array, OpenOptions};
+use crate::memory;
 use crate::tile::Mapping;
 
 const MAX_MESSAGE_BYTES: usize = 100 << 20;
@@ -122,12 +123,17 @@ impl<'a> Contents<'a> {
             Some(MessageHeaderRef::Schema(schema)) if self.schema.is_none() => self.schema = Some(schema),
             Some(MessageHeaderRef::DictionaryBatch(header)) => {
                 let batch = Batch::new(header.data()?.ok_or("a dictionary has no values")?, body)?;
-                self.dictionaries.push(Dictionary { id: header.id()?, extends: header.is_delta()?, batch });
+                let dictionary = Dictionary { id: header.id()?, extends: header.is_delta()?, batch };
+                memory::push(&mut self.dictionaries, dictionary, "the list of a table's dictionaries")?;
             }
             Some(MessageHeaderRef::RecordBatch(header)) => {
                 let (batch, first_row) = (Batch::new(header, body)?, self.rows);
                 self.rows = first_row.checked_add(batch.rows as u64).ok_or("its rows cannot be counted")?;
-                self.batches.push((batch, first_row, self.dictionaries.len()));
+                memory::push(
+                    &mut self.batches,
+                    (batch, first_row, self.dictionaries.len()),
+                    "the list of a table's batches",
+                )?;
             }
             _ => return Err("a message is no part of a table".into()),
         }
@@ -141,6 +147,7 @@ impl<'a> Contents<'a> {
         }
         let fields = schema.fields()?.ok_or("its schema has no columns")?;
         check_width(path, fields.len())?;
+        memory::require(fields.len() * COLUMN_BYTES, "the description of a table's columns")?;
         let mut chooser = Chooser::new(path, options, |name| {
             fields.iter().flatten().any(|field| field.name().ok().flatten() == Some(name))
         });

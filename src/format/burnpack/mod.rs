@@ -11,6 +11,7 @@ use std::sync::Arc;
 use super::{Array, Format, OpenOptions, Told, array_bytes, cut_off, header, map_rows};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
+use crate::memory;
 use crate::tile::{Mapping, Tile};
 #[cfg(feature = "safetensors")]
 pub(super) use header::Shape;
@@ -56,6 +57,7 @@ impl Container {
         let header_end = PREFIX_BYTES + header_bytes;
         let head = header(file, header_end)?;
         let seal = packed::check_seal(head).map_err(fault)?;
+        memory::require_for_header(header_bytes)?;
         let mut parsed = Header::parse(&head[PREFIX_BYTES..]).map_err(fault)?;
         // The map is sorted by name; the bytes keep the order that their author chose.
         parsed.tensors.0.sort_by_key(|(_, tensor)| tensor.data_offsets);

@@ -12,6 +12,7 @@ use super::{ALIGNMENT, MAGIC, MAX_FILE_BYTES, MAX_HEADER_BYTES, MAX_TENSOR_BYTES
 use crate::dtype::Field;
 use crate::error::{Error, Result};
 use crate::format::array_bytes;
+use crate::memory;
 
 /// Small appends are gathered up to this size for each column, and up to the next for all together.
 const COLUMN_BUFFER_BYTES: usize = 64 << 10;
@@ -105,7 +106,7 @@ impl BurnpackWriter {
         if bytes.len() > self.buffer_bytes {
             self.columns[column].written += self.write(column, bytes)?;
         } else {
-            self.columns[column].buffer.extend_from_slice(bytes);
+            memory::extend(&mut self.columns[column].buffer, bytes, "a column's write buffer")?;
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ use super::cell::Cell;
 use super::header::is_header;
 use super::records::{Record, Records};
 use crate::error::{Error, Result, quoted};
+use crate::memory;
 use crate::tile::Mapping;
 
 /// Where two fit equally the earlier wins, since a comma may also be a decimal mark.
@@ -30,7 +31,7 @@ impl Layout {
         let fault = |reason: String| Error::format(file.path(), reason);
         let mut best = (0, b',');
         for delimiter in DELIMITERS {
-            let fitting = fit(&sample(file, delimiter).0);
+            let fitting = fit(&trial(file, delimiter)?);
             best = if fitting > best.0 { (fitting, delimiter) } else { best };
         }
         if best.0 == 0 && is_spaced(file)? {
@@ -148,7 +149,7 @@ fn is_remark(record: &Record) -> bool {
 
 /// Whether a file with no other delimiter has numbers with spaces between them, as `numpy.savetxt` writes.
 fn is_spaced(file: &Mapping) -> Result<bool> {
-    let mut records = sample(file, b' ').0;
+    let mut records = trial(file, b' ')?;
     records.retain(|record| !is_remark(record));
     let is_numbers = |record: &&Record| record.cells().take(record.used()).all(|cell| Cell::of(&cell).is_number());
     let rows: Vec<_> = records.iter().filter(is_numbers).collect();
@@ -167,6 +168,14 @@ fn is_spaced(file: &Mapping) -> Result<bool> {
     Err(Error::format(file.path(), format!("line {line}: {text} may be one number or several; {remedy}")))
 }
 
+/// A fault of the text only tells against a delimiter, but a lack of memory must not choose another.
+fn trial(file: &Mapping, delimiter: u8) -> Result<Vec<Record>> {
+    match sample(file, delimiter) {
+        (_, Err(error @ Error::OutOfMemory { .. })) => Err(error),
+        (records, _) => Ok(records),
+    }
+}
+
 /// The first records that are not blank, up to any fault.
 fn sample(file: &Mapping, delimiter: u8) -> (Vec<Record>, Result<()>) {
     let (mut records, mut record, mut sample, mut bytes) =
@@ -176,6 +185,9 @@ fn sample(file: &Mapping, delimiter: u8) -> (Vec<Record>, Result<()>) {
             Ok(true) if record.used() == 0 => {}
             Ok(true) => {
                 bytes += record.bytes();
+                if let Err(error) = memory::require(record.bytes(), super::records::PURPOSE) {
+                    return (sample, Err(error));
+                }
                 sample.push(record.clone());
             }
             outcome => return (sample, outcome.map(drop)),

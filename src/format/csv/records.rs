@@ -4,11 +4,13 @@ use std::borrow::Cow;
 
 use crate::error::{Error, Result};
 use crate::format::table::{MAX_COLUMNS, check_width};
+use crate::memory;
 use crate::tile::Mapping;
 
 const PIECE_BYTES: usize = 256 << 10;
 const AHEAD_BYTES: usize = 1 << 20;
 const MAX_RECORD_BYTES: usize = 16 << 20;
+pub(super) const PURPOSE: &str = "a piece of CSV text";
 
 /// One line, or several where a quoted cell spans them.
 #[derive(Clone, Debug, Default)]
@@ -88,6 +90,10 @@ impl<'a> Records<'a> {
                 return Ok(false);
             }
             if let Some((bytes, lines)) = self.parse(record, ended)? {
+                if bytes > PIECE_BYTES {
+                    // Callers copy a record, and its cells may grow as they become UTF-8.
+                    memory::require(8 * bytes, "a long row of CSV text")?;
+                }
                 record.line = self.line;
                 self.line += lines;
                 self.taken += bytes;
@@ -118,7 +124,7 @@ impl<'a> Records<'a> {
                     return if ended { Err(self.fault(UNCLOSED)) } else { Ok(None) };
                 };
                 // A quote that follows a closing one stands for itself.
-                record.bytes.extend_from_slice(&text[at + usize::from(at == start)..at + 1 + length]);
+                memory::extend(&mut record.bytes, &text[at + usize::from(at == start)..at + 1 + length], PURPOSE)?;
                 record.quoted = true;
                 at += length + 2;
                 let is_break =
@@ -130,8 +136,8 @@ impl<'a> Records<'a> {
             if breaks > 0 && !rest.trim_ascii().is_empty() {
                 return Err(self.fault(UNCLOSED));
             }
-            record.bytes.extend_from_slice(rest);
-            record.ends.push(record.bytes.len());
+            memory::extend(&mut record.bytes, rest, PURPOSE)?;
+            memory::push(&mut record.ends, record.bytes.len(), PURPOSE)?;
             at += rest.len();
             lines += breaks;
             if record.len() > MAX_COLUMNS {
@@ -151,12 +157,14 @@ impl<'a> Records<'a> {
     fn read(&mut self) -> Result<()> {
         self.text.drain(..std::mem::take(&mut self.taken));
         let left = self.file.bytes().len() - self.offset;
-        let mut piece = vec![0; self.text.len().max(PIECE_BYTES).next_multiple_of(2).min(left)];
+        let mut piece = memory::filled(self.text.len().max(PIECE_BYTES).next_multiple_of(2).min(left), 0, PURPOSE)?;
         // The kernel's own read-ahead is off for our files.
         self.file.prefetch(self.offset as u64..(self.offset + left.min(piece.len() + AHEAD_BYTES)) as u64);
         self.file.read(self.offset as u64, &mut piece)?;
         let mut bytes = piece.len();
         if let Some(unit) = self.unit {
+            // The units, and up to three bytes for each in a string that doubles as it grows.
+            memory::require(4 * piece.len(), PURPOSE)?;
             let mut units: Vec<_> = piece.as_chunks().0.iter().copied().map(unit).collect();
             if bytes < left && units.pop_if(|last| (0xD800..0xDC00).contains(last)).is_some() {
                 bytes -= 2;
@@ -169,8 +177,7 @@ impl<'a> Records<'a> {
             return Err(Error::format(self.file.path(), format!("this is not CSV text: {reason}")));
         }
         self.offset += bytes;
-        self.text.append(&mut piece);
-        Ok(())
+        memory::extend(&mut self.text, &piece, PURPOSE)
     }
 
     fn fault(&self, reason: &str) -> Error {

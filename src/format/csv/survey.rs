@@ -5,6 +5,8 @@ use std::sync::Arc;
 use super::cell::{Cell, Mark, Number};
 use super::layout::Layout;
 use crate::error::{Error, Result, quoted};
+use crate::format::table::COLUMN_BYTES;
+use crate::memory;
 use crate::tile::Mapping;
 
 /// What a column's numbers need, under one decimal mark.
@@ -87,6 +89,7 @@ impl Survey {
         let is_total =
             |text: &str| ["total", "totals", "grand total", "sum"].iter().any(|it| text.eq_ignore_ascii_case(it));
         let layout = Layout::of(file)?;
+        memory::require(layout.width * COLUMN_BYTES, "the description of a table's columns")?;
         let (mut tallies, mut rows) = (vec![Tally::default(); layout.width], 0);
         let (mut totals, mut last_total) = (0, None);
         layout.rows(file, |record| {

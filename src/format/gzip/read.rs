@@ -9,6 +9,7 @@ use super::{is_gzip, unzipped_name};
 use crate::error::{Error, Result};
 use crate::format::inflate::{self, Compressed, MAX_INFLATED_BYTES};
 use crate::format::{Array, OpenOptions, idx, named, npy, tell, told_by_content};
+use crate::memory;
 use crate::tile::Mapping;
 
 const HEAD_BYTES: u64 = 4096;
@@ -19,6 +20,7 @@ const FREE_BYTES: u64 = 64 << 20;
 pub(super) fn open(file: &Arc<Mapping>, options: &OpenOptions) -> Result<Vec<Array>> {
     let fault = |reason: &str| Error::format(file.path(), reason);
     let inside = |reason: &str| fault(&format!("once decompressed, {reason}"));
+    memory::require_margin("inflating a file")?;
     let head = head(file).map_err(|cause| fault(&inflate::describe(&cause)))?;
     if is_gzip(&head) {
         return Err(fault("it is gzipped twice; decompress it first"));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::memory;
 use crate::source::Source;
 use crate::tile::Tile;
 
@@ -90,7 +91,7 @@ impl Transposed {
             let run_bytes = rows * N;
             let mapped = run_bytes < MIN_READ_BYTES;
             if !mapped {
-                panel.resize(PANEL_RUNS * run_bytes, 0);
+                memory::resize(&mut panel, PANEL_RUNS * run_bytes, 0, "a panel of a transposed array")?;
             } else if !checked {
                 // Touching the mapping of a file that was cut would kill the process.
                 self.check(std::slice::from_ref(&(offset..offset + 1)))?;

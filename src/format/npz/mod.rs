@@ -11,6 +11,7 @@ use super::members::Members;
 use super::npy::{Fault, Layout};
 use super::{Array, Format, OpenOptions, Told};
 use crate::error::{Error, Result, quoted};
+use crate::memory;
 use crate::tile::Mapping;
 use zip::Entry;
 
@@ -18,6 +19,7 @@ pub(super) const FORMAT: Format =
     Format { name: ".npz", extensions: &["npz"], told: Told::Content(zip::holds_arrays), open };
 
 fn open(file: &Arc<Mapping>, options: &OpenOptions) -> Result<Vec<Array>> {
+    memory::require_for_header(zip::directory_bytes(file.bytes()))?;
     let (entries, others) = zip::list(file.bytes()).map_err(|reason| Error::format(file.path(), reason))?;
     match scipy::open(file, &entries, options)? {
         Some(matrix) => Ok(vec![matrix]),

@@ -32,6 +32,11 @@ pub(super) fn holds_arrays(bytes: &[u8]) -> bool {
             || list(bytes).is_ok_and(|(arrays, _)| !arrays.is_empty()))
 }
 
+/// The size of the list of members, or 0 if it cannot be found.
+pub(super) fn directory_bytes(bytes: &[u8]) -> usize {
+    ZipArchive::from_slice(bytes).map_or(0, |archive| bytes.len().saturating_sub(archive.directory_offset() as usize))
+}
+
 /// The `.npy` members in stored order, and the names of the other files.
 pub(super) fn list(bytes: &[u8]) -> Result<(Vec<Entry>, Vec<String>), String> {
     let archive = ZipArchive::from_slice(bytes).map_err(|_| {

@@ -17,6 +17,7 @@ use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::format::table::{Chooser, Heading, MAX_NESTING, Output, damaged, in_parallel};
 use crate::format::{Array, OpenOptions};
+use crate::memory;
 use crate::tile::Mapping;
 
 const MAX_FOOTER_BYTES: usize = 100 << 20;
@@ -65,6 +66,7 @@ impl<'a> Reader<'a> {
         }
         let start = front.len().checked_sub(length).ok_or_else(|| damaged(path, "its footer is longer than it"))?;
         check_footer(path, &front[start..])?;
+        memory::require_for_header(length)?;
         let metadata = ParquetMetaDataReader::decode_metadata(&front[start..]).map_err(|cause| damaged(path, cause))?;
 
         let (mut groups, mut rows) = (Vec::new(), 0u64);

@@ -4,19 +4,24 @@
 use std::ops::Range;
 use std::path::Path;
 
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Type};
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::pages::release_behind;
 use super::thrift::{END, walk};
 use crate::error::{Error, Result, quoted};
 use crate::format::table::{check_width, damaged};
+use crate::memory;
 use crate::tile::Mapping;
 
 /// A list takes two.
 const MAX_SCHEMA_LEVELS: usize = 128;
 /// A row's levels are decoded whole, from as little as a few bytes.
 const MAX_LIST_VALUES: i64 = 1 << 24;
+/// The most that a decoded value takes with its levels, beside any text.
+const VALUE_BYTES: usize = 40;
+const DICTIONARY_PAGE: i64 = 2;
+const DICTIONARY_ENCODINGS: [i64; 2] = [2, 8];
 
 pub(super) fn check_footer(path: &Path, mut footer: &[u8]) -> Result<()> {
     // The schema is a tree in prefix order. `open` has the children that each open group still awaits.
@@ -62,17 +67,23 @@ pub(super) fn check_pages(file: &Mapping, bytes: Range<usize>, chunk: &ColumnChu
     }
 
     let mut rest = file.bytes().get(bytes.clone()).ok_or_else(|| damaged(path, "a column lies beyond its end"))?;
-    let (mut largest, mut values) = (0, 0u64);
+    let (mut largest, mut values, mut dictionary) = (0, 0u64, 0);
+    let (mut has_dictionary, mut lacks_dictionary) = (false, false);
     while !rest.is_empty() {
         let (start, [mut decoded, mut stored, mut entries, mut count]) = (bytes.end - rest.len(), [0; 4]);
         let walked = walk(&mut rest, &mut |ids, value| match ids {
             [2] => decoded = value as u32,
             [3] => stored = value as u32,
+            [1] => has_dictionary |= value == DICTIONARY_PAGE,
+            [5, 2] | [8, 4] => lacks_dictionary |= !has_dictionary && DICTIONARY_ENCODINGS.contains(&value),
             [7, 1] => entries = value as u32,
             [5 | 8, 1] => count = value as u32,
             _ => {}
         });
         walked.map_err(|cause| damaged(path, cause))?;
+        if lacks_dictionary {
+            return Err(damaged(path, "a page refers to a dictionary that is missing"));
+        }
         if entries > decoded {
             return Err(damaged(path, "a dictionary has more entries than bytes"));
         }
@@ -82,15 +93,17 @@ pub(super) fn check_pages(file: &Mapping, bytes: Range<usize>, chunk: &ColumnChu
             return Err(damaged(path, "a page's sizes do not fit its column"));
         }
         (largest, values) = (largest.max(decoded), values + u64::from(count));
+        if entries > 0 {
+            let is_bytes = matches!(chunk.column_type(), Type::BYTE_ARRAY | Type::FIXED_LEN_BYTE_ARRAY);
+            dictionary = decoded as usize + if is_bytes { VALUE_BYTES * entries as usize } else { 0 };
+        }
         release_behind(file, start..bytes.end - rest.len());
     }
     if values != chunk.num_values() as u64 {
         return Err(damaged(path, "a column's pages do not add up to its values"));
     }
-    if Vec::<u8>::new().try_reserve_exact(largest as usize).is_err() {
-        return refuse(format!(
-            "has a page of {largest} bytes, which does not fit in memory; save it in smaller pages"
-        ));
-    }
-    Ok(())
+    // The next page is decompressed while the last is held, and a row's values and levels are decoded whole.
+    let row_values = (values / rows.max(1) as u64) as usize;
+    let bytes = 2 * largest as usize + dictionary + VALUE_BYTES * row_values;
+    memory::require(bytes, "a Parquet column's pages").map_err(|error| error.advising("save the file in smaller pages"))
 }

@@ -12,11 +12,14 @@ use crate::error::{Error, Result, quoted};
 use crate::format::burnpack::Shape;
 use crate::format::members::{MAX_MEMBERS, Members};
 use crate::format::{Array, OpenOptions, array_bytes, header, map_rows, require_length};
+use crate::memory;
 use crate::tile::Mapping;
 
 const PREFIX_BYTES: usize = 8;
 /// As in the format's own library.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
+/// About what a parsed descriptor takes.
+const TENSOR_BYTES: usize = 224;
 
 #[derive(Deserialize)]
 struct Descriptor {
@@ -32,11 +35,16 @@ pub(super) fn open(file: &Arc<Mapping>, options: &OpenOptions) -> Result<Vec<Arr
         return Err(fault(format!("its header claims {header_bytes} bytes, past the limit of 100 MB")));
     }
     let data_start = PREFIX_BYTES + header_bytes as usize;
-    let Tensors(mut tensors) = serde_json::from_slice(&header(file, data_start)?[PREFIX_BYTES..]).map_err(|error| {
+    let text = &header(file, data_start)?[PREFIX_BYTES..];
+    // The parser keeps the names and a descriptor for each tensor, and skips the rest.
+    let most = text.iter().filter(|&&byte| byte == b'{').take(MAX_MEMBERS).count();
+    memory::require(text.len() + most * TENSOR_BYTES, "a file's header")?;
+    let Tensors(mut tensors) = serde_json::from_slice(text).map_err(|error| {
         // The message can quote the file.
         let message: String = error.to_string().chars().filter(|c| !c.is_control()).take(300).collect();
         fault(format!("its safetensors header cannot be read: {message}"))
     })?;
+    memory::require(text.len() + 2 * tensors.len() * TENSOR_BYTES, "the list of a file's tensors")?;
     tensors.sort_by_key(|(_, tensor)| tensor.data_offsets);
 
     let (mut names, mut data_bytes) = (HashSet::new(), 0);

@@ -12,6 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::{Array, OpenOptions, Spill, array_bytes, map_rows};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
+use crate::memory;
 use crate::source::{Coded, Source};
 use crate::tile::Mapping;
 pub(crate) use options::TableOptions;
@@ -22,6 +23,10 @@ pub(super) use writer::Writer;
 pub(super) use writer::encode;
 
 pub(super) const MAX_COLUMNS: usize = 100_000;
+/// About what is kept for each column while a table is converted, beside its rows.
+pub(super) const COLUMN_BYTES: usize = 1 << 10;
+/// As that, for each class, beside its name.
+const CLASS_BYTES: usize = 192;
 /// A file may decode to this many times its size, or to `FREE_BYTES` if that is more.
 const MAX_RATIO: u64 = 200;
 const FREE_BYTES: u64 = 64 << 30;
@@ -79,6 +84,7 @@ pub(super) struct Output {
 impl Output {
     pub(super) fn new(file: &Mapping, rows: u64, headings: Vec<Heading>, options: &OpenOptions) -> Result<Self> {
         let path = file.path();
+        memory::require(headings.len() * COLUMN_BYTES, "the description of a table's columns")?;
         let (mut regions, mut end, mut seen) = (Vec::new(), 0u64, HashSet::new());
         for heading in headings {
             let fault = |reason: String| Error::format(path, format!("column {}: {reason}", quoted(&heading.name)));
@@ -107,11 +113,13 @@ impl Output {
     /// The columns, once every row of each has been written.
     pub(super) fn finish(self) -> Result<Vec<Array>> {
         let (files, rows) = (self.spills.into_iter().map(Spill::into_mapping).collect::<Result<Vec<_>>>()?, self.rows);
+        memory::require(self.regions.len() * COLUMN_BYTES, "the description of a table's columns")?;
         let array = |Region { heading, spill, start, row_bytes, names }| {
             let shape = [&[rows], &heading.row_shape[..]].concat();
             let mut source: Arc<dyn Source> = Arc::new(map_rows(&files[spill], start, heading.dtype, &shape)?);
             if heading.text {
-                let codes = names.into_inner().unwrap_or_else(PoisonError::into_inner).codes;
+                let Names { codes, bytes } = names.into_inner().unwrap_or_else(PoisonError::into_inner);
+                memory::require(bytes + codes.len() * CLASS_BYTES, "the classes of a column")?;
                 let mut classes: Vec<_> = codes.keys().cloned().collect();
                 classes.sort_unstable();
                 let stored = codes.iter().map(|(name, &code)| (code, name));

@@ -7,7 +7,7 @@ use super::{Heading, SKIP, TableOptions, Writer, nothing_to_read};
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result, quoted};
 use crate::format::OpenOptions;
-use crate::parallel;
+use crate::{memory, parallel};
 
 pub(in crate::format) const MAX_NESTING: usize = 32;
 /// Each holds a page or a buffer in memory, and all write to one file.
@@ -114,5 +114,7 @@ pub(in crate::format) fn damaged(path: &Path, cause: impl Display) -> Error {
 
 /// Runs the tasks `0..count`. The error is that of the first to fail, whatever the timing.
 pub(in crate::format) fn in_parallel(count: usize, task: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
-    parallel::map(count, parallel::threads(MAX_THREADS), task).map(drop)
+    // The results are listed, in lists that double as they grow.
+    memory::require(count.saturating_mul(4 * size_of::<(usize, Result<()>)>()), "the list of a table's pieces")?;
+    parallel::map(count, parallel::threads(memory::threads(MAX_THREADS)), task).map(drop)
 }

@@ -6,6 +6,7 @@ use std::sync::PoisonError;
 use super::{Output, Region, SKIP};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
+use crate::memory;
 
 /// Shared among a table's columns, since a CSV file's are all written at once.
 const BUFFERS_BYTES: usize = 32 << 20;
@@ -42,8 +43,7 @@ impl Writer<'_> {
                 return self.write(bytes);
             }
         }
-        self.buffer.extend_from_slice(bytes);
-        Ok(())
+        memory::extend(&mut self.buffer, bytes, "a column's write buffer")
     }
 
     /// Appends the fill value in place of elements that are `what`, as in "null".
@@ -74,6 +74,9 @@ impl Writer<'_> {
                 return Err(self.fault(format!("its classes are past the limit of {MAX_CLASSES} names or 64 MiB")));
             }
             None => {
+                // A full table moves to one of twice its size, which is an eighth larger than its entries.
+                let moved = if names.codes.len() == names.codes.capacity() { names.codes.len() } else { 0 };
+                memory::require(name.len() + 32 + 3 * moved * size_of::<(String, i64)>(), "the classes of a column")?;
                 let code = names.codes.len() as i64;
                 names.bytes += name.len();
                 names.codes.insert(name.to_owned(), code);

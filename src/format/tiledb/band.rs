@@ -9,8 +9,11 @@ use super::matrix::{DataTile, Matrix};
 use super::tiles::DataFile;
 use crate::dtype::{DType, NO_ELEMENT};
 use crate::error::{Error, Result};
+use crate::memory;
 use crate::prefetch::prefetch;
 use crate::source::add_element;
+
+const PURPOSE: &str = "a band of a sparse array's rows";
 
 /// One value for each cell of a matrix: an attribute, or whether that is null.
 #[derive(Debug)]
@@ -69,13 +72,13 @@ impl Values {
         let (entry_bytes, mut stamps) = (self.dtype.entry_bytes(), Vec::new());
         let timed = |tile: &DataTile| self.matrix.layers[tile.layer].times.is_some();
         if !self.matrix.duplicates && self.matrix.tiles(&rows).any(timed) {
-            stamps.resize(out.len() / entry_bytes, (0, 0));
+            memory::resize(&mut stamps, out.len() / entry_bytes, (0, 0), PURPOSE)?;
             self.scatter(starts, &rows, out, &mut stamps)?;
         }
         for (row, start) in filled.iter().zip(starts).filter(|(row, _)| row.mixed) {
             let entries = (start - starts[0]) as usize..row.end;
             let stamps = stamps.get(entries.clone()).unwrap_or_default();
-            self.merge(&mut out[entries.start * entry_bytes..entries.end * entry_bytes], stamps);
+            self.merge(&mut out[entries.start * entry_bytes..entries.end * entry_bytes], stamps)?;
         }
         Ok(())
     }
@@ -86,7 +89,7 @@ impl Values {
 
         let within = |start: u64| (start - starts[0]) as usize;
         let row = |pair: &[u64]| Row { next: within(pair[0]), end: within(pair[1]), column: 0, mixed: false };
-        let (mut rows, mut scratch) = (Vec::from_iter(starts.windows(2).map(row)), SCRATCH.take());
+        let (mut rows, mut scratch) = (memory::collect(starts.windows(2).map(row), PURPOSE)?, SCRATCH.take());
         for tile in self.matrix.tiles(band) {
             for cells in tile.steps(self.files_of(tile.layer)) {
                 let Some(cells) = self.find_runs(tile, cells, band, &mut scratch)? else { continue };
@@ -107,12 +110,17 @@ impl Values {
     ) -> Result<Option<Range<u64>>> {
         let (first_row, mut first) = (self.matrix.rows.start + band.start, None);
         scratch.runs.clear();
+        let mut listed = Ok(());
         self.matrix.each_run(tile, cells.clone(), &mut scratch.coordinates, |row, run| {
             if let Some(row) = row.checked_sub(first_row).filter(|&row| row < band.end - band.start) {
                 let first = *first.get_or_insert(run.start);
-                scratch.runs.push((row as usize, run.start - first..run.end - first));
+                if listed.is_ok() {
+                    listed =
+                        memory::push(&mut scratch.runs, (row as usize, run.start - first..run.end - first), PURPOSE);
+                }
             }
         })?;
+        listed?;
         let start = first.map(|first| cells.start + first as u64);
         Ok(start.zip(scratch.runs.last()).map(|(start, (_, last))| start..start + last.end as u64))
     }
@@ -135,18 +143,18 @@ impl Values {
             Some(columns) => columns.read(tile.number, cells.clone(), coordinates)?,
             None => {
                 coordinates.clear();
-                coordinates.resize(count, 0);
+                memory::resize(coordinates, count, 0, PURPOSE)?;
                 coordinates
             }
         };
-        let mut times = vec![layer.time; if stamps.is_empty() { 0 } else { count }];
+        let mut times = memory::filled(if stamps.is_empty() { 0 } else { count }, layer.time, PURPOSE)?;
         if let Some(file) = layer.times.as_ref().filter(|_| !times.is_empty()) {
             file.tile(tile.number)?.read(cells.start * 8, bytemuck::cast_slice_mut(&mut times))?;
         }
         // Cells of many values are read a run at a time, since those between the runs could be any number of bytes.
         let read = |values: &mut Vec<u8>, run: &Range<usize>| {
             let bytes = run.len() * cell_bytes;
-            values.resize(values.len().max(bytes), 0);
+            memory::resize(values, values.len().max(bytes), 0, PURPOSE)?;
             let Some(file) = &self.files[tile.layer] else {
                 values[..bytes].chunks_exact_mut(cell_bytes).for_each(|cell| cell.copy_from_slice(&self.fill));
                 return Ok(());
@@ -202,10 +210,10 @@ impl Values {
     }
 
     /// Leaves one entry for each element of a row, and pads the rest.
-    fn merge(&self, row: &mut [u8], stamps: &[Stamp]) {
+    fn merge(&self, row: &mut [u8], stamps: &[Stamp]) -> Result<()> {
         let entries =
             self.dtype.entries(row).enumerate().map(|(place, (element, value))| (element, place, integer(value)));
-        let mut entries = Vec::from_iter(entries);
+        let mut entries = memory::collect(entries, PURPOSE)?;
         entries.sort_unstable_by_key(|&(element, place, _)| (element, place));
         let mut out = row.chunks_exact_mut(self.dtype.entry_bytes());
         for (copies, out) in entries.chunk_by(|a, b| a.0 == b.0).zip(&mut out) {
@@ -219,6 +227,7 @@ impl Values {
             set(out, copies[0].0, value.expect("there is a copy"));
         }
         out.for_each(|out| set(out, NO_ELEMENT, 0));
+        Ok(())
     }
 
     fn recounted(&self) -> Error {

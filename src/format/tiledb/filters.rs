@@ -4,6 +4,8 @@ use sha2::Digest;
 
 use super::codecs;
 use super::cursor::{Cursor, Parsed, damaged};
+use crate::error::Failure;
+use crate::memory;
 use crate::tile::Filter;
 
 /// A filter, with the width of the elements that it sees.
@@ -30,13 +32,17 @@ pub(super) enum Codec {
 }
 
 impl Codec {
-    fn undo(self, input: &[u8], out: &mut [u8]) -> Parsed<()> {
-        match self {
-            Self::Common(filter) => filter.undo(input, out).map_err(damaged),
+    fn undo(self, input: &[u8], out: &mut [u8]) -> Result<(), Failure> {
+        let blame = |failure| match failure {
+            Failure::Reason(reason) => damaged(reason).into(),
+            other => other,
+        };
+        Ok(match self {
+            Self::Common(filter) => return filter.undo(input, out).map_err(blame),
             Self::RunLength { cell_bytes } => codecs::run_length(cell_bytes, input, out),
             Self::Delta(width) => codecs::delta(width, input, out),
             Self::DoubleDelta(width) => codecs::double_delta(width, input, out),
-        }
+        }?)
     }
 }
 
@@ -48,14 +54,14 @@ pub(super) enum Output<'a> {
 }
 
 impl<'a> Output<'a> {
-    fn sized(self, bytes: u64, limit: u64) -> Parsed<&'a mut [u8]> {
+    fn sized(self, bytes: u64, limit: u64) -> Result<&'a mut [u8], Failure> {
         match self {
             Self::Last(out) if out.len() as u64 == bytes => Ok(out),
             Self::Between(buffer) if bytes <= limit => {
-                buffer.resize(bytes as usize, 0);
+                memory::resize(buffer, bytes as usize, 0, "a chunk between two filters")?;
                 Ok(buffer)
             }
-            _ => Err(damaged(format!("a filter gives {bytes} bytes, which does not fit its chunk"))),
+            _ => Err(damaged(format!("a filter gives {bytes} bytes, which does not fit its chunk")).into()),
         }
     }
 }
@@ -66,7 +72,7 @@ fn next<'a>(out: &mut &'a mut [u8], bytes: u64) -> Parsed<&'a mut [u8]> {
 
 impl Step {
     /// Writes the data for the step before to `out`, and returns its metadata. Each may have `limit` bytes.
-    pub fn undo(self, metadata: &[u8], data: &[u8], out: Output, limit: u64) -> Parsed<Vec<u8>> {
+    pub fn undo(self, metadata: &[u8], data: &[u8], out: Output, limit: u64) -> Result<Vec<u8>, Failure> {
         let (mut header, mut input, bytes) = (Cursor(metadata), Cursor(data), data.len() as u64);
         match self {
             Self::Compressed(codec) => return decompress(codec, header, input, out, limit),
@@ -103,7 +109,7 @@ impl Step {
                         let stored = input.take((window.len() / width * (bits / 8)) as u64)?;
                         codecs::widen(base, signed, bits / 8, width, stored, window);
                     } else {
-                        return Err(damaged(format!("a window has values of {bits} bits")));
+                        return Err(damaged(format!("a window has values of {bits} bits")).into());
                     }
                 }
                 codecs::copy(&[], out)?;
@@ -130,7 +136,13 @@ impl Step {
     }
 }
 
-fn decompress(codec: Codec, mut header: Cursor, mut input: Cursor, out: Output, limit: u64) -> Parsed<Vec<u8>> {
+fn decompress(
+    codec: Codec,
+    mut header: Cursor,
+    mut input: Cursor,
+    out: Output,
+    limit: u64,
+) -> Result<Vec<u8>, Failure> {
     let counts = [header.integer(4)?, header.integer(4)?];
     let (metadata_parts, data_parts) = (header.take(8 * counts[0])?, header.take(8 * counts[1])?);
     header.finish()?;

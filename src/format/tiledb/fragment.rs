@@ -112,8 +112,8 @@ impl Fragment {
     /// Parses the generic tile at `position` of the metadata.
     fn index<T>(&self, position: u64, parse: impl FnOnce(Cursor) -> Parsed<T>) -> Result<T> {
         let contents = generic::decode(self.metadata.bytes().get(position as usize..).unwrap_or_default());
-        let parsed = contents.and_then(|contents| parse(Cursor(&contents)));
-        parsed.map_err(|reason| Error::format(self.metadata.path(), reason))
+        let parsed = contents.and_then(|contents| Ok(parse(Cursor(&contents))?));
+        parsed.map_err(|failure| failure.or(|reason| Error::format(self.metadata.path(), reason)))
     }
 
     fn file(

@@ -6,8 +6,9 @@ use std::path::Path;
 use super::cursor::{Cursor, Parsed, damaged};
 use super::datatype::Datatype;
 use super::pipeline::{ChunkHeader, FilterList};
-use crate::error::{Error, Result};
+use crate::error::{Error, Failure, Result};
 use crate::format::foreign;
+use crate::memory;
 use crate::tile::Mapping;
 
 const VERSIONS: RangeInclusive<u32> = 10..=23;
@@ -25,23 +26,23 @@ pub(super) fn require_version(version: u32) -> Parsed<u32> {
 }
 
 /// The contents of the generic tile at the front of `bytes`.
-pub(super) fn decode(bytes: &[u8]) -> Parsed<Vec<u8>> {
+pub(super) fn decode(bytes: &[u8]) -> Result<Vec<u8>, Failure> {
     let mut cursor = Cursor(bytes);
     let (version, stored, decoded) = (cursor.u32()?, cursor.u64()?, cursor.u64()?);
     let (datatype, cell_bytes, encrypted) = (cursor.u8()?, cursor.u64()?, cursor.flag()?);
     let (filters, mut tile) = (cursor.counted(4)?, Cursor(cursor.take(stored)?));
     if encrypted {
-        return Err("the array is encrypted; copy its data to an array without a key".into());
+        return Err(Failure::Reason("the array is encrypted; copy its data to an array without a key".into()));
     }
     if decoded > MAX_BYTES {
-        return Err(format!("it has {decoded} bytes of metadata in one piece, past the limit of 256 MiB"));
+        return Err(format!("it has {decoded} bytes of metadata in one piece, past the limit of 256 MiB").into());
     }
     if decoded > stored.saturating_mul(MAX_RATIO) || !(1..=8).contains(&cell_bytes) {
-        return Err(damaged(format!("{stored} stored bytes are to give {decoded}, in cells of {cell_bytes}")));
+        return Err(damaged(format!("{stored} stored bytes are to give {decoded}, in cells of {cell_bytes}")).into());
     }
     let filters = FilterList::parse(&mut Cursor(filters))?;
     let pipeline = filters.pipeline(Datatype::parse(datatype)?, cell_bytes as usize, version)?;
-    let mut contents = vec![0; decoded as usize];
+    let mut contents = memory::filled(decoded as usize, 0, "a TileDB array's metadata")?;
     let mut rest = &mut contents[..];
     for _ in 0..tile.u64()? {
         let header = ChunkHeader::parse(&mut tile)?;
@@ -49,12 +50,15 @@ pub(super) fn decode(bytes: &[u8]) -> Parsed<Vec<u8>> {
         pipeline.decode(tile.take(header.metadata)?, tile.take(header.data)?, out)?;
     }
     Cursor(rest).finish()?;
+    // The parsers that follow do not fail for lack of memory.
+    memory::require_for_header(contents.len())?;
     Ok(contents)
 }
 
 /// Parses a file that is one generic tile.
 pub(super) fn read<T>(path: &Path, parse: impl FnOnce(Cursor) -> Parsed<T>) -> Result<T> {
     let file = Mapping::open(path)?;
-    let contents = decode(file.bytes()).map_err(|reason| foreign::pointer(file.bytes()).map_or(reason, Into::into));
-    contents.and_then(|contents| parse(Cursor(&contents))).map_err(|reason| Error::format(path, reason))
+    let fault = |reason| Error::format(path, foreign::pointer(file.bytes()).map_or(reason, Into::into));
+    let contents = decode(file.bytes()).map_err(|failure| failure.or(fault))?;
+    parse(Cursor(&contents)).map_err(|reason| Error::format(path, reason))
 }

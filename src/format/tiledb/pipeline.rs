@@ -6,6 +6,7 @@ use super::codecs;
 use super::cursor::{Cursor, Parsed, damaged};
 use super::datatype::Datatype;
 use super::filters::{Codec, Output, Step};
+use crate::error::Failure;
 use crate::tile::Filter;
 
 const MAX_FILTERS: u32 = 32;
@@ -101,10 +102,10 @@ impl Pipeline {
     }
 
     /// Fills `out` with a chunk.
-    pub fn decode(&self, metadata: &[u8], data: &[u8], out: &mut [u8]) -> Parsed<()> {
+    pub fn decode(&self, metadata: &[u8], data: &[u8], out: &mut [u8]) -> Result<(), Failure> {
         thread_local!(static BETWEEN: Cell<[Vec<u8>; 2]> = Cell::default());
 
-        let Some((first, later)) = self.steps.split_first() else { return codecs::copy(data, out) };
+        let Some((first, later)) = self.steps.split_first() else { return Ok(codecs::copy(data, out)?) };
         // Run lengths and windows can make data several times larger on its way.
         let limit = (32 * out.len() as u64 + (64 << 10)).min(2 * MAX_CHUNK_BYTES);
         let [mut done, mut spare] = BETWEEN.take();
@@ -117,7 +118,7 @@ impl Pipeline {
         let (metadata, data) = passed.as_deref().map_or((metadata, data), |passed| (passed, &done));
         let left = first.undo(metadata, data, Output::Last(out), limit)?;
         BETWEEN.set([done, spare]);
-        Cursor(&left).finish()
+        Ok(Cursor(&left).finish()?)
     }
 }
 

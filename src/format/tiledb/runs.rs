@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::memory;
+
 /// For the whole process, so that it does not grow with the number of shards.
 const MAX_BYTES: usize = 256 << 20;
 /// Shorter runs would save little time for their memory.
@@ -36,7 +38,11 @@ impl Collector {
     /// `row` counts from the tile's first row, and `end` from its first cell.
     pub fn push(&mut self, row: u64, end: u64) {
         match (&mut self.runs, u32::try_from(row), u32::try_from(end)) {
-            (Some(runs), Ok(row), Ok(end)) if (runs.len() as u64) < self.most => runs.push([row, end]),
+            (Some(runs), Ok(row), Ok(end)) if (runs.len() as u64) < self.most => {
+                if memory::push(runs, [row, end], "a tile's runs").is_err() {
+                    self.runs = None;
+                }
+            }
             _ => self.runs = None,
         }
     }

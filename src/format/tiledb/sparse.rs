@@ -13,11 +13,13 @@ use super::tiles::{self, DataFile};
 use crate::dtype::NO_ELEMENT;
 use crate::error::Result;
 use crate::format::Array;
+use crate::memory;
 use crate::source::{Checksums, Source, Sparse, SparseRows};
 
 /// A band with more is cut into several, each of which decodes the tiles again.
 const BAND_BYTES: u64 = 256 << 20;
 const MAX_ROW_BYTES: u64 = 1 << 30;
+const PURPOSE: &str = "the index of sparse rows";
 
 pub(super) fn column(
     array: &Opened,
@@ -47,7 +49,10 @@ pub(super) fn entries(values: &Arc<Values>) -> Result<Sparse> {
     let (matrix, entry_bytes) = (&values.matrix, values.dtype.entry_bytes() as u64);
     let starts = match (matrix.starts()?, values.per_cell() as u64) {
         (starts, 1) => starts,
-        (starts, per_cell) => starts.iter().map(|start| start.saturating_mul(per_cell)).collect(),
+        (starts, per_cell) => {
+            let scaled = starts.iter().map(|start| start.saturating_mul(per_cell));
+            memory::shared(memory::collect(scaled, PURPOSE)?, PURPOSE)?
+        }
     };
     let mut borders = vec![0];
     for (row, pair) in starts.windows(2).enumerate() {
@@ -58,10 +63,10 @@ pub(super) fn entries(values: &Arc<Values>) -> Result<Sparse> {
         let first = starts[borders[borders.len() - 1] as usize];
         let full = (pair[1] - first) * entry_bytes > BAND_BYTES;
         if row > 0 && (full || (row as u64).is_multiple_of(matrix.band_rows)) {
-            borders.push(row as u64);
+            memory::push(&mut borders, row as u64, PURPOSE)?;
         }
     }
-    borders.push(starts.len() as u64 - 1);
+    memory::push(&mut borders, starts.len() as u64 - 1, PURPOSE)?;
     let bands = Bands { values: Arc::clone(values), starts: Arc::clone(&starts), borders, held: Held::new() };
     Ok(Sparse { starts, entries: Arc::new(bands), entry_bytes })
 }

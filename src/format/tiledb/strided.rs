@@ -3,6 +3,7 @@
 use std::cell::Cell;
 
 use crate::error::Result;
+use crate::memory;
 use crate::source::Source;
 
 /// Bytes of a tile that are read at once to be rearranged.
@@ -73,7 +74,8 @@ fn read(axes: &[Axis], run: u64, tile: &dyn Source, offset: u64, out: &mut [u8])
     for step in (0..outer.length).step_by(steps as usize) {
         axes[0].length = steps.min(outer.length - step);
         let bytes = span(&axes, run) as usize;
-        window.resize(window.len().max(bytes), 0);
+        let length = window.len().max(bytes);
+        memory::resize(&mut window, length, 0, "a window on a tile")?;
         tile.read(offset + step * outer.from, &mut window[..bytes])?;
         copy(&axes, run as usize, &window, &mut out[(step * outer.to) as usize..]);
     }

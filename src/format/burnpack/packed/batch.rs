@@ -5,6 +5,10 @@ use std::ops::Range;
 use super::grid::Grid;
 use super::layout::Layout;
 use crate::dtype::NO_ELEMENT;
+use crate::error::Result;
+use crate::memory;
+
+const PURPOSE: &str = "a batch of tiles to pack";
 
 /// Some rows of one column.
 #[derive(Clone, Copy, Debug)]
@@ -34,20 +38,23 @@ impl Batch {
         Self { rows: 0, streams: vec![Vec::new(); layout.streams.len()] }
     }
 
-    pub fn push(&mut self, layout: &Layout, portions: &[Portion], rows: Range<usize>) {
+    pub fn push(&mut self, layout: &Layout, portions: &[Portion], rows: Range<usize>) -> Result<()> {
         let (mut streams, mut sorted) = (self.streams.iter_mut(), Vec::new());
         let mut next = || streams.next().expect("the layout made the streams");
         for (column, portion) in layout.columns.iter().zip(portions) {
             if portion.borders.is_empty() {
-                next().extend_from_slice(portion.rows(rows.clone(), column.field.row_bytes()));
+                memory::extend(next(), portion.rows(rows.clone(), column.field.row_bytes()), PURPOSE)?;
                 continue;
             }
             let (lengths, indices, values) = (next(), next(), next());
             for row in rows.clone() {
-                let entries = column.field.dtype().entries(portion.rows(row..row + 1, 0));
-                sorted.extend(entries.filter(|&(element, _)| element != NO_ELEMENT));
+                let (dtype, bytes) = (column.field.dtype(), portion.rows(row..row + 1, 0));
+                memory::reserve(&mut sorted, bytes.len() / dtype.entry_bytes(), PURPOSE)?;
+                sorted.extend(dtype.entries(bytes).filter(|&(element, _)| element != NO_ELEMENT));
                 sorted.sort_unstable_by_key(|&(element, _)| element);
-                lengths.extend_from_slice(&(sorted.len() as u32).to_le_bytes());
+                memory::extend(lengths, &(sorted.len() as u32).to_le_bytes(), PURPOSE)?;
+                memory::reserve(indices, 4 * sorted.len(), PURPOSE)?;
+                memory::reserve(values, dtype.size() * sorted.len(), PURPOSE)?;
                 for (element, value) in sorted.drain(..) {
                     indices.extend_from_slice(&element.to_le_bytes());
                     values.extend_from_slice(value);
@@ -55,20 +62,24 @@ impl Batch {
             }
         }
         self.rows += rows.len() as u64;
+        Ok(())
     }
 
     pub fn bytes(&self) -> u64 {
         self.streams.iter().map(|stream| stream.len() as u64).sum()
     }
 
-    pub fn grid(&self, layout: &Layout, stream: usize) -> Grid {
+    pub fn grid(&self, layout: &Layout, stream: usize) -> Result<Grid> {
         let stream = &layout.streams[stream];
-        let Some(lengths) = stream.lengths else { return Grid::new(self.rows, stream.unit_bytes, layout.tile_rows) };
+        let Some(lengths) = stream.lengths else {
+            return Ok(Grid::new(self.rows, stream.unit_bytes, layout.tile_rows));
+        };
         let ends = self.streams[lengths].as_chunks().0.iter().scan(0, |end, length| {
             *end += u64::from(u32::from_le_bytes(*length));
             Some(*end)
         });
-        Grid::ragged([0].into_iter().chain(ends).collect(), stream.unit_bytes, layout.tile_rows)
+        let starts = memory::collect([0].into_iter().chain(ends), PURPOSE)?;
+        Grid::ragged(memory::shared(starts, PURPOSE)?, stream.unit_bytes, layout.tile_rows)
     }
 
     pub fn clear(&mut self) {

@@ -8,6 +8,7 @@ use super::grid::{Grid, MAX_RUN_CHUNKS};
 use super::index::{Index, checksum};
 use super::pipeline::Pipeline;
 use crate::error::{Error, Result};
+use crate::memory;
 use crate::source::{Checksums, Chunked, Chunks, Source};
 use crate::tile::Tile;
 
@@ -88,7 +89,7 @@ impl Source for Plain {
                 let last = (chunks.end - u64::from(span.end > end)).max(first);
                 let parts = [chunks.start..first, first..last, last..chunks.end];
                 let [before, within, after] = parts.clone().map(|part| grid.span(part));
-                let (head, tail) = grown(scratch, before.len() + after.len()).split_at_mut(before.len());
+                let (head, tail) = grown(scratch, before.len() + after.len())?.split_at_mut(before.len());
                 let middle = &mut out[within.start.min(end) - start..][..within.len()];
                 file.read_parts(data_start + span.start as u64, [&mut *head, &mut *middle, &mut *tail])?;
                 for (part, bytes) in parts.into_iter().zip([&*head, &*middle, &*tail]) {
@@ -163,7 +164,7 @@ impl Filtered {
             }
         }
         let (start, end) = (entries[0][0], entries[entries.len() - 1][0]);
-        let run = grown(&mut scratch.0, (end - start) as usize);
+        let run = grown(&mut scratch.0, (end - start) as usize)?;
         data.read_at(start, run)?;
         for (chunk, stored, due, bytes) in each() {
             let stored = &run[(stored.start - start) as usize..(stored.end - start) as usize];
@@ -171,9 +172,14 @@ impl Filtered {
                 return Err(self.0.damaged(chunk));
             }
             let out = out.split_off_mut(..bytes).expect("the buffer has the chunks' length");
-            self.1.decode(stored, out, &mut scratch.1).map_err(|reason| {
-                let (name, row) = (crate::error::quoted(name), self.0.first_row + grid.rows(chunk).start);
-                Error::format(self.0.file().0.path(), format!("column {name} cannot be decoded at row {row}: {reason}"))
+            self.1.decode(stored, out, &mut scratch.1).map_err(|failure| {
+                failure.or(|reason| {
+                    let (name, row) = (crate::error::quoted(name), self.0.first_row + grid.rows(chunk).start);
+                    Error::format(
+                        self.0.file().0.path(),
+                        format!("column {name} cannot be decoded at row {row}: {reason}"),
+                    )
+                })
             })?;
         }
         Ok(())
@@ -224,7 +230,7 @@ impl Chunks for Filtered {
 }
 
 /// The first `bytes` of a buffer that only ever grows.
-fn grown(buffer: &mut Vec<u8>, bytes: usize) -> &mut [u8] {
-    buffer.resize(buffer.len().max(bytes), 0);
-    &mut buffer[..bytes]
+fn grown(buffer: &mut Vec<u8>, bytes: usize) -> Result<&mut [u8]> {
+    memory::resize(buffer, buffer.len().max(bytes), 0, "a run of stored chunks")?;
+    Ok(&mut buffer[..bytes])
 }

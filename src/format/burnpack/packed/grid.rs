@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::error::Result;
+use crate::memory;
 use crate::tile::Tile;
 
 pub(super) const CHUNK_BYTES: u64 = Tile::MAX_CHUNK_BYTES as u64;
@@ -40,12 +42,12 @@ impl Grid {
     }
 
     /// Rows of different lengths. `starts` has the elements before each row, and then their total.
-    pub fn ragged(starts: Arc<[u64]>, element_bytes: u64, tile_rows: u64) -> Self {
+    pub fn ragged(starts: Arc<[u64]>, element_bytes: u64, tile_rows: u64) -> Result<Self> {
         let (rows, tile_rows) = (starts.len() - 1, tile_rows as usize);
         let offset = |row: usize| starts[row.min(rows)] * element_bytes;
         let chunks = |row| (offset(row)..offset(row + tile_rows)).step_by(CHUNK_BYTES as usize);
-        let (bytes, borders) = (offset(rows), (0..rows).step_by(tile_rows).flat_map(chunks).collect());
-        Self { bytes, cuts: Cuts::Ragged { starts, element_bytes, borders } }
+        let borders = memory::collect((0..rows).step_by(tile_rows).flat_map(chunks), "the borders of sparse chunks")?;
+        Ok(Self { bytes: offset(rows), cuts: Cuts::Ragged { starts, element_bytes, borders } })
     }
 
     pub fn bytes(&self) -> u64 {

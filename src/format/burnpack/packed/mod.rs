@@ -49,6 +49,17 @@ fn describe(container: &Container) -> Result<Option<Description>> {
 
 /// The columns of a packed file or set, or none for ordinary burnpack.
 pub(super) fn open(container: &Container) -> Result<Option<Vec<Array>>> {
+    let (mut opened, mut seal) = (open_as_read(container), container.seal);
+    // Another writer may have replaced the head since it was read, and removed its shards.
+    while opened.is_err() && seal.is_some() {
+        let newer = set::read(container.file.path()).ok().filter(|it| it.seal.is_some() && it.seal != seal);
+        let Some(newer) = newer else { break };
+        (opened, seal) = (open_as_read(&newer), newer.seal);
+    }
+    opened
+}
+
+fn open_as_read(container: &Container) -> Result<Option<Vec<Array>>> {
     let Some(description) = describe(container)? else { return Ok(None) };
     if description.set.is_some() || description.first_row.is_some() {
         let reason = "this is one shard of a packed set; open the set's .bpk file, and leave shards out of globs";

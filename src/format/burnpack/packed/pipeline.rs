@@ -1,7 +1,8 @@
 //! A packed column's filters. A stored chunk is one byte that tells which of them it went through, then the result.
 
 use crate::dtype::DType;
-use crate::error::quoted;
+use crate::error::{Failure, quoted};
+use crate::memory;
 use crate::tile::Filter;
 
 /// At most a shuffle, then at most a codec.
@@ -38,7 +39,7 @@ impl Pipeline {
     }
 
     /// The mask that suits chunks like `sample`. Undoing a shuffle takes time, so it has to save 3%.
-    pub fn choose(&self, sample: &[u8]) -> Result<u8, String> {
+    pub fn choose(&self, sample: &[u8]) -> Result<u8, Failure> {
         if self.0.len() == 1 {
             return Ok(0b1);
         }
@@ -47,25 +48,23 @@ impl Pipeline {
     }
 
     /// The stored chunk. One that the filters of `mask` do not shrink goes through none.
-    pub fn encode(&self, mask: u8, chunk: &[u8]) -> Result<Vec<u8>, String> {
+    pub fn encode(&self, mask: u8, chunk: &[u8]) -> Result<Vec<u8>, Failure> {
         let mut filtered = None::<Vec<u8>>;
         for filter in self.chosen(mask) {
             filtered = Some(filter.apply(filtered.as_deref().unwrap_or(chunk))?);
         }
-        Ok(match filtered.filter(|bytes| bytes.len() < chunk.len()) {
-            Some(bytes) => [&[mask], &bytes[..]].concat(),
-            None => [&[0], chunk].concat(),
-        })
+        let (mask, bytes) = filtered.as_deref().filter(|it| it.len() < chunk.len()).map_or((0, chunk), |it| (mask, it));
+        Ok(memory::concat(&[&[mask], bytes], "a compressed chunk")?)
     }
 
-    pub fn decode(&self, stored: &[u8], out: &mut [u8], between: &mut Vec<u8>) -> Result<(), String> {
+    pub fn decode(&self, stored: &[u8], out: &mut [u8], between: &mut Vec<u8>) -> Result<(), Failure> {
         let Some((&mask, bytes)) = stored.split_first().filter(|(mask, _)| *mask >> self.0.len() == 0) else {
-            return Err("a chunk names filters that the column lacks".into());
+            return Err(Failure::Reason("a chunk names filters that the column lacks".into()));
         };
         let mut filters = self.chosen(mask).rev();
         match (filters.next(), filters.next()) {
             (Some(codec), Some(shuffle)) => {
-                between.resize(out.len(), 0);
+                memory::resize(between, out.len(), 0, "a decoded chunk")?;
                 codec.undo(bytes, between)?;
                 shuffle.undo(between, out)
             }
@@ -74,7 +73,7 @@ impl Pipeline {
                 out.copy_from_slice(bytes);
                 Ok(())
             }
-            _ => Err(format!("a chunk has {} bytes where {} are due", bytes.len(), out.len())),
+            _ => Err(format!("a chunk has {} bytes where {} are due", bytes.len(), out.len()).into()),
         }
     }
 }

@@ -12,8 +12,10 @@ use std::time::{Duration, Instant};
 
 use tempfile::TempPath;
 
+use super::description::ShardEntry;
 use super::index::checksum;
-use super::set::{listed_in, shards_among};
+use super::set::{listed_in, locate, shards_among};
+use crate::error::Result;
 use crate::format::burnpack::aside::{Aside, folder_of};
 use crate::temporary::hidden_name;
 
@@ -44,13 +46,23 @@ pub(super) fn publish(
     drop(turn);
     sync_folder();
 
+    if let Err(error) = replaced.and_then(|replaced| remove(path, &replaced, &named, inputs)) {
+        log::warn!("if {path:?} replaced a packed set, its shards are still there: {error}");
+    }
+    Ok(())
+}
+
+/// Removes the `replaced` shards of `head`, but none that is among the `new` ones or belongs to one of `inputs`.
+fn remove(head: &Path, replaced: &[ShardEntry], new: &[TempPath], inputs: &[PathBuf]) -> Result<()> {
     if replaced.is_empty() {
         return Ok(());
     }
+    let mut kept: HashSet<_> = new.iter().map(|shard| identity(shard)).collect();
     // An input may be a copy of the earlier head.
-    let read = inputs.iter().flat_map(|input| shards_among(input, &listed_in(input)));
-    let kept: HashSet<_> = read.chain(named.iter().map(|it| it.to_path_buf())).map(|it| identity(&it)).collect();
-    for shard in shards_among(path, &replaced).into_iter().filter(|shard| !kept.contains(&identity(shard))) {
+    for input in inputs {
+        kept.extend(listed_in(input)?.iter().filter_map(|entry| locate(input, entry)).map(|shard| identity(&shard)));
+    }
+    for shard in shards_among(head, replaced).into_iter().filter(|shard| !kept.contains(&identity(shard))) {
         match fs::remove_file(&shard) {
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
                 log::warn!("{shard:?} is no longer needed, but cannot be removed: {cause}");

@@ -53,14 +53,18 @@ pub(super) fn open(head: &Container, description: &Description) -> Result<Vec<Ar
     parts.swap_remove(0).into_iter().zip(sources).map(join).collect()
 }
 
+/// A link to the head may have links to the shards beside it, or none.
+pub(super) fn locate(head: &Path, entry: &ShardEntry) -> Option<PathBuf> {
+    let beside = [head.to_owned()].into_iter().chain(fs::canonicalize(head)).map(|it| it.with_file_name(&entry.file));
+    beside.into_iter().find(|path| path.symlink_metadata().is_ok())
+}
+
 fn open_shard(head: &Path, entry: &ShardEntry) -> Result<(Container, Description)> {
     let name = quoted(&entry.file);
     if entry.file.contains('/') || !is_shard(Path::new(&entry.file)) {
         return Err(Error::format(head, format!("it lists {name}, which is not the name of a shard")));
     }
-    // A link to the head may have links to the shards beside it, or none.
-    let beside = [head.to_owned()].into_iter().chain(fs::canonicalize(head)).map(|it| it.with_file_name(&entry.file));
-    let Some(path) = beside.into_iter().find(|path| path.symlink_metadata().is_ok()) else {
+    let Some(path) = locate(head, entry) else {
         return Err(Error::format(head, format!("its shard {name} is missing; keep a set's files in one folder")));
     };
     let container = read(&path)?;
@@ -70,7 +74,7 @@ fn open_shard(head: &Path, entry: &ShardEntry) -> Result<(Container, Description
     }
 }
 
-fn read(path: &Path) -> Result<Container> {
+pub(super) fn read(path: &Path) -> Result<Container> {
     let file = Mapping::open(path)?;
     if !file.bytes().starts_with(MAGIC) {
         return Err(Error::format(path, "this shard does not start as burnpack does; copy it again"));
@@ -79,9 +83,13 @@ fn read(path: &Path) -> Result<Container> {
 }
 
 /// The shards that the file at `head` lists. Any other file than the head of a set has none.
-pub(super) fn listed_in(head: &Path) -> Vec<ShardEntry> {
-    let description = read(head).and_then(|container| describe(&container));
-    description.ok().flatten().map_or_else(Vec::new, |description| description.shards)
+pub(super) fn listed_in(head: &Path) -> Result<Vec<ShardEntry>> {
+    match read(head).and_then(|container| describe(&container)) {
+        Ok(description) => Ok(description.map_or_else(Vec::new, |description| description.shards)),
+        Err(Error::Format { .. }) => Ok(Vec::new()),
+        Err(Error::Io { cause, .. }) if cause.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(error),
+    }
 }
 
 /// The files beside `head` that are truly the shards `listed`.

@@ -14,11 +14,15 @@ use super::description::{Description, KEY, SEAL_BYTES, seal};
 use super::encode::Encoded;
 use super::layout::Layout;
 use crate::dtype::DType;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::burnpack::aside::{Aside, folder_of};
 use crate::format::burnpack::header::{Descriptor, Entries, Header, Shape, StoredType};
 use crate::format::burnpack::{ALIGNMENT, MAGIC, MAX_HEADER_BYTES, PREFIX_BYTES, VERSION};
+use crate::memory;
 use crate::temporary;
+
+/// Copied from the spool at once.
+const COPY_BYTES: u64 = 256 << 10;
 
 #[derive(Debug, Default)]
 struct Tensor {
@@ -65,20 +69,25 @@ impl Shard {
         self.rows
     }
 
-    pub fn append(&mut self, batch: &Batch, encoded: &[Encoded]) -> io::Result<()> {
+    pub fn append(&mut self, path: &Path, batch: &Batch, encoded: &[Encoded]) -> Result<()> {
+        let fault = |cause| Error::io(path, cause);
+        self.tensors
+            .iter_mut()
+            .try_for_each(|it| memory::reserve(&mut it.pieces, 1, "the list of a shard's pieces"))?;
         for (stream, (plain, Encoded { stored, checksums })) in batch.streams.iter().zip(encoded).enumerate() {
             let (data, index) = (2 * stream, 2 * stream + 1);
             if stored.is_empty() {
-                self.write(data, plain)?;
-                self.write(index, bytemuck::cast_slice(checksums))?;
+                self.write(data, plain).map_err(fault)?;
+                self.write(index, bytemuck::cast_slice(checksums)).map_err(fault)?;
                 continue;
             }
             let entries = stored.iter().zip(checksums).scan(self.tensors[data].bytes, |end, (chunk, &checksum)| {
                 *end += chunk.len() as u64;
                 Some([*end, checksum])
             });
-            self.write(index, bytemuck::cast_slice(&entries.collect::<Vec<_>>()))?;
-            self.write(data, &stored.concat())?;
+            let entries = memory::collect(entries, "the index of a batch")?;
+            self.write(index, bytemuck::cast_slice(&entries)).map_err(fault)?;
+            self.write(data, &memory::concat(stored, "a batch of compressed chunks")?).map_err(fault)?;
         }
         self.rows += batch.rows;
         Ok(())
@@ -105,7 +114,11 @@ impl Shard {
         for (index, tensor) in self.tensors.iter().enumerate().filter(|(index, _)| *index != self.direct) {
             end = end.next_multiple_of(ALIGNMENT);
             offsets[index] = (end, end + tensor.bytes);
-            for piece in &tensor.pieces {
+            let steps = |piece: &Range<u64>| {
+                let end = piece.end;
+                piece.clone().step_by(COPY_BYTES as usize).map(move |start| start..end.min(start + COPY_BYTES))
+            };
+            for piece in tensor.pieces.iter().flat_map(steps) {
                 buffer.resize((piece.end - piece.start) as usize, 0);
                 self.spool.read_exact_at(&mut buffer, piece.start)?;
                 file.write_all_at(&buffer, self.data_start + end)?;

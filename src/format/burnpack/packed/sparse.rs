@@ -7,6 +7,7 @@ use super::grid::{CHUNK_BYTES, Grid};
 use super::index::Index;
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result};
+use crate::memory;
 use crate::source::{Blame, Csr, Source, Sparse, SparseRows};
 
 /// One file's part of a sparse column.
@@ -33,7 +34,7 @@ impl StoredSparse {
         let (dtype, row_elements, starts) = (self.field.dtype(), self.field.row_elements() as u64, self.starts()?);
         let stream = |Tensors { data, index, pipeline }: &Tensors, dtype: DType| {
             let (grid, entries) =
-                (Grid::ragged(starts.clone(), dtype.size() as u64, self.tile_rows), starts[starts.len() - 1]);
+                (Grid::ragged(starts.clone(), dtype.size() as u64, self.tile_rows)?, starts[starts.len() - 1]);
             if index.cells() != grid.chunks() || (pipeline.is_empty() && data.cells() != entries) {
                 return Err((self.blame)(format!("its tensors do not hold the {entries} entries that its rows have")));
             }
@@ -48,12 +49,13 @@ impl StoredSparse {
 
     fn starts(&self) -> Result<Arc<[u64]>> {
         const STEP_ROWS: u64 = 1 << 18;
+        const PURPOSE: &str = "the index of sparse rows";
 
         // What the file has room for bounds what is allocated later.
         let most = self.indices.index.cells().saturating_mul(CHUNK_BYTES / 4);
         let (mut starts, mut lengths, mut end) = (vec![0], Vec::new(), 0);
         for first in (0..self.rows).step_by(STEP_ROWS as usize) {
-            lengths.resize(STEP_ROWS.min(self.rows - first) as usize, 0u32);
+            memory::resize(&mut lengths, STEP_ROWS.min(self.rows - first) as usize, 0u32, PURPOSE)?;
             self.lengths.read(4 * first, bytemuck::cast_slice_mut(&mut lengths)).map_err(|error| match error {
                 // Without all the lengths, no row of this file can be found.
                 Error::Damaged { path, column, .. } => {
@@ -66,9 +68,9 @@ impl StoredSparse {
                 if length as usize > self.field.row_elements() || end > most {
                     return Err((self.blame)(format!("row {row} claims {length} entries, more than it has room for")));
                 }
-                starts.push(end);
+                memory::push(&mut starts, end, PURPOSE)?;
             }
         }
-        Ok(starts.into())
+        memory::shared(starts, PURPOSE)
     }
 }

@@ -12,10 +12,13 @@ use super::set::{is_shard, shard_name};
 use super::shard::{Finished, Shard, write_head};
 use crate::error::{Error, Result};
 use crate::format::burnpack::aside::{destination, folder_of};
+use crate::memory;
 use crate::temporary;
 
 /// Finished shards that wait without a name, which takes a descriptor for each.
 const MAX_OPEN_SHARDS: usize = 16;
+/// About what the layout takes for each column.
+const COLUMN_BYTES: usize = 2 << 10;
 
 /// Packs rows as they are produced, in bounded memory. [`Packer::writer`](crate::Packer::writer) makes one.
 ///
@@ -78,6 +81,7 @@ impl PackWriter {
         settings: Settings,
         inputs: Vec<PathBuf>,
     ) -> Result<Self> {
+        memory::require(columns.len() * COLUMN_BYTES, "the layout of the columns")?;
         let (layout, path) = (Layout::new(columns, settings)?, destination(path)?);
         if let Some(input) = inputs.iter().find(|input| identity(input).is_some_and(|it| Some(it) == identity(&path))) {
             return Err(Error::usage(format!(
@@ -155,7 +159,9 @@ impl PackWriter {
                 None => batch_rows.min(shard_rows - shard.rows()),
             };
             let count = (rows - done).min(stop - self.pending.rows);
-            self.pending.push(&self.layout, portions, done as usize..(done + count) as usize);
+            self.pending
+                .push(&self.layout, portions, done as usize..(done + count) as usize)
+                .map_err(|error| self.advise(error))?;
             done += count;
             let due = || stop == batch_rows || self.pending.bytes() >= BATCH_BYTES || self.is_full(&shard);
             if self.pending.rows == stop && due() {
@@ -170,6 +176,7 @@ impl PackWriter {
     pub fn finish(mut self) -> Result<Packed> {
         let mut shard = self.take_shard()?;
         self.flush(&mut shard)?;
+        self.require_header()?;
         let (rows, mut shards) = (self.first_row + shard.rows(), Vec::new());
         let mut description = self.description(rows);
         let head = if self.finished.is_empty() {
@@ -217,10 +224,12 @@ impl PackWriter {
         if self.finished.len() as u64 == MAX_SHARDS {
             return Err(Error::Data(format!("the rows need more than {MAX_SHARDS} shards; use larger shards")));
         }
+        self.require_header()?;
         Shard::create(&self.path, &self.layout, &self.shard_description(u64::MAX)).map_err(|cause| self.fault(cause))
     }
 
     fn end_shard(&mut self, shard: Shard) -> Result<()> {
+        self.require_header()?;
         let description = self.shard_description(shard.rows());
         (self.first_row, self.shard_bytes) = (self.first_row + shard.rows(), 0);
         let mut finished = shard.finish(&self.layout, &description).map_err(|cause| self.fault(cause))?;
@@ -232,12 +241,26 @@ impl PackWriter {
     }
 
     fn flush(&mut self, shard: &mut Shard) -> Result<()> {
-        let encoded = encode(&self.layout, &self.pending)?;
-        shard.append(&self.pending, &encoded).map_err(|cause| self.fault(cause))?;
+        let encoded = encode(&self.layout, &self.pending).map_err(|error| self.advise(error))?;
+        shard.append(&self.path, &self.pending, &encoded).map_err(|error| self.advise(error))?;
         self.bytes += self.pending.bytes();
         self.shard_bytes += self.pending.bytes();
         self.pending.clear();
         Ok(())
+    }
+
+    /// A batch holds at least one tile.
+    fn advise(&self, error: Error) -> Error {
+        let Layout { tile_rows, batch_rows, .. } = self.layout;
+        if tile_rows > 1 && tile_rows == batch_rows { error.advising("choose fewer rows for a tile") } else { error }
+    }
+
+    /// Fails unless there is memory to write a header, which names every column and class.
+    fn require_header(&self) -> Result<()> {
+        let entries = self.layout.columns.iter().map(|column| &column.entry);
+        let classes = entries.clone().flat_map(|entry| entry.classes.iter().flatten()).map(|name| name.len() + 3);
+        let bytes = entries.map(|entry| 128 + 2 * entry.name.len()).chain(classes).sum();
+        memory::require_margin("packing").and_then(|()| memory::require_for_header(bytes))
     }
 
     fn fault(&self, cause: io::Error) -> Error {
