@@ -19,6 +19,7 @@ mod error;
 mod fill;
 mod fork;
 mod format;
+mod host;
 mod loader;
 mod memory;
 mod order;
@@ -27,6 +28,7 @@ mod parallel;
 #[cfg(any(feature = "cpu", feature = "tiledb"))]
 mod prefetch;
 mod source;
+mod temporary;
 mod tile;
 mod transform;
 mod watch;

@@ -32,7 +32,7 @@ pub(crate) fn map<T: Send>(count: usize, threads: usize, task: impl Fn(usize) ->
             })
         };
         // Where a thread cannot start, the others take its share.
-        let others = Vec::from_iter((1..threads.min(count)).flat_map(start));
+        let others = Vec::from_iter((1..crate::memory::threads(threads.min(count))).flat_map(start));
         let mut done = work();
         let waited = watch::together(&stopped, || watch::receive(&all_idle));
         for other in others {

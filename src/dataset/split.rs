@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::{Column, Dataset};
-use crate::device::host::out_of_memory;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
+use crate::memory::out_of_memory;
 use crate::order::{SplitPart, group_ends, group_key, part_sizes};
 use crate::source::{Marks, Picks, RowNumbers};
 use crate::{memory, watch};

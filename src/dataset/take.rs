@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::Dataset;
-use crate::device::host::out_of_memory;
 use crate::error::{Error, Result};
+use crate::memory::out_of_memory;
 use crate::source::{Marks, Picks};
 use crate::watch;
 

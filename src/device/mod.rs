@@ -4,7 +4,6 @@
 mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
-pub(crate) mod host;
 mod memory;
 mod place;
 mod stream;
@@ -19,11 +18,14 @@ pub(crate) use place::Place;
 pub use stream::Stream;
 
 use crate::error::{Error, Result};
+use crate::host;
 use crate::order::Bijection;
 use crate::transform::Transform;
 
 /// The size of a pinned staging buffer, and so of the reads that fill one.
 pub(crate) const STAGING_BYTES: usize = 4 << 20;
+/// The remedy where a device has too little memory, unless the caller knows a better one.
+const SMALLER_CACHE: &str = "choose a smaller cache";
 
 /// Where bunches are delivered. Parses from `auto`, `cpu`, `cuda` and `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

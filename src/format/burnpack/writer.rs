@@ -12,6 +12,7 @@ use super::{ALIGNMENT, MAGIC, MAX_FILE_BYTES, MAX_HEADER_BYTES, MAX_TENSOR_BYTES
 use crate::dtype::Field;
 use crate::error::{Error, Result};
 use crate::format::array_bytes;
+use crate::memory;
 
 /// Small appends are gathered up to this size for each column, and up to the next for all together.
 const COLUMN_BUFFER_BYTES: usize = 64 << 10;
@@ -105,13 +106,14 @@ impl BurnpackWriter {
         if bytes.len() > self.buffer_bytes {
             self.columns[column].written += self.write(column, bytes)?;
         } else {
-            self.columns[column].buffer.extend_from_slice(bytes);
+            memory::extend(&mut self.columns[column].buffer, bytes, "a column's write buffer")?;
         }
         Ok(())
     }
 
     /// Syncs the file and gives it its name. Fails if a column lacks rows.
     pub fn finish(mut self) -> Result<()> {
+        self.aside.check_process()?;
         for column in 0..self.columns.len() {
             self.flush(column)?;
             let (name, tensor) = &self.header.tensors.0[column];
@@ -148,6 +150,7 @@ impl BurnpackWriter {
 
     /// Writes after what the column has in the file, and returns how many bytes that was.
     fn write(&self, column: usize, bytes: &[u8]) -> Result<u64> {
+        self.aside.check_process()?;
         let offset = self.data_start + self.header.tensors.0[column].1.data_offsets.0 + self.columns[column].written;
         self.aside.file().write_all_at(bytes, offset).map_err(|cause| Error::io(&self.path, cause))?;
         Ok(bytes.len() as u64)

@@ -36,7 +36,7 @@ impl PerClass {
 
     fn slot(&mut self, label: f64) -> Result<&mut u64> {
         let Some(index) = Self::small(label) else {
-            let full = |bytes| crate::device::host::out_of_memory(bytes, "the counts of the classes");
+            let full = |bytes| crate::memory::out_of_memory(bytes, "the counts of the classes");
             self.other.try_reserve(1).map_err(|_| full(32 * self.other.len()))?;
             return Ok(self.other.entry(label.to_bits()).or_default());
         };

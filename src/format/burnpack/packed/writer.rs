@@ -1,25 +1,24 @@
 //! The writer of packed files and sets.
 
-use std::collections::HashSet;
-use std::fs::{self, File};
-use std::hash::{BuildHasher, RandomState};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-
-use tempfile::TempPath;
 
 use super::batch::{Batch, Portion};
 use super::description::{Description, MAX_SHARDS, ShardEntry, VERSION};
 use super::encode::encode;
 use super::layout::{BATCH_BYTES, Declared, Layout, Settings};
-use super::set::{is_shard, shard_name, shards_of};
+use super::publish::{identity, publish};
+use super::set::{is_shard, shard_name};
 use super::shard::{Finished, Shard, write_head};
 use crate::error::{Error, Result};
 use crate::format::burnpack::aside::{destination, folder_of};
+use crate::memory;
+use crate::temporary;
 
 /// Finished shards that wait without a name, which takes a descriptor for each.
 const MAX_OPEN_SHARDS: usize = 16;
+/// About what the layout takes for each column.
+const COLUMN_BYTES: usize = 2 << 10;
 
 /// Packs rows as they are produced, in bounded memory. [`Packer::writer`](crate::Packer::writer) makes one.
 ///
@@ -82,6 +81,7 @@ impl PackWriter {
         settings: Settings,
         inputs: Vec<PathBuf>,
     ) -> Result<Self> {
+        memory::require(columns.len() * COLUMN_BYTES, "the layout of the columns")?;
         let (layout, path) = (Layout::new(columns, settings)?, destination(path)?);
         if let Some(input) = inputs.iter().find(|input| identity(input).is_some_and(|it| Some(it) == identity(&path))) {
             return Err(Error::usage(format!(
@@ -91,7 +91,7 @@ impl PackWriter {
         if is_shard(&path) {
             return Err(Error::usage(format!("{path:?} is named as a shard of a packed set is; name another file")));
         }
-        let (set, pending) = (format!("{:016x}", RandomState::new().hash_one(&path)), Batch::new(&layout));
+        let (set, pending) = (temporary::unique().map_err(|cause| Error::io(&path, cause))?, Batch::new(&layout));
         let mut writer = Self {
             path,
             layout,
@@ -159,7 +159,9 @@ impl PackWriter {
                 None => batch_rows.min(shard_rows - shard.rows()),
             };
             let count = (rows - done).min(stop - self.pending.rows);
-            self.pending.push(&self.layout, portions, done as usize..(done + count) as usize);
+            self.pending
+                .push(&self.layout, portions, done as usize..(done + count) as usize)
+                .map_err(|error| self.advise(error))?;
             done += count;
             let due = || stop == batch_rows || self.pending.bytes() >= BATCH_BYTES || self.is_full(&shard);
             if self.pending.rows == stop && due() {
@@ -174,6 +176,7 @@ impl PackWriter {
     pub fn finish(mut self) -> Result<Packed> {
         let mut shard = self.take_shard()?;
         self.flush(&mut shard)?;
+        self.require_header()?;
         let (rows, mut shards) = (self.first_row + shard.rows(), Vec::new());
         let mut description = self.description(rows);
         let head = if self.finished.is_empty() {
@@ -189,40 +192,13 @@ impl PackWriter {
         };
         let head = head.map_err(|cause| self.fault(cause))?;
         let stored_bytes = self.finished.iter().chain([&head]).map(|file| file.bytes).sum();
-        self.publish(head, &shards).map_err(|cause| self.fault(cause))?;
+        let named = self.finished.drain(..).map(|shard| shard.aside).zip(shards.iter().cloned());
+        publish(head.aside, &self.path, named, &self.inputs).map_err(|cause| self.fault(cause))?;
         Ok(Packed { rows, tile_rows: self.layout.tile_rows, bytes: self.bytes, stored_bytes, shards })
     }
 
-    fn publish(&mut self, head: Finished, shards: &[PathBuf]) -> io::Result<()> {
-        let mut stale = shards_of(&self.path);
-        if !stale.is_empty() {
-            // An input may be a copy of the earlier head.
-            let read = self.inputs.iter().flat_map(|input| shards_of(input));
-            let read: HashSet<_> = read.map(|shard| identity(&shard)).collect();
-            stale.retain(|shard| !read.contains(&identity(shard)));
-        }
-        let mut named = Vec::new();
-        for (shard, path) in self.finished.drain(..).zip(shards) {
-            shard.aside.rename(path)?;
-            named.push(TempPath::try_from_path(path)?);
-        }
-        // Not every file system can sync a folder, and the files are whole either way.
-        let sync_folder = || drop(File::open(self.folder()).and_then(|folder| folder.sync_all()));
-        if !named.is_empty() {
-            sync_folder();
-        }
-        head.aside.rename(&self.path)?;
-        named.iter_mut().for_each(|shard| shard.disable_cleanup(true));
-        sync_folder();
-        for shard in stale {
-            if let Err(cause) = fs::remove_file(&shard) {
-                log::warn!("{shard:?} is no longer needed, but cannot be removed: {cause}");
-            }
-        }
-        Ok(())
-    }
-
     fn take_shard(&mut self) -> Result<Shard> {
+        self.shard.as_ref().map_or(Ok(()), Shard::check_process)?;
         self.shard
             .take()
             .ok_or_else(|| Error::usage(format!("an earlier write to {:?} failed; start again", self.path)))
@@ -248,10 +224,12 @@ impl PackWriter {
         if self.finished.len() as u64 == MAX_SHARDS {
             return Err(Error::Data(format!("the rows need more than {MAX_SHARDS} shards; use larger shards")));
         }
+        self.require_header()?;
         Shard::create(&self.path, &self.layout, &self.shard_description(u64::MAX)).map_err(|cause| self.fault(cause))
     }
 
     fn end_shard(&mut self, shard: Shard) -> Result<()> {
+        self.require_header()?;
         let description = self.shard_description(shard.rows());
         (self.first_row, self.shard_bytes) = (self.first_row + shard.rows(), 0);
         let mut finished = shard.finish(&self.layout, &description).map_err(|cause| self.fault(cause))?;
@@ -263,12 +241,26 @@ impl PackWriter {
     }
 
     fn flush(&mut self, shard: &mut Shard) -> Result<()> {
-        let encoded = encode(&self.layout, &self.pending)?;
-        shard.append(&self.pending, &encoded).map_err(|cause| self.fault(cause))?;
+        let encoded = encode(&self.layout, &self.pending).map_err(|error| self.advise(error))?;
+        shard.append(&self.path, &self.pending, &encoded).map_err(|error| self.advise(error))?;
         self.bytes += self.pending.bytes();
         self.shard_bytes += self.pending.bytes();
         self.pending.clear();
         Ok(())
+    }
+
+    /// A batch holds at least one tile.
+    fn advise(&self, error: Error) -> Error {
+        let Layout { tile_rows, batch_rows, .. } = self.layout;
+        if tile_rows > 1 && tile_rows == batch_rows { error.advising("choose fewer rows for a tile") } else { error }
+    }
+
+    /// Fails unless there is memory to write a header, which names every column and class.
+    fn require_header(&self) -> Result<()> {
+        let entries = self.layout.columns.iter().map(|column| &column.entry);
+        let classes = entries.clone().flat_map(|entry| entry.classes.iter().flatten()).map(|name| name.len() + 3);
+        let bytes = entries.map(|entry| 128 + 2 * entry.name.len()).chain(classes).sum();
+        memory::require_margin("packing").and_then(|()| memory::require_for_header(bytes))
     }
 
     fn fault(&self, cause: io::Error) -> Error {
@@ -276,6 +268,20 @@ impl PackWriter {
     }
 }
 
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+#[cfg(test)]
+mod tests {
+    use crate::{DType, Dataset, Field, Packer};
+
+    #[test]
+    fn a_set_with_the_name_of_the_one_it_replaces_keeps_its_shards() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, fields) = (folder.path().join("x.bpk"), [Field::new("x", DType::U8, &[]).unwrap()]);
+        for value in [1, 2] {
+            let mut writer = Packer::new().tile_rows(2).shard_bytes(2).writer(&path, &fields).unwrap();
+            writer.set = "0".repeat(16);
+            writer.append(6, &[&[value; 6]]).unwrap();
+            assert_eq!(writer.finish().unwrap().shards.len(), 3);
+            assert_eq!(Dataset::open(&path).unwrap().column("x").unwrap().read::<u8>().unwrap(), [value; 6]);
+        }
+    }
 }
