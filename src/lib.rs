@@ -10,6 +10,7 @@ compile_error!("bunchline needs a 64-bit, little-endian target");
 
 pub mod bench;
 mod cache;
+mod codec;
 #[cfg(feature = "cuda")]
 pub mod cudarc_0_19;
 mod dataset;
@@ -25,12 +26,15 @@ mod memory;
 mod order;
 mod pack;
 mod parallel;
-#[cfg(any(feature = "cpu", feature = "tiledb"))]
 mod prefetch;
 mod source;
+mod store;
 mod temporary;
+#[cfg(all(test, feature = "cpu"))]
+mod tests;
 mod tile;
 mod transform;
+mod view;
 mod watch;
 
 pub use cache::{Cache, CacheBuilder, CacheState, Rows};

@@ -5,8 +5,8 @@
 //! Small allocations are everywhere, and abort where they fail. So under a limit on the process's memory, these
 //! buffers leave a margin for them.
 
-use std::cell::Cell;
-use std::sync::Arc;
+use std::cell::{Cell, RefCell};
+use std::ops::{Deref, DerefMut};
 
 use crate::error::{Error, RAISE_LIMIT, Result};
 use crate::host;
@@ -99,12 +99,6 @@ pub(crate) fn concat<T: Clone>(parts: &[impl AsRef<[T]>], purpose: &str) -> Resu
     Ok(all)
 }
 
-/// As `Arc::from`, which copies the items and has no form that fails.
-pub(crate) fn shared<T>(mut items: Vec<T>, purpose: &str) -> Result<Arc<[T]>> {
-    items.shrink_to_fit();
-    require(size_of_val(&items[..]), purpose).map(|()| items.into())
-}
-
 /// As `Vec::resize`.
 pub(crate) fn resize<T: Clone>(items: &mut Vec<T>, length: usize, value: T, purpose: &str) -> Result<()> {
     reserve(items, length.saturating_sub(items.len()), purpose)?;
@@ -133,4 +127,48 @@ pub(crate) fn collect<T>(items: impl IntoIterator<Item = T>, purpose: &str) -> R
     let (mut items, mut all) = (items.into_iter(), Vec::new());
     reserve(&mut all, items.size_hint().0, purpose)?;
     items.try_for_each(|item| push(&mut all, item, purpose)).map(|()| all)
+}
+
+thread_local! {
+    /// The buffers of this thread's earlier scratches. The last is the likeliest to be in the processor's cache.
+    static SPARE: RefCell<Vec<Vec<u64>>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Bytes to work in for a while, aligned for any element. They hold whatever the thread last left there.
+pub(crate) struct Scratch {
+    words: Vec<u64>,
+    bytes: usize,
+}
+
+impl Scratch {
+    pub fn new(bytes: usize, purpose: &str) -> Result<Self> {
+        let mut words = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default();
+        let length = words.len().max(bytes.div_ceil(8));
+        resize(&mut words, length, 0, purpose).map(|()| Self { words, bytes })
+    }
+}
+
+impl Deref for Scratch {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.bytes]
+    }
+}
+
+impl DerefMut for Scratch {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.bytes]
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        /// A thread keeps no larger buffer.
+        const KEPT_BYTES: usize = 4 << 20;
+
+        if size_of_val(&self.words[..]) <= KEPT_BYTES {
+            let _ = SPARE.try_with(|spare| spare.borrow_mut().push(std::mem::take(&mut self.words)));
+        }
+    }
 }

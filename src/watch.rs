@@ -108,6 +108,11 @@ pub(crate) fn part<T>(task: &'static str, index: usize, count: usize, work: impl
     check().and(outcome)
 }
 
+/// Runs `work` so that it can be stopped, but reports no progress.
+pub(crate) fn quietly<T>(work: impl FnOnce() -> T) -> T {
+    with_layer(|_, outer| outer(None), work)
+}
+
 /// Runs `work` to its end, as undoing a stopped change must.
 pub(crate) fn unstoppable<T>(work: impl FnOnce() -> T) -> T {
     with_layer(|_, _| Ok(()), work)

@@ -25,7 +25,10 @@ def take(data: _native.Dataset, rows: Any) -> _native.Dataset:
         if rows.step == 1 and 0 <= rows.start and rows.stop <= total:
             return data.take_range(rows.start, rows.stop)
         _check(total, rows[0], rows[-1])
-        return _take_list(data, rows)
+        # One that crosses zero has rows from both ends.
+        if (rows[0] < 0) != (rows[-1] < 0):
+            return _take_list(data, rows)
+        return data.take_stepped(rows[0] % total, rows.step if rows[1:] else 1, len(rows))
     array = np.asarray(rows.numpy(force=True) if is_instance(rows, "torch", "Tensor") else rows)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "biu"):
         raise TypeError(

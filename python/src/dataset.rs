@@ -152,6 +152,10 @@ impl Dataset {
         self.0.take(start..end).or_raise().map(Self)
     }
 
+    fn take_stepped(&self, first: u64, step: i64, count: u64) -> PyResult<Self> {
+        self.0.take(bunchline::Selection::stepped(first, step, count)).or_raise().map(Self)
+    }
+
     fn take_list(&self, py: Python<'_>, rows: HostArray) -> PyResult<Self> {
         // SAFETY: any eight bytes are a `u64`.
         let ([], rows, []) = (unsafe { rows.as_ref().align_to::<u64>() }) else {

@@ -2,14 +2,14 @@
 
 use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
 
 use tempfile::NamedTempFile;
 
 use crate::error::{Error, Result};
 use crate::memory;
+use crate::store::{Location, Mapped};
 use crate::temporary;
-use crate::tile::{Mapping, Tile};
+use crate::tile::Tile;
 use crate::{Col, DType, Dataset, col};
 
 /// A shape of data. Each has i64 labels beside its features.
@@ -41,7 +41,7 @@ impl Workload {
 
 /// A temporary file of noise. Zeros would flatter some hardware.
 pub(super) struct Sample {
-    mapping: Arc<Mapping>,
+    mapping: Mapped,
     _file: NamedTempFile,
 }
 
@@ -64,7 +64,10 @@ impl Sample {
         }
         // Otherwise the write-back would run during the measurements.
         file.as_file().sync_all().map_err(|error| Error::io(folder, error))?;
-        Ok(Self { mapping: Mapping::open(file.path())?, _file: file })
+        Ok(Self {
+            mapping: Mapped::new(&Location::local(file.path()).open()?).expect("a local file has a mapping"),
+            _file: file,
+        })
     }
 
     pub fn bytes(&self) -> u64 {
@@ -73,7 +76,7 @@ impl Sample {
 
     /// Reads as a loader's threads do.
     pub fn read(&self, offset: usize, out: &mut [u8]) -> Result<()> {
-        self.mapping.read(offset as u64, out)
+        self.mapping.read_at(offset as u64, out)
     }
 
     /// As many rows of `workload` as the file holds.

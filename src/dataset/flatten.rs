@@ -1,11 +1,9 @@
 //! Merging the first two axes.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use super::{Column, Dataset};
 use crate::error::{Error, Result, quoted};
-use crate::source::{Cut, Repeated};
 
 impl Dataset {
     /// Merges the first two axes without a copy, so that `[sequences, context, width]` shuffles by token.
@@ -35,11 +33,9 @@ impl Dataset {
         let flatten = |column: &Column| match column.shape() {
             _ if !column.has_rows() => Ok(column.clone()),
             [_, _, row_shape @ ..] if merged.contains(column.name()) => {
-                column.multiply(times, row_shape, |source, _, row_bytes| Arc::new(Cut { source, times, row_bytes }))
+                column.multiply(times, row_shape, |view, row_bytes| view.cut(times, row_bytes))
             }
-            shape => column.multiply(times, &shape[1..], |source, rows, row_bytes| {
-                Arc::new(Repeated { source, rows, times, row_bytes })
-            }),
+            shape => column.multiply(times, &shape[1..], |view, _| view.repeat(times)),
         };
         Ok(self.with_columns(self.columns.iter().map(flatten).collect::<Result<Vec<_>>>()?))
     }

@@ -1,26 +1,13 @@
 //! Several datasets, each with its share of the draws.
 
-use std::sync::Arc;
-
 use super::{Column, Dataset};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::format::Array;
-use crate::source::Source;
+use crate::view::{MAX_ROWS, View};
 
 /// The column that holds the weights of a mix. It is fed only when it is named.
 pub(crate) const WEIGHT: &str = "@weight";
-
-/// One f64, over and over.
-#[derive(Debug)]
-struct Constant(f64);
-
-impl Source for Constant {
-    fn read(&self, _offset: u64, out: &mut [u8]) -> Result<()> {
-        out.as_chunks_mut().0.fill(self.0.to_le_bytes());
-        Ok(())
-    }
-}
 
 impl Dataset {
     /// Joins datasets end to end, so that a shuffling loader draws from each in proportion to its weight, whatever
@@ -48,12 +35,16 @@ impl Dataset {
         for (index, (part, weight)) in parts.iter().enumerate() {
             let part = part.select(&shared)?;
             let rows = part.rows()?;
+            if rows > MAX_ROWS {
+                return Err(Error::Data(format!(
+                    "source {index} of the mix has {rows} rows, which is past the limit of 2^60"
+                )));
+            }
             if rows == 0 && *weight > 0.0 {
                 return Err(Error::Data(format!("source {index} of the mix has no rows to draw")));
             }
             let each = weight / rows.max(1) as f64;
-            let (source, bytes) = (Arc::new(Constant(each)), rows.saturating_mul(8));
-            let weights = Array { name: None, dtype: DType::F64, shape: vec![rows], source, bytes };
+            let weights = Array { name: None, dtype: DType::F64, shape: vec![rows], view: View::constant(rows, each) };
             columns.extend(part.columns.iter().map(Column::behind_seam));
             columns.push(Column::new(WEIGHT.into(), weights, None).at_level(each));
         }

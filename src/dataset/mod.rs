@@ -2,7 +2,6 @@
 
 mod column;
 mod flatten;
-mod locate;
 mod mix;
 mod numbering;
 mod open;
@@ -19,7 +18,8 @@ use std::sync::Arc;
 
 use crate::dtype::Element;
 use crate::error::{Error, Result, listing, quoted};
-use crate::format::{Array, OpenOptions};
+use crate::format::{self, Array, OpenOptions};
+use crate::source::Plain;
 use crate::tile::{Tile, shape_bytes};
 pub use column::Column;
 pub(crate) use mix::WEIGHT;
@@ -85,8 +85,7 @@ impl Dataset {
     pub fn from_tile(name: impl Into<String>, tile: Tile, row_shape: &[usize]) -> Result<Self> {
         let (dtype, cell_bytes) = (tile.dtype(), tile.cell_bytes() as u64);
         let shape: Vec<_> = [tile.cells()].into_iter().chain(row_shape.iter().map(|&axis| axis as u64)).collect();
-        let (Some(bytes), true) = (shape_bytes(dtype, &shape), shape_bytes(dtype, &shape[1..]) == Some(cell_bytes))
-        else {
+        let (Some(_), true) = (shape_bytes(dtype, &shape), shape_bytes(dtype, &shape[1..]) == Some(cell_bytes)) else {
             return Err(Error::column(
                 name,
                 format!("a cell of {cell_bytes} bytes is no row of {dtype} {row_shape:?}"),
@@ -95,7 +94,7 @@ impl Dataset {
         if tile.is_coordinates() {
             return Err(Error::column(name, "its tile holds one run per dimension; zip the coordinates first"));
         }
-        let array = Array { name: None, dtype, shape, source: Arc::new(tile), bytes };
+        let array = Array::dense(dtype, shape, Plain(tile.into()));
         Self::from_columns([Column::new(name.into(), array, None)])
     }
 
@@ -123,13 +122,13 @@ impl Dataset {
         let name = name.into();
         let arrays = [values, indices, indptr].map(|tile| {
             let (dtype, bytes) = (tile.dtype(), tile.bytes().len() as u64);
-            Array { name: None, dtype, shape: vec![bytes / dtype.size() as u64], source: Arc::new(tile), bytes }
+            Array::dense(dtype, vec![bytes / dtype.size() as u64], Plain(tile.into()))
         });
         let rows = arrays[2].shape[0].saturating_sub(1);
         let shape = [rows].into_iter().chain(row_shape.iter().map(|&axis| axis as u64)).collect();
         let column = name.clone();
-        let array = crate::format::csr::matrix(shape, arrays, Arc::new(move |reason| Error::column(&column, reason)))?;
-        array.source.sparse()?;
+        let array = format::sparse_matrix(shape, arrays, Arc::new(move |reason| Error::column(&column, reason)))?;
+        array.view.sparse()?;
         Self::from_columns([Column::new(name, array, None)])
     }
 
@@ -212,7 +211,7 @@ impl Dataset {
         self.default_columns().into_iter().find_map(|column| {
             let name = column.name();
             let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
-            let named_after_file = crate::format::unzipped_name(column.file()?).file_stem()? == name;
+            let named_after_file = format::stem(column.file()?) == name;
             (named_after_file && stem != name && (stem.is_empty() || stem.ends_with(['-', '_', '.']))).then_some(())?;
             let other = earlier.insert((stem, column.dtype(), &column.shape()[1..]), name)?;
             Some(format!(

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::source::Picks;
+use crate::view::Picks;
 
 /// An array as it was opened or made, perhaps flattened since.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

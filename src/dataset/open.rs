@@ -7,12 +7,10 @@ use std::sync::Arc;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::locate::{self, DataFile, Located};
 use super::{Column, Dataset};
 use crate::dtype::DType;
-use crate::error::{Error, Result, listing, quoted};
-use crate::format::{self, Array, OpenOptions, Raw, csv};
-use crate::watch;
+use crate::error::{Error, Result, quoted};
+use crate::format::{self, Found, OpenOptions};
 
 /// A part of the data, for [`OpenOptions::join`].
 #[derive(Clone, Debug)]
@@ -40,21 +38,16 @@ impl OpenOptions {
         if self.table.classes.is_some() && self.table.label.is_none() {
             return Err(Error::usage("classes belong to a label; name its column too"));
         }
-        let options = self.begin();
-        let open = |input| match input {
-            Input::Source(source) => Ok((open_files(locate::locate(&source)?, &options)?, None)),
-            Input::Data(data) => Ok((Vec::new(), Some(data))),
-        };
-        let inputs = Vec::from_iter(inputs);
-        let count = inputs.len();
-        let open = |(index, input)| watch::part("opening", index, count, || open(input));
-        let parts = inputs.into_iter().enumerate().map(open).collect::<Result<Vec<_>>>()?;
-        let surveys = parts.iter().flat_map(|(files, _)| files).filter_map(|file| file.survey.as_ref());
-        let (types, mut all) = (csv::Types::of(surveys, &options)?, Vec::new());
-        for (index, (files, open)) in parts.into_iter().enumerate() {
-            let convert = || watch::part("converting", index, count, || unjoined(files, &types, &options));
-            all.push(open.map_or_else(convert, Ok)?);
-        }
+        let (options, inputs) = (self.begin(), Vec::from_iter(inputs));
+        let sources = inputs.iter().filter_map(|input| match input {
+            Input::Source(source) => Some(source.as_os_str()),
+            Input::Data(_) => None,
+        });
+        let mut found = format::open_all(&Vec::from_iter(sources), &options)?.into_iter().map(unjoined);
+        let all = inputs.into_iter().map(|input| match input {
+            Input::Source(_) => found.next().expect("each source was opened"),
+            Input::Data(data) => data,
+        });
         options.arrange(Dataset::join(all)?)
     }
 
@@ -101,68 +94,16 @@ impl Dataset {
         row_shape: &[usize],
         offset: u64,
     ) -> Result<Self> {
-        let raw = Raw::new(dtype, row_shape.iter().map(|&axis| axis as u64).collect(), offset)?;
-        let files = open_files(locate::locate_raw(name.into(), path.as_ref(), raw)?, &Self::options())?;
-        Self::join([unjoined(files, &csv::Types::default(), &Self::options())?])
+        let row_shape = row_shape.iter().map(|&axis| axis as u64).collect();
+        Self::join([unjoined(format::open_raw(name.into(), path.as_ref(), dtype, row_shape, offset)?)])
     }
-}
-
-struct Opened {
-    file: DataFile,
-    /// The `NAME` of its source.
-    name: Option<String>,
-    arrays: Vec<Array>,
-    /// In place of the arrays of a CSV file, whose types depend on the other shards.
-    survey: Option<csv::Survey>,
-}
-
-fn open_files(located: Located, options: &OpenOptions) -> Result<Vec<Opened>> {
-    let options = options.picking(located.name.as_deref());
-    let open = |file: DataFile| {
-        let arrays = match &located.raw {
-            Some(raw) => vec![raw.open(&file.path)?],
-            None => format::open(&file.path, &options)?,
-        };
-        Ok(Opened { file, name: located.name.clone(), arrays, survey: options.table.take_survey() })
-    };
-    let count = located.files.len();
-    located
-        .files
-        .into_iter()
-        .enumerate()
-        .map(|(index, file)| watch::part("opening", index, count, || open(file)))
-        .collect()
 }
 
 /// A column for each array of each file, for [`Dataset::join`] to make shards of.
-fn unjoined(files: Vec<Opened>, types: &csv::Types, options: &OpenOptions) -> Result<Dataset> {
-    let (mut columns, mut paths, count) = (Vec::new(), Vec::new(), files.len());
-    for (index, Opened { file, name, mut arrays, survey }) in files.into_iter().enumerate() {
-        if let Some(survey) = survey {
-            arrays = watch::part("converting", index, count, || types.convert(&survey, options))?;
-        }
-        if let Some(name) = &name {
-            arrays = vec![pick(arrays, name, &file.path)?];
-        }
-        let path: Arc<Path> = file.path.into();
-        for mut array in arrays {
-            let name = array.name.take().unwrap_or_else(|| file.stem.clone());
-            columns.push(Column::new(name, array, Some(Arc::clone(&path))));
-        }
-        paths.push(path);
-    }
-    Ok(Dataset { columns: columns.into(), files: paths.into() })
-}
-
-/// The array that `NAME=PATH` means: the only one, renamed, or else the one of that name.
-fn pick(mut arrays: Vec<Array>, name: &str, path: &Path) -> Result<Array> {
-    match arrays.iter().position(|array| arrays.len() == 1 || array.name.as_deref() == Some(name)) {
-        Some(index) => Ok(Array { name: Some(name.to_owned()), ..arrays.swap_remove(index) }),
-        None => {
-            let names = listing(arrays.iter().map(|array| quoted(array.name.as_deref().unwrap_or_default())));
-            let reason =
-                format!("NAME=PATH needs a file with one array or with one of that name; {path:?} has {names}");
-            Err(Error::column(name, reason))
-        }
-    }
+fn unjoined(found: Vec<Found>) -> Dataset {
+    let files = found.iter().map(|file| file.path.clone()).collect();
+    let columns = found.into_iter().flat_map(|Found { path, arrays }| {
+        arrays.into_iter().map(move |(name, array)| Column::new(name, array, Some(Arc::clone(&path))))
+    });
+    Dataset { columns: columns.collect(), files }
 }

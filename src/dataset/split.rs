@@ -8,7 +8,7 @@ use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::memory::out_of_memory;
 use crate::order::{SplitPart, group_ends, group_key, part_sizes};
-use crate::source::{Marks, Picks, RowNumbers};
+use crate::view::{MAX_ROWS, Marks, Picks};
 use crate::{memory, watch};
 
 const MAX_PARTS: usize = 1000;
@@ -52,7 +52,7 @@ impl Dataset {
 }
 
 fn check(shares: &[f64], rows: u64) -> Result<()> {
-    if rows > RowNumbers::MAX_ROWS {
+    if rows > MAX_ROWS {
         return Err(Error::Data(format!("the data has {rows} rows, which is past the limit of 2^60")));
     }
     if !(1..=MAX_PARTS).contains(&shares.len()) {
@@ -117,21 +117,16 @@ fn each_group_run(column: &Column, seed: u64, mut visit: impl FnMut(u64, Range<u
         let words = value.chunks_exact(dtype.size()).map(|element| word(dtype, element));
         group_key(seed, words.map(|word| names.get(word as usize).copied().unwrap_or(word)))
     };
-    let (step, mut buffer, mut row) = ((STEP_BYTES / row_bytes).max(1) * row_bytes, Vec::new(), 0);
-    for start in (0..column.bytes()).step_by(step) {
-        watch::tick(TASK, start, column.bytes())?;
-        let [end, ahead] = [1, 17].map(|steps| column.bytes().min(start + steps * step as u64));
-        source.prefetch(end..ahead);
-        buffer.resize((end - start) as usize, 0);
-        source.read(start, &mut buffer)?;
-        let mut rest = &buffer[..];
+    let (step, mut row) = ((STEP_BYTES / row_bytes).max(1) * row_bytes, 0);
+    source.scan(TASK, 0..column.bytes(), step as u64, |_, mut rest| {
         while let Some(value) = rest.get(..row_bytes) {
             let count = rest.chunks_exact(row_bytes).take_while(|&other| other == value).count();
             visit(key(value), row..row + count as u64)?;
             (rest, row) = (&rest[count * row_bytes..], row + count as u64);
         }
-    }
-    source.check(std::slice::from_ref(&(0..column.bytes())))
+        Ok(())
+    })?;
+    source.check(0..column.bytes())
 }
 
 /// An element as 64 bits that are the same for the same number, whatever its dtype. All NaNs are alike.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Column, Dataset};
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result, quoted};
-use crate::source::{Coded, Member, Source, Stack};
+use crate::view::View;
 use crate::watch;
 
 impl Dataset {
@@ -94,18 +94,11 @@ fn stack(name: String, columns: &[&Column], dtype: DType, remedy: &str) -> Resul
         };
         watch::part("checking", index, integers.len(), || each_integer(column, check))?;
     }
-    Column::made_from(columns, name.clone(), dtype, vec![rows, width as u64], |sources| {
-        let members = columns.iter().zip(&widths).zip(sources).map(|((column, &elements), source)| Member {
-            name: column.name().into(),
-            source,
-            dtype: column.dtype(),
-            elements,
-        });
-        let members: Vec<_> = members.filter(|member| member.elements > 0).collect();
-        match &members[..] {
+    Column::made_from(columns, name.clone(), dtype, vec![rows, width as u64], |views| {
+        let members = columns.iter().zip(views).map(|(column, view)| (column.name(), column.dtype(), view));
+        match &Vec::from_iter(members.filter(|(_, _, view)| view.row_bytes > 0))[..] {
             [] => Err(Error::column(&name, "its columns hold no elements")),
-            [only] if only.dtype == dtype => Ok(Arc::clone(&only.source)),
-            _ => Ok(Arc::new(Stack::new(members, dtype))),
+            members => Ok(View::stack(members, dtype)),
         }
     })
 }
@@ -127,11 +120,8 @@ fn code_integers(column: &Column, classes: &Arc<[String]>) -> Result<Column> {
     })?;
     let names: Vec<_> = values.iter().map(i128::to_string).collect();
     let wide = stack(name.into(), &[column], DType::I64, "it cannot have classes")?;
-    let code = |sources: Vec<Arc<dyn Source>>| -> Result<Arc<dyn Source>> {
-        let stored = values.iter().map(|&value| value as i64).zip(&names);
-        Ok(Arc::new(Coded::recode(name, sources[0].clone(), stored, classes)?))
-    };
-    Ok(Column::made_from(&[&wide], name.into(), DType::I64, column.shape().to_vec(), code)?.with_classes(classes))
+    let code = |views: Vec<&View>| views[0].recode(name, values.iter().map(|&value| value as i64).zip(&names), classes);
+    Column::made_from(&[&wide], name.into(), DType::I64, column.shape().to_vec(), code)
 }
 
 /// Calls `visit` with each element of a column of integers, and its row.
@@ -139,19 +129,13 @@ fn each_integer(column: &Column, mut visit: impl FnMut(u64, i128) -> Result<()>)
     const STEP_BYTES: u64 = 1 << 20;
 
     let (dtype, row_elements) = (column.dtype(), column.field()?.row_elements() as u64);
-    let total = column.shape()[0] * row_elements * dtype.size() as u64;
-    let (mut words, mut row, mut within) = (vec![0u64; total.min(STEP_BYTES).div_ceil(8) as usize], 0, 0);
+    let (mut row, mut within) = (0, 0);
     let mut visit = |value: i128| {
         visit(row, value)?;
         (row, within) = if within + 1 == row_elements { (row + 1, 0) } else { (row, within + 1) };
         Ok(())
     };
-    for start in (0..total).step_by(STEP_BYTES as usize) {
-        watch::tick("checking", start, total)?;
-        let end = total.min(start + STEP_BYTES);
-        let bytes = &mut bytemuck::cast_slice_mut(&mut words)[..(end - start) as usize];
-        column.source().prefetch(end..total.min(end + STEP_BYTES));
-        column.source().read(start, bytes)?;
+    column.source().scan("checking", 0..column.bytes(), STEP_BYTES, |_, bytes| {
         macro_rules! visit_as {
             ($element:ty) => {
                 bytemuck::cast_slice::<u8, $element>(bytes).iter().try_for_each(|&value| visit(value.into()))?
@@ -168,6 +152,6 @@ fn each_integer(column: &Column, mut visit: impl FnMut(u64, i128) -> Result<()>)
             DType::Bool => bytes.iter().try_for_each(|&value| visit(value.min(1).into()))?,
             _ => visit_as!(u8),
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }

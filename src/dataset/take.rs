@@ -5,16 +5,22 @@ use std::ops::Range;
 use super::Dataset;
 use crate::error::{Error, Result};
 use crate::memory::out_of_memory;
-use crate::source::{Marks, Picks};
+use crate::view::{Marks, Picks};
 use crate::watch;
 
-/// The rows that [`Dataset::take`] keeps. It is made from a range, a list of `u64` or a mask of `bool`.
+/// The rows that [`Dataset::take`] keeps. It is made from a range, a list of `u64` or a mask of `bool`, or is
+/// [`stepped`](Self::stepped).
 #[derive(Clone, Debug)]
 pub struct Selection(Rows);
 
 #[derive(Clone, Debug)]
 enum Rows {
     Range(Range<u64>),
+    Stepped {
+        first: u64,
+        step: i64,
+        count: u64,
+    },
     /// With the largest row.
     List(Picks, Option<u64>),
     /// With its length.
@@ -27,6 +33,19 @@ enum Rows {
 }
 
 impl Selection {
+    /// `count` rows from `first` on, each `step` after the one before. The step may be negative. Unlike a list of
+    /// those rows, it takes no memory.
+    ///
+    /// ```
+    /// use bunchline::{Dataset, Selection};
+    /// let data = Dataset::from_vec("x", vec![10u8, 11, 12, 13, 14], &[5])?;
+    /// assert_eq!(data.take(Selection::stepped(4, -2, 3))?.column("x")?.read::<u8>()?, [14, 12, 10]);
+    /// # Ok::<(), bunchline::Error>(())
+    /// ```
+    pub fn stepped(first: u64, step: i64, count: u64) -> Self {
+        Self(Rows::Stepped { first, step, count })
+    }
+
     fn new(rows: Result<Rows>) -> Self {
         Self(rows.unwrap_or_else(|error| match error {
             Error::OutOfMemory { bytes, .. } => Rows::TooLarge { bytes },
@@ -102,6 +121,13 @@ impl Dataset {
             Rows::List(_, Some(row)) if row >= total => format!("cannot take row {row}: the data has {total} rows"),
             Rows::Mask(_, length) if length != total => {
                 format!("the mask has {length} values, but the data has {total} rows")
+            }
+            Rows::Stepped { first, step, count } => {
+                let last = i128::from(first) + i128::from(step) * i128::from(count.saturating_sub(1));
+                match [first.into(), last].into_iter().find(|row| count > 0 && !(0..total.into()).contains(row)) {
+                    Some(row) => format!("cannot take row {row}: the data has {total} rows"),
+                    None => return self.pick(&Picks::step(first, step, count)),
+                }
             }
             Rows::Stopped => return Err(Error::Stopped),
             Rows::TooLarge { bytes } => return Err(out_of_memory(bytes as usize, "the list of rows to take")),

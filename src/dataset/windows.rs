@@ -1,11 +1,8 @@
 //! Rows cut from a flat column.
 
-use std::sync::Arc;
-
 use super::Dataset;
 use crate::dtype::Field;
 use crate::error::{Error, Result};
-use crate::source::Windows;
 
 impl Dataset {
     /// One column, under the same name, whose row `r` is the `length` rows of `name` from `r * stride` on.
@@ -27,14 +24,13 @@ impl Dataset {
             return Err(Error::usage("the length and the stride of windows must be at least 1"));
         }
         Field::new(name, frame.dtype(), &[&[length], frame.row_shape()].concat())?;
-        let (length, frame_bytes) = (length as u64, frame.row_bytes() as u64);
+        let length = length as u64;
         let Some(last_start) = frame_count.checked_sub(length) else {
             return Err(Error::column(name, format!("it has {frame_count} rows, too few for a window of {length}")));
         };
         // Any larger stride gives the same single window, and this one cannot overflow.
         let stride = (stride as u64).min(frame_count);
         let shape = [&[last_start / stride + 1, length], &column.shape()[1..]].concat();
-        let windows = Windows { frames: column.source().clone(), frame_count, frame_bytes, length, stride };
-        Ok(self.with_columns([column.regrouped(shape, Arc::new(windows))?]))
+        Ok(self.with_columns([column.regrouped(shape, |frames| frames.windows(length, stride))?]))
     }
 }

@@ -1,21 +1,19 @@
 //! A matrix in SciPy's three arrays, whether they lie in a file or in memory.
 
-use std::sync::Arc;
-
 use super::{Array, array_bytes};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::memory;
-use crate::source::{Blame, Csr, SparseRows, integer};
+use crate::view::{Blame, Csr, Layout, SparseRows, Starts, integer};
 
 const PURPOSE: &str = "the index of sparse rows";
 
 const MAX_ROW_ELEMENTS: u64 = 1 << 31;
 
 /// A sparse array of `shape`. Only the arrays' types and lengths are checked here; their contents are as they are read.
-pub(crate) fn matrix(shape: Vec<u64>, [values, indices, indptr]: [Array; 3], blame: Blame) -> Result<Array> {
-    let (dtype, rows, count) = (values.dtype, shape[0], |array: &Array| array.bytes / array.dtype.size() as u64);
-    let bytes = array_bytes(dtype, &shape).map_err(&*blame)?;
+pub(crate) fn sparse_matrix(shape: Vec<u64>, [values, indices, indptr]: [Array; 3], blame: Blame) -> Result<Array> {
+    let (dtype, rows, count) = (values.dtype, shape[0], |array: &Array| array.view.bytes() / array.dtype.size() as u64);
+    array_bytes(dtype, &shape).map_err(&*blame)?;
     let row_elements = shape[1..].iter().fold(1, |elements: u64, &axis| elements.saturating_mul(axis));
     if row_elements > MAX_ROW_ELEMENTS {
         return Err(blame(format!("its rows have {row_elements} elements, past the limit of 2^31")));
@@ -34,10 +32,10 @@ pub(crate) fn matrix(shape: Vec<u64>, [values, indices, indptr]: [Array; 3], bla
     }
     let open = move || {
         let (starts, index_dtype) = (starts(&indptr, entries, &blame)?, indices.dtype);
-        let (indices, values, blame) = (indices.source.clone(), values.source.clone(), blame.clone());
+        let (indices, values, blame) = (indices.view.source(), values.view.source(), blame.clone());
         Ok(Csr { dtype, row_elements, starts, indices, index_dtype, values, first_row: 0, blame }.into_sparse())
     };
-    Ok(Array { name: None, dtype, shape, source: Arc::new(SparseRows::new(dtype, row_elements, 1, open)), bytes })
+    Ok(Array::new(dtype, shape, Layout::Sparse(SparseRows::new(dtype, row_elements, open))))
 }
 
 pub(super) fn is_index(dtype: DType) -> bool {
@@ -48,18 +46,15 @@ pub(super) fn is_index(dtype: DType) -> bool {
 pub(super) fn each_index(array: &Array, mut visit: impl FnMut(i128) -> Result<()>) -> Result<()> {
     const STEP_BYTES: u64 = 1 << 20;
 
-    let mut buffer = Vec::new();
-    for start in (0..array.bytes).step_by(STEP_BYTES as usize) {
-        crate::watch::tick("indexing", start, array.bytes)?;
-        memory::resize(&mut buffer, STEP_BYTES.min(array.bytes - start) as usize, 0, PURPOSE)?;
-        array.source.read(start, &mut buffer)?;
-        let bits = |number: &[u8]| number.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
-        buffer.chunks_exact(array.dtype.size()).try_for_each(|number| visit(integer(array.dtype, bits(number))))?;
-    }
-    array.source.check(std::slice::from_ref(&(0..array.bytes)))
+    let (source, bits) =
+        (array.view.source(), |number: &[u8]| number.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)));
+    source.scan("indexing", 0..array.view.bytes(), STEP_BYTES, |_, step| {
+        step.chunks_exact(array.dtype.size()).try_for_each(|number| visit(integer(array.dtype, bits(number))))
+    })?;
+    source.check(0..array.view.bytes())
 }
 
-fn starts(indptr: &Array, entries: u64, blame: &Blame) -> Result<Arc<[u64]>> {
+fn starts(indptr: &Array, entries: u64, blame: &Blame) -> Result<Starts> {
     let mut starts = Vec::new();
     each_index(indptr, |end| {
         let row = starts.len().saturating_sub(1);
@@ -71,5 +66,5 @@ fn starts(indptr: &Array, entries: u64, blame: &Blame) -> Result<Arc<[u64]>> {
         };
         Err(blame(format!("its indptr is damaged: row {row} {fault}")))
     })?;
-    memory::shared(starts, PURPOSE)
+    Ok(starts.into())
 }

@@ -1,12 +1,10 @@
 //! IDX, the format of MNIST: a type code, the length of each axis, then big-endian elements.
 
-use std::sync::Arc;
-
 use super::npy::from_big_endian;
-use super::{Array, Format, OpenOptions, Told, array_bytes, header, map_rows, require_length};
+use super::{Array, Format, OpenOptions, Opened, Told, array_bytes, header, require_length};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::tile::Mapping;
+use crate::store::Location;
 
 pub(super) const FORMAT: Format = Format {
     name: "IDX",
@@ -42,13 +40,13 @@ pub(super) fn stated_length(head: &[u8]) -> Option<u64> {
     Some(array_bytes(dtype, &shape(header)).map_or(u64::MAX, |bytes| header.len() as u64 + bytes))
 }
 
-fn open(file: &Arc<Mapping>, _: &OpenOptions) -> Result<Vec<Array>> {
+fn open(location: &Location, _: &OpenOptions) -> Result<Opened> {
+    let file = &location.open()?;
     let fault = |reason: String| Error::format(file.path(), reason);
-    let (dtype, axes) = prefix(file.bytes()).ok_or_else(|| fault("it has no IDX header".into()))?;
+    let (dtype, axes) = prefix(&file.bytes(0..4)?).ok_or_else(|| fault("it has no IDX header".into()))?;
     let start = 4 + 4 * axes;
-    let shape = shape(header(file, start)?);
+    let shape = shape(&header(file, start)?);
     let bytes = array_bytes(dtype, &shape).map_err(fault)?;
     require_length(file, &format!("its IDX array of {dtype} {shape:?}"), start as u64 + bytes)?;
-    let source = from_big_endian(Arc::new(map_rows(file, start as u64, dtype, &shape)?), dtype);
-    Ok(vec![Array { name: None, dtype, shape, source, bytes }])
+    Ok(from_big_endian(Array::in_file(file, start as u64, dtype, shape)?).into())
 }

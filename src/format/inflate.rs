@@ -6,13 +6,13 @@ use std::ops::Range;
 use super::{OpenOptions, Spill};
 use crate::error::{Error, Result};
 use crate::memory;
-use crate::tile::Mapping;
+use crate::store::File;
 
 pub(super) const MAX_INFLATED_BYTES: u64 = 64 << 30;
 const STEP_BYTES: usize = 256 << 10;
 
 /// A temporary file with room for the `bytes` that `file` says it inflates to.
-pub(super) fn spill_for(file: &Mapping, bytes: u64, options: &OpenOptions) -> Result<Spill> {
+pub(super) fn spill_for(file: &File, bytes: u64, options: &OpenOptions) -> Result<Spill> {
     if bytes > MAX_INFLATED_BYTES {
         let reason = format!("it would inflate to {bytes} bytes, past the limit of 64 GiB; decompress it first");
         return Err(Error::format(file.path(), reason));
@@ -32,7 +32,7 @@ pub(super) fn copy<R: Read>(
     let (mut buffer, mut bytes) = (memory::filled(STEP_BYTES, 0, "a piece of an inflated file")?, 0);
     loop {
         crate::watch::check()?;
-        let count = decoder.read(&mut buffer).map_err(|cause| fault(&describe(&cause)))?;
+        let count = decoder.read(&mut buffer).map_err(|cause| explain(cause, &fault))?;
         if count == 0 {
             return Ok(bytes);
         }
@@ -46,43 +46,58 @@ pub(super) fn within_stated(bytes: u64, stated: u64) -> Result<(), String> {
     if bytes <= stated { Ok(()) } else { Err(format!("it inflates past the {stated} bytes that its header describes")) }
 }
 
-pub(super) fn describe(cause: &io::Error) -> String {
-    match cause.kind() {
-        ErrorKind::UnexpectedEof => "its compressed data is cut off; copy or download it again".into(),
-        _ => format!("its compressed data is damaged ({cause}); copy or download it again"),
-    }
+/// The error behind a decoder's. `fault` makes one of what is wrong with the data.
+pub(super) fn explain(cause: io::Error, fault: impl FnOnce(&str) -> Error) -> Error {
+    cause.downcast().unwrap_or_else(|cause| match cause.kind() {
+        ErrorKind::UnexpectedEof => fault("its compressed data is cut off; copy or download it again"),
+        _ => fault(&format!("its compressed data is damaged ({cause}); copy or download it again")),
+    })
 }
 
-/// A part of a mapped file, read once from front to back. What has been read leaves the resident set.
+/// A part of a file, read once from front to back.
 pub(super) struct Compressed<'a> {
-    file: &'a Mapping,
-    rest: Range<usize>,
-    released: usize,
+    file: &'a File,
+    /// What has not been consumed, of which the first `held.len() - taken` bytes are in `held`.
+    rest: Range<u64>,
+    held: Vec<u8>,
+    taken: usize,
 }
 
 impl<'a> Compressed<'a> {
-    pub(super) fn new(file: &'a Mapping, part: Range<usize>) -> Self {
-        Self { file, released: part.start, rest: part }
+    pub(super) fn new(file: &'a File, part: Range<u64>) -> Self {
+        Self { file, rest: part, held: Vec::new(), taken: 0 }
     }
 
     /// The offset in the file of the next byte.
-    pub(super) fn position(&self) -> usize {
+    pub(super) fn position(&self) -> u64 {
         self.rest.start
+    }
+
+    /// Each piece is twice the last, since a reader may want no more than a header.
+    fn read_piece(&mut self) -> Result<()> {
+        let Range { start, end } = self.rest;
+        let bytes = (2 * self.held.len()).clamp(4096, STEP_BYTES).min((end - start) as usize);
+        if bytes == STEP_BYTES {
+            crate::watch::tick("decompressing", start, self.file.len())?;
+            self.file.read_ahead(start..end.min(start + 16 * STEP_BYTES as u64));
+        }
+        memory::resize(&mut self.held, bytes, 0, "a piece of a compressed file")?;
+        self.taken = 0;
+        self.file.read_at(start, &mut self.held)
     }
 }
 
 impl BufRead for Compressed<'_> {
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
-        Ok(&self.file.bytes()[self.rest.clone()])
+        if self.taken == self.held.len() {
+            self.read_piece().map_err(io::Error::other)?;
+        }
+        Ok(&self.held[self.taken..])
     }
 
     fn consume(&mut self, bytes: usize) {
-        self.rest.start += bytes;
-        if self.rest.start - self.released >= 16 * STEP_BYTES {
-            // A stop holds, and `copy` meets it.
-            _ = crate::watch::tick("decompressing", self.rest.start as u64, self.file.bytes().len() as u64);
-            self.file.release(std::mem::replace(&mut self.released, self.rest.start)..self.rest.start);
-        }
+        self.taken += bytes;
+        self.rest.start += bytes as u64;
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::table::TableOptions;
+use crate::store::{Local, Location, Store};
 
 /// How to open sources. Start from [`Dataset::options`](crate::Dataset::options).
 ///
@@ -20,6 +21,8 @@ use super::table::TableOptions;
 pub struct OpenOptions {
     temp_dir: Option<PathBuf>,
     quiet: bool,
+    /// Where paths lead, if not to the local file system.
+    store: Option<Arc<dyn Store>>,
     /// The `NAME` of the source that is being opened.
     picked: Option<String>,
     /// Whether the current call to `open_all` has given its hint.
@@ -39,6 +42,16 @@ impl OpenOptions {
     pub fn pack_hint(mut self, hint: bool) -> Self {
         self.quiet = !hint;
         self
+    }
+
+    #[cfg(test)]
+    pub(crate) fn in_store(self, store: Arc<dyn Store>) -> Self {
+        Self { store: Some(store), ..self }
+    }
+
+    /// Some place in the store that paths lead to.
+    pub(super) fn root(&self) -> Location {
+        Location::new(self.store.clone().unwrap_or_else(|| Arc::new(Local)), "")
     }
 
     /// A copy for one call to `open_all`.

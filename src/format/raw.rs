@@ -1,12 +1,11 @@
 //! Files of bare little-endian rows, whose type and shape the user states.
 
-use std::path::Path;
-use std::sync::Arc;
-
-use super::{Array, Told, array_bytes, foreign, gzip, map_rows, named, tokens, told_by_content};
+use super::kind::Sample;
+use super::tell::{named, told_by_content};
+use super::{Array, Told, array_bytes, foreign, gzip, tokens};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
-use crate::tile::Mapping;
+use crate::store::{File, Location};
 
 #[derive(Debug)]
 pub(crate) struct Raw {
@@ -45,10 +44,10 @@ impl Raw {
         Ok((name, Some(Self::new(dtype.parse()?, row_shape, number(offset)?)?)))
     }
 
-    pub(crate) fn open(&self, path: &Path) -> Result<Array> {
+    pub(crate) fn open(&self, path: &Location) -> Result<Array> {
         let Self { dtype, ref row_shape, row_bytes, .. } = *self;
-        let file = Mapping::open(path)?;
-        let (start, length) = (self.start(&file)?, file.bytes().len() as u64);
+        let file = path.open()?;
+        let (start, length) = (self.start(&file)?, file.len());
         let Some(bytes) = length.checked_sub(start) else {
             return Err(Error::format(path, format!("it has {length} bytes, fewer than the offset of {start}")));
         };
@@ -61,12 +60,13 @@ impl Raw {
             return Err(Error::format(path, reason));
         }
         let shape = [&[rows], &row_shape[..]].concat();
-        Ok(Array { name: None, dtype, source: Arc::new(map_rows(&file, start, dtype, &shape)?), shape, bytes })
+        Array::in_file(&file, start, dtype, shape)
     }
 
     /// Where the rows start, such that no header that we know is taken for rows.
-    fn start(&self, file: &Mapping) -> Result<u64> {
-        let (bytes, fault) = (file.bytes(), |reason: String| Err(Error::format(file.path(), reason)));
+    fn start(&self, file: &File) -> Result<u64> {
+        let (bytes, fault) =
+            (&Sample::of(file, Sample::SHORT_BYTES)?, |reason: String| Err(Error::format(file.path(), reason)));
         if let Some(stored) = tokens::dtype(bytes) {
             tokens::count(file, stored)?;
             let signed = if stored == DType::U16 { DType::I16 } else { DType::I32 };

@@ -6,20 +6,18 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{OpenOptions, map_rows};
-use crate::dtype::DType;
+use super::OpenOptions;
 use crate::error::{Error, Result};
 use crate::memory;
+use crate::source::{Extent, Plain, Source};
+use crate::store::{self, Location, Mapped};
 use crate::temporary;
-use crate::tile::{Mapping, Tile};
 
 const BUFFER_BYTES: usize = 64 << 10;
 /// The most that is written between two chances to stop.
 const STEP_BYTES: usize = 4 << 20;
 
 /// A buffered writer to a file that has no name, so that even a killed process leaves nothing behind.
-///
-/// It holds a descriptor until it is finished, and none after.
 #[derive(Debug)]
 pub(crate) struct Spill {
     writer: BufWriter<File>,
@@ -76,18 +74,29 @@ impl Spill {
         self.bytes
     }
 
-    /// What was written, as a row-major array of one row per cell.
-    pub(crate) fn finish(self, dtype: DType, shape: &[u64]) -> Result<Tile> {
-        map_rows(&self.into_mapping()?, 0, dtype, shape)
-    }
-
-    /// What was written, to be cut into several tiles. Its path is that of the file that was converted.
-    pub(crate) fn into_mapping(self) -> Result<Arc<Mapping>> {
+    /// What was written, as a file. Its path is that of the file that was converted.
+    pub(crate) fn finish(self) -> Result<Arc<store::File>> {
         let Self { writer, origin, options, .. } = self;
         let file = writer.into_inner().map_err(|error| fault(&origin, &options, error.into_error()))?;
         options.hint_to_pack(&origin);
-        Mapping::temporary(&file, &origin)
+        store::File::nameless(file, &origin)
     }
+}
+
+/// The file at `location` in our address space, for a parser that takes it as one slice. One that has no mapping is
+/// copied to a temporary file.
+pub(super) fn mapped(location: &Location, options: &OpenOptions) -> Result<Mapped> {
+    let file = location.open()?;
+    if let Some(mapped) = Mapped::new(&file) {
+        return Ok(mapped);
+    }
+    let (spill, whole) =
+        (Spill::with_length(file.path(), options, file.len())?, Plain(Extent::new(&file, 0, file.len())?));
+    <dyn Source>::scan(&whole, "fetching", 0..file.len(), STEP_BYTES as u64, |offset, step| {
+        spill.write_at(offset, step)
+    })?;
+    file.check()?;
+    Ok(Mapped::new(&spill.finish()?).expect("a temporary file is local"))
 }
 
 fn fault(origin: &Path, options: &OpenOptions, cause: io::Error) -> Error {

@@ -1,11 +1,9 @@
 //! llm.c's token shards: 256 words, of which three hold a magic number, a version and a count, then the tokens.
 
-use std::sync::Arc;
-
-use super::{Array, Format, OpenOptions, Told, header, map_rows, require_length};
+use super::{Array, Format, OpenOptions, Opened, Told, header, require_length};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::tile::Mapping;
+use crate::store::{File, Location};
 
 /// `.bin` says too little to be listed.
 pub(super) const FORMAT: Format =
@@ -23,16 +21,15 @@ pub(super) fn dtype(bytes: &[u8]) -> Option<DType> {
 }
 
 /// The number of tokens, checked against the file's length.
-pub(super) fn count(file: &Mapping, dtype: DType) -> Result<u64> {
+pub(super) fn count(file: &File, dtype: DType) -> Result<u64> {
     let count = u64::from(u32::from_le_bytes(header(file, HEADER_BYTES as usize)?.as_chunks().0[2]));
     let part = format!("an llm.c shard of {count} {dtype} tokens");
     require_length(file, &part, HEADER_BYTES + count * dtype.size() as u64)?;
     Ok(count)
 }
 
-fn open(file: &Arc<Mapping>, _: &OpenOptions) -> Result<Vec<Array>> {
-    let dtype = dtype(file.bytes()).ok_or_else(|| Error::format(file.path(), "it has no llm.c header"))?;
-    let count = count(file, dtype)?;
-    let source = Arc::new(map_rows(file, HEADER_BYTES, dtype, &[count])?);
-    Ok(vec![Array { name: None, dtype, shape: vec![count], source, bytes: count * dtype.size() as u64 }])
+fn open(location: &Location, _: &OpenOptions) -> Result<Opened> {
+    let file = &location.open()?;
+    let dtype = dtype(&file.bytes(0..4)?).ok_or_else(|| Error::format(file.path(), "it has no llm.c header"))?;
+    Ok(Array::in_file(file, HEADER_BYTES, dtype, vec![count(file, dtype)?])?.into())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::budget::Needs;
-use super::columns::Columns;
+use super::columns::{Columns, Loaded};
 use super::layout::{Extent, Weighing};
 use super::pipeline::Pipeline;
 use super::{Loader, State};
@@ -293,7 +293,7 @@ impl Setup {
             _ => needs.cache_rows(self.budget())?,
         };
         let cache_rows = if rows <= cache_rows { rows } else { cache_rows - cache_rows % bunch_size };
-        let stored = self.columns.fed.iter().map(|column| column.source().block_rows());
+        let stored = self.columns.fed.iter().map(|column| column.view().block_rows);
         let min_block_rows = stored.fold(block_rows, u64::max);
         let draws = self.columns.weights.is_some().then(|| self.settings.draws.unwrap_or(rows));
         Ok(Geometry { rows, bunch_size, cache_rows, min_block_rows, shuffle, seed, draws })
@@ -309,7 +309,12 @@ impl Setup {
         let bunch_bytes = self.needs().bunch_bytes;
         let reserve = fill::slab_reserve(bunch_bytes, self.budget());
         let slabs = SlabSize::new(&*backend, bunch_bytes, in_a_row.min(slab_bunches as u64), reserve);
+        let in_place = |column: &Loaded| match backend.is_host() && geometry.is_resident() {
+            true => column.layout.in_place(),
+            false => Ok(None),
+        };
         let pipeline = Pipeline {
+            in_place: columns.loaded.iter().map(in_place).collect::<Result<_>>()?,
             gatherer: Gatherer::new(backend.clone(), &columns.outputs, bunch_size, slabs, reuse)?,
             slab_bunches: slabs.bunches,
             // A GPU's other half holds the slabs that wait to be written again.

@@ -9,8 +9,8 @@ use crate::dataset::{Column, Dataset, Taken, WEIGHT};
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result};
 use crate::fill::{Input, Output};
-use crate::source::{PickedNumbers, RowNumbers, Source, Sparse};
 use crate::transform::{Action, Col, Transform, col};
+use crate::view::{MAX_ROWS, Picks, Sparse, View};
 
 const ROW: &str = "@row";
 const MASK: &str = "@mask";
@@ -58,7 +58,7 @@ impl Columns {
         if used.columns().iter().any(|column| column.shape().first() != Some(&rows)) {
             return Err(Error::column(WEIGHT, format!("it does not have the other columns' {rows} rows; mix last")));
         }
-        if rows > RowNumbers::MAX_ROWS {
+        if rows > MAX_ROWS {
             return Err(Error::Data(format!("the data has {rows} rows, which is past the limit of 2^60")));
         }
         if rows == 0 {
@@ -111,7 +111,7 @@ impl Columns {
     ) -> Result<Input> {
         let (name, column) = (wanted.name(), data.column(wanted.name())?);
         if let Some(sparse) = sparse {
-            return Ok(Input::Sparse(self.load(name, Arc::new(Entries::new(sparse, column.source().block_rows())?))));
+            return Ok(Input::Sparse(self.load(name, Arc::new(Entries::new(sparse, column.view().block_rows)?))));
         }
         let frames = match wanted.spliced() {
             _ if transform.stored.row_bytes() == 0 => None,
@@ -123,7 +123,7 @@ impl Columns {
                 let frame_bytes = frames.frame_bytes();
                 Input::Windows(self.load(name, Arc::new(frames)), frame_bytes)
             }
-            None => Input::Stored(self.load(name, Arc::new(Dense::of(column)))),
+            None => Input::Stored(self.load(name, Arc::new(Dense::of(column.view())))),
         })
     }
 
@@ -136,12 +136,8 @@ impl Columns {
     pub fn for_streaming(&self) -> Self {
         let mut columns = self.clone();
         if self.outputs.iter().any(|output| output.input == Input::Number) {
-            let source: Arc<dyn Source> = match &self.taken {
-                Some(taken) => Arc::new(PickedNumbers(taken.numbers.clone())),
-                None => Arc::new(RowNumbers(0)),
-            };
-            let index =
-                columns.load(ROW, Arc::new(Dense { source, rows: self.rows, row_bytes: RowNumbers::ROW_BYTES }));
+            let numbers = self.taken.as_ref().map_or_else(|| Picks::range(0..self.rows), |taken| taken.numbers.clone());
+            let index = columns.load(ROW, Arc::new(Dense::of(&View::numbers(&numbers))));
             let numbers = columns.outputs.iter_mut().filter(|output| output.input == Input::Number);
             numbers.for_each(|output| output.input = Input::Stored(index));
         }
@@ -185,5 +181,5 @@ fn output(data: &Dataset, column: &Col, named: bool) -> Result<Output> {
 fn sparse_rows(column: &Column, transform: &Transform) -> Result<Option<Sparse>> {
     let Transform { stored, delivered, .. } = transform;
     let whole = stored.row_shape() == delivered.row_shape() && stored.row_bytes() > 0 && transform.frames() == 1;
-    if whole { column.source().sparse() } else { Ok(None) }
+    if whole { Ok(column.view().sparse()?.cloned()) } else { Ok(None) }
 }

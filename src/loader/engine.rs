@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use super::layout::Layout;
+use super::layout::InPlace;
 use super::pipeline::Pipeline;
 use super::schedule::{Schedule, Task, Ticket};
 use crate::error::{Error, Result};
@@ -93,8 +93,8 @@ impl Shared {
     }
 
     /// Maps in the columns that are gathered in place, in file order. A shuffle would fault them in at random.
-    fn warm(&self, columns: &[Arc<dyn Layout>]) {
-        for tile in columns.iter().flat_map(|column| column.tiles()).flatten() {
+    fn warm(&self, columns: &[InPlace]) {
+        for (_, tile) in columns.iter().flat_map(|column| &*column.tiles) {
             tile.populate(|| !self.stopping.load(Relaxed));
         }
     }
@@ -106,7 +106,7 @@ pub(super) struct Engine {
     shared: Option<Arc<Shared>>,
     /// Also lets one consumer in at a time.
     threads: Mutex<Vec<JoinHandle<()>>>,
-    in_place: Vec<Arc<dyn Layout>>,
+    in_place: Vec<InPlace>,
     process: u32,
 }
 
@@ -116,7 +116,7 @@ impl Engine {
         let pipeline = Arc::new(pipeline);
         let schedule = Schedule::new(pipeline.clone())?;
         let guarded = Mutex::new(Guarded { schedule, position: None, idle_workers: 0, waiting_consumers: 0 });
-        let in_place = pipeline.jobs().into_iter().filter(|job| job.in_place).map(|job| job.layout).collect();
+        let in_place = pipeline.jobs().into_iter().filter_map(|job| job.in_place).collect();
         let shared = Shared { pipeline, guarded, work: Condvar::new(), done: Condvar::new(), stopping: false.into() };
         Ok(Self { shared: Some(Arc::new(shared)), threads: Mutex::default(), in_place, process: std::process::id() })
     }
@@ -132,10 +132,9 @@ impl Engine {
     /// Fails if a file that is gathered in place has changed, before a gather can fault on it.
     pub fn check_files(&self) -> Result<()> {
         self.check_process()?;
-        self.in_place.iter().try_for_each(|column| {
-            let (source, bytes) = column.source();
-            source.check(std::slice::from_ref(&(0..bytes)))
-        })
+        let mut checked = std::collections::HashSet::new();
+        let files = self.in_place.iter().flat_map(|column| &*column.tiles).map(|(extent, _)| &extent.file);
+        files.filter(|file| checked.insert(Arc::as_ptr(file))).try_for_each(|file| file.check())
     }
 
     fn check_process(&self) -> Result<()> {

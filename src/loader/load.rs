@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::layout::{Layout, Piece};
+use super::layout::{InPlace, Layout, Piece};
 use super::pipeline::Buffer;
 use crate::device::{Backend, Queue, STAGING_BYTES, Segment, Span, Spans};
 use crate::error::Result;
 use crate::order::Contents;
-use crate::source::Checksums;
+use crate::source::{Batch, Extent, Request};
 
 /// How far ahead of the readers storage is asked for blocks, in reads. Page faults alone leave a disk mostly idle.
 const PREFETCH_READS: u64 = 8;
@@ -21,8 +21,8 @@ pub(super) struct Job {
     pub layout: Arc<dyn Layout>,
     /// Whether its bytes are copied into the cache.
     pub copied: bool,
-    /// Whether it is gathered straight from its tiles.
-    pub in_place: bool,
+    /// Its tiles, if it is gathered straight from them.
+    pub in_place: Option<InPlace>,
 }
 
 /// A column's memory, taken out of the buffer while it is written.
@@ -41,8 +41,8 @@ pub(super) struct Load {
     next: (usize, u64),
     /// The cache row up to which that column has been asked for.
     prefetched: u64,
-    /// Columns that are gathered in place, and so never read, with the bytes whose checksums are still to be checked.
-    unverified: Vec<Verify>,
+    /// Bytes that are gathered in place, and so never read, whose checksums are still to be checked. The next is last.
+    unverified: Vec<Extent>,
     /// Reads that have begun and not succeeded.
     unfinished: usize,
     sealing: bool,
@@ -55,10 +55,10 @@ impl Load {
             bytes: job.copied.then(|| Spans::new(buffer[job.index].segments.remove(0).memory)),
             table: buffer[job.index].table.take().map(Spans::new),
         };
-        let columns = jobs.iter().filter(|job| !job.in_place || job.layout.has_table()).map(lend).collect();
-        let checked = jobs.iter().filter(|job| job.in_place && job.layout.source().0.checksums() != Checksums::None);
-        let unverified = checked.map(|job| Verify { layout: job.layout.clone(), bytes: 0..job.layout.source().1 });
-        let unverified = unverified.collect();
+        let columns = jobs.iter().filter(|job| job.in_place.is_none() || job.layout.has_table()).map(lend).collect();
+        let in_place = jobs.iter().flat_map(|job| &job.in_place).flat_map(|column| &*column.tiles);
+        let unverified =
+            in_place.map(|(extent, _)| extent).filter(|extent| extent.checks.is_some()).rev().cloned().collect();
         Self { contents, buffer, columns, next: (0, 0), prefetched: 0, unverified, unfinished: 0, sealing: false }
     }
 
@@ -68,10 +68,9 @@ impl Load {
 
     /// The next check in place. It counts as a read.
     pub fn next_verify(&mut self) -> Option<Verify> {
-        let Verify { layout, bytes: left } = self.unverified.last_mut()?;
-        let verify =
-            Verify { layout: layout.clone(), bytes: left.start..left.end.min(left.start + STAGING_BYTES as u64) };
-        left.start = verify.bytes.end;
+        let left = self.unverified.last_mut()?;
+        let verify = Verify(left.part(0..left.len().min(STAGING_BYTES as u64)));
+        left.bytes.start = verify.0.bytes.end;
         self.unverified.pop_if(|left| left.bytes.is_empty());
         self.unfinished += 1;
         Some(verify)
@@ -89,7 +88,7 @@ impl Load {
         let column = &mut self.columns[index];
         Some(Read {
             layout,
-            prefetch: (!column.job.in_place).then_some(prefetch),
+            prefetch: column.job.in_place.is_none().then_some(prefetch),
             bytes: column.bytes.as_mut().map(|spans| (spans.dealt() as u64, spans.deal(bytes as usize))),
             table: column.table.as_mut().map(|spans| spans.deal(8 * piece.len() as usize)),
             piece,
@@ -139,13 +138,8 @@ impl Read {
     pub fn run(self, backend: &dyn Backend) -> Result<()> {
         let Self { layout, piece, prefetch, bytes, table } = self;
         let (source, _) = layout.source();
-        // Asking costs a system call for each block, so stop once the data looks warm.
-        let mut warm = 0;
-        for bytes in prefetch.iter().flat_map(|piece| layout.byte_runs(piece)) {
-            warm = if source.prefetch(bytes) { 0 } else { warm + 1 };
-            if warm == 8 {
-                break;
-            }
+        if let Some(ahead) = prefetch {
+            source.prefetch_ranges(&crate::memory::collect(layout.byte_runs(&ahead), "the blocks to fetch ahead")?);
         }
         layout.inspect(&piece)?;
         if let Some(mut span) = table {
@@ -155,7 +149,7 @@ impl Read {
                     return layout.table(&piece, offset, bytemuck::cast_slice_mut(out));
                 }
                 if whole.is_empty() {
-                    whole = vec![0; piece.len() as usize];
+                    whole = crate::memory::filled(piece.len() as usize, 0, "a table of the cache")?;
                     layout.table(&piece, offset, &mut whole)?;
                 }
                 out.copy_from_slice(&bytemuck::cast_slice(&whole)[at..][..out.len()]);
@@ -165,28 +159,29 @@ impl Read {
         let Some((_, mut span)) = bytes else { return Ok(()) };
         let (mut runs, mut run) = (layout.byte_runs(&piece), 0..0);
         backend.upload(span.target(), &mut |_, mut out| {
+            let mut batch = Batch::new(source);
             while !out.is_empty() {
                 if run.is_empty() {
                     run = runs.next().expect("the blocks fill the span");
                 }
                 let bytes = (run.end - run.start).min(out.len() as u64);
-                source.read(run.start, out.split_off_mut(..bytes as usize).expect("within the piece"))?;
+                batch.push(Request {
+                    offset: run.start,
+                    out: out.split_off_mut(..bytes as usize).expect("within the piece"),
+                })?;
                 run.start += bytes;
             }
-            Ok(())
+            batch.finish()
         })
     }
 }
 
 /// Checks a run of a column that is gathered in place against its checksums.
-pub(super) struct Verify {
-    layout: Arc<dyn Layout>,
-    bytes: Range<u64>,
-}
+pub(super) struct Verify(Extent);
 
 impl Verify {
     pub fn run(self) -> Result<()> {
-        self.layout.source().0.verify_tiles(self.bytes)
+        self.0.verify()
     }
 }
 
@@ -199,7 +194,7 @@ pub(super) struct Seal {
 impl Seal {
     pub fn run(self, backend: &dyn Backend) -> Result<()> {
         for layout in &self.layouts {
-            layout.source().0.check(&layout.byte_runs(&self.all).collect::<Vec<_>>())?;
+            layout.source().0.check_ranges(&layout.byte_runs(&self.all).collect::<Vec<_>>())?;
         }
         backend.sequence(Queue::Upload, Queue::Gather)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::columns::Loaded;
-use super::layout::{Extent, Piece, Weights};
+use super::layout::{Extent, InPlace, Piece, Weights};
 use super::load::Job;
 use crate::device::{Backend, Memory, Segment};
 use crate::error::Result;
@@ -19,6 +19,8 @@ pub(super) struct Pipeline {
     pub backend: Arc<dyn Backend>,
     pub gatherer: Gatherer,
     pub loaded: Vec<Loaded>,
+    /// For each of those, its tiles if it is gathered straight from them, with no copy in the cache.
+    pub in_place: Vec<Option<InPlace>>,
     /// The weights, and their index in `loaded`.
     pub weights: Option<(usize, Arc<Weights>)>,
     /// The blocks that fills pick by them, for each way of picking.
@@ -51,16 +53,11 @@ impl Pipeline {
         Contents::new(plan, fill, self.blocks[plan.picking() as usize].get())
     }
 
-    /// The tiles of a column that is gathered straight from them, with no copy in the cache.
-    fn in_place(&self, column: &Loaded) -> Option<Vec<Tile>> {
-        (self.backend.is_host() && self.geometry.is_resident()).then(|| column.layout.tiles())?
-    }
-
     /// What each column asks of a fill. One with no bytes asks nothing.
     pub fn jobs(&self) -> Vec<Job> {
         let job = |(index, column): (usize, &Loaded)| {
-            let (layout, in_place) = (column.layout.clone(), self.in_place(column).is_some());
-            let copied = !in_place && layout.capacity(self.extent).is_some();
+            let (layout, in_place) = (column.layout.clone(), self.in_place[index].clone());
+            let copied = in_place.is_none() && layout.capacity(self.extent).is_some();
             (layout.source().1 > 0 || layout.has_table()).then_some(Job { index, layout, copied, in_place })
         };
         self.loaded.iter().enumerate().filter_map(job).collect()
@@ -69,7 +66,15 @@ impl Pipeline {
     /// One buffer for resident data; two for streaming, so that one loads while the other is gathered from.
     pub fn buffers(&self) -> Result<Vec<Buffer>> {
         let count = if self.geometry.is_resident() { 1 } else { 2 };
-        (0..count).map(|_| self.loaded.iter().map(|column| self.allocate(column)).collect()).collect()
+        (0..count)
+            .map(|_| {
+                self.loaded
+                    .iter()
+                    .zip(&self.in_place)
+                    .map(|(column, in_place)| self.allocate(column, in_place.as_ref()))
+                    .collect()
+            })
+            .collect()
     }
 
     /// Grows the columns of `buffer` that are too small for `contents`. Memory that must not be freed yet goes to
@@ -99,15 +104,17 @@ impl Pipeline {
         self.backend.allocate(usize::try_from(bytes).unwrap_or(usize::MAX), &purpose)
     }
 
-    fn allocate(&self, column: &Loaded) -> Result<Stored> {
+    fn allocate(&self, column: &Loaded, in_place: Option<&InPlace>) -> Result<Stored> {
         let (rows, allocate) = (self.extent.rows, |bytes| self.cache_memory(column, bytes));
         let bytes = column.layout.likely_bytes(self.extent).or(column.layout.capacity(self.extent));
-        let segment = |next_row: &mut u64, tile: Tile| {
-            let first_row = std::mem::replace(next_row, *next_row + tile.cells());
-            Some(Segment { first_row, memory: Memory::lent(tile, Tile::bytes) })
-        };
-        let segments = match (self.in_place(column), bytes) {
-            (Some(tiles), _) => tiles.into_iter().scan(0, segment).collect(),
+        let segments = match (in_place, bytes) {
+            (Some(InPlace { unit_bytes, tiles }), _) => {
+                let segment = |next_row: &mut u64, (extent, tile): &(crate::source::Extent, Tile)| {
+                    let first_row = std::mem::replace(next_row, *next_row + extent.len() / unit_bytes);
+                    Some(Segment { first_row, memory: Memory::lent(tile.clone(), Tile::bytes) })
+                };
+                tiles.iter().scan(0, segment).collect()
+            }
             (None, Some(bytes)) => vec![Segment { first_row: 0, memory: allocate(bytes)? }],
             (None, None) => Vec::new(),
         };

@@ -10,7 +10,7 @@ use super::layout::Weights;
 use crate::dataset::Column;
 use crate::error::{Error, Result};
 use crate::order::{Geometry, MAX_WORLD_SIZE, Picking, Progress, Tail};
-use crate::source::Picks;
+use crate::view::Picks;
 
 /// The newest. A state that means the same in version 1 is written as that, which every release reads.
 const VERSION: u32 = 2;
@@ -84,7 +84,7 @@ impl Fingerprint {
         let mut hash = Hash::NEW;
         for probe in 0..PROBED_ROWS {
             if !bytes.is_empty() {
-                source.read(probed_row(probe, rows) * field.row_bytes() as u64 + skipped, &mut bytes)?;
+                source.read_at(probed_row(probe, rows) * field.row_bytes() as u64 + skipped, &mut bytes)?;
             }
             hash.add(&bytes);
         }

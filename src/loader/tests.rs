@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 
 use super::{Epoch, Loader, LoaderBuilder};
 use crate::error::{Error, Result};
-use crate::source::Source;
+use crate::source::{Backing, Extent, Request, Source, read_each};
+use crate::store::{Contents, File, Mapping};
 use crate::{Dataset, Device, Tail};
 
 const ROWS: u64 = 1000;
@@ -32,10 +33,47 @@ struct Log {
 }
 
 /// A column of row numbers that is never in memory.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Probe {
-    log: Mutex<Log>,
+    log: Arc<Mutex<Log>>,
+    file: Arc<File>,
     changed: Condvar,
+}
+
+impl Default for Probe {
+    fn default() -> Self {
+        let log = Arc::<Mutex<Log>>::default();
+        Self { file: File::new("probe".into(), 8 * ROWS, Cold(log.clone())), log, changed: Condvar::new() }
+    }
+}
+
+/// What a probe names as its file, to learn what is fetched ahead.
+struct Cold(Arc<Mutex<Log>>);
+
+impl Contents for Cold {
+    fn read(&self, _: &mut [Request]) -> Result<()> {
+        unreachable!("the probe makes its rows up")
+    }
+
+    fn call_bytes(&self) -> u64 {
+        0
+    }
+
+    fn is_at_hand(&self, _: u64) -> bool {
+        false
+    }
+
+    fn fetch(&self, ranges: &[Range<u64>]) {
+        self.0.lock().unwrap().prefetched.extend(ranges.iter().flat_map(|bytes| bytes.start / 8..bytes.end / 8));
+    }
+
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn mapping(&self) -> Option<&dyn Mapping> {
+        None
+    }
 }
 
 impl Probe {
@@ -56,10 +94,8 @@ impl Probe {
         let timed_out = self.changed.wait_timeout_while(self.log(), PATIENCE, |log| !done(log)).unwrap().1.timed_out();
         assert!(!timed_out);
     }
-}
 
-impl Source for Probe {
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+    fn read_one(&self, offset: u64, out: &mut [u8]) -> Result<()> {
         let bytes = offset..offset + out.len() as u64;
         assert!(!self.has(Fault::Panic, &bytes), "planted fault");
         if self.has(Fault::Read, &bytes) {
@@ -76,17 +112,23 @@ impl Source for Probe {
         self.changed.notify_all();
         Ok(())
     }
+}
 
-    fn prefetch(&self, bytes: Range<u64>) -> bool {
-        self.log().prefetched.extend(bytes.start / 8..bytes.end / 8);
-        true
+impl Source for Probe {
+    fn read(&self, requests: &mut [Request]) -> Result<()> {
+        read_each(requests, |offset, out| self.read_one(offset, out))
     }
 
-    fn check(&self, ranges: &[Range<u64>]) -> Result<()> {
-        match ranges.iter().any(|bytes| self.has(Fault::Check, bytes)) {
-            true => Err(Error::Data("planted fault".into())),
-            false => Ok(()),
+    fn backing<'a>(&'a self, ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
+        if !found.wants_ranges() && ranges.iter().any(|bytes| self.has(Fault::Check, bytes)) {
+            return Err(Error::Data("planted fault".into()));
         }
+        found.add(&self.file, ranges.iter().cloned());
+        Ok(())
+    }
+
+    fn extents(&self) -> Result<Option<Vec<Extent>>> {
+        Ok(None)
     }
 }
 
@@ -97,7 +139,7 @@ fn builder() -> LoaderBuilder {
 
 fn probed(builder: LoaderBuilder) -> (Loader, Arc<Probe>) {
     let (mut loader, probe) = (builder.build().unwrap(), Arc::<Probe>::default());
-    let column = super::layout::Dense::of(&loader.setup.columns.fed[0]);
+    let column = super::layout::Dense::of(loader.setup.columns.fed[0].view());
     loader.setup.columns.loaded[0].layout = Arc::new(super::layout::Dense { source: probe.clone(), ..column });
     loader.resize(loader.geometry(), Default::default()).unwrap();
     (loader, probe)

@@ -9,11 +9,11 @@ use std::ops::ControlFlow;
 use std::path::Path;
 use std::str::FromStr;
 
+use crate::codec::Filter;
 use crate::dataset::Dataset;
 use crate::dtype::Field;
 use crate::error::{Error, Result, quoted};
 use crate::format::{Declared, PackWriter, Packed, Settings};
-use crate::tile::Filter;
 use crate::watch;
 use reader::Reader;
 pub use verify::{Damage, Verified};

@@ -7,7 +7,8 @@ use crate::dataset::Column;
 use crate::error::Result;
 use crate::format::Portion;
 use crate::memory;
-use crate::source::{Source, Sparse};
+use crate::source::Source;
+use crate::view::Sparse;
 
 pub(super) const BATCH_BYTES: u64 = 8 << 20;
 pub(super) const BATCH: &str = "a batch of rows to pack";
@@ -24,8 +25,8 @@ pub(super) struct Input {
 
 impl Input {
     pub fn new(column: &Column) -> Result<Self> {
-        let (row_bytes, sparse) = (column.field()?.row_bytes(), column.source().sparse()?);
-        let source = sparse.as_ref().map_or(column.source(), |sparse| &sparse.entries).clone();
+        let (row_bytes, sparse) = (column.field()?.row_bytes(), column.view().sparse()?.cloned());
+        let source = sparse.as_ref().map_or_else(|| column.source(), |sparse| sparse.entries.clone());
         Ok(Self { source, sparse, row_bytes })
     }
 
@@ -91,7 +92,7 @@ impl Reader {
                 input.source.prefetch(input.bytes(ahead.clone()));
                 let bytes = input.bytes(batch.clone());
                 memory::resize(&mut buffer.bytes, (bytes.end - bytes.start) as usize, 0, BATCH)?;
-                input.source.read(bytes.start, &mut buffer.bytes)?;
+                input.source.read_at(bytes.start, &mut buffer.bytes)?;
                 if input.sparse.is_some() {
                     let border = |row| (input.bytes(row..row).start - bytes.start) as usize;
                     buffer.borders = memory::collect((batch.start..=batch.end).map(border), BATCH)?;
@@ -99,6 +100,6 @@ impl Reader {
             }
             take(batch, &portions(&buffers))?;
         }
-        self.inputs.iter().try_for_each(|input| input.source.check(&[input.bytes(0..self.rows)]))
+        self.inputs.iter().try_for_each(|input| input.source.check(input.bytes(0..self.rows)))
     }
 }

@@ -8,7 +8,8 @@ use super::reader::{Input, Reader};
 use crate::dataset::{Column, Dataset};
 use crate::error::{Error, Result, quoted};
 use crate::memory;
-use crate::source::{Checksums, Source};
+use crate::source::Source;
+use crate::view::Checksums;
 use crate::watch;
 
 const STEP_BYTES: u64 = 4 << 20;
@@ -60,14 +61,14 @@ impl Dataset {
         let (total, mut before) = (self.columns().iter().map(weight).sum::<f64>(), 0.0);
         for column in self.columns() {
             let mut report = |share: f64| watch::tick_share("verifying", (before + share * weight(column)) / total);
-            match column.source().sparse() {
+            match column.view().sparse() {
                 Ok(None) => verify_dense(column, &mut buffer, &mut found, &mut report)?,
                 Ok(Some(_)) => verify_sparse(column, &mut buffer, &mut found, &mut report)?,
                 // Without the rows' lengths, nothing more of the column can be read.
                 Err(Error::Damaged { path, column, rows }) => found.damage.push(Damage { path, column, rows }),
                 Err(error) => return Err(error),
             }
-            if column.source().checksums() != Checksums::All {
+            if column.view().checksums != Checksums::All {
                 found.unchecked.push(column.name().into());
             }
             before += weight(column);
@@ -79,7 +80,7 @@ impl Dataset {
 type Report<'a> = &'a mut dyn FnMut(f64) -> Result<()>;
 
 fn verify_dense(column: &Column, buffer: &mut Vec<u8>, found: &mut Verified, report: Report) -> Result<()> {
-    let (source, all) = (&**column.source(), column.bytes());
+    let (source, all) = (&*column.source(), column.bytes());
     for start in (0..all).step_by(STEP_BYTES as usize) {
         let [end, ahead] = [1, 3].map(|steps| all.min(start + steps * STEP_BYTES));
         source.prefetch(end..ahead);
@@ -88,7 +89,7 @@ fn verify_dense(column: &Column, buffer: &mut Vec<u8>, found: &mut Verified, rep
         found.bytes += end - start;
         report(end as f64 / all as f64)?;
     }
-    source.check(std::slice::from_ref(&(0..all)))
+    source.check(0..all)
 }
 
 fn verify_sparse(column: &Column, buffer: &mut Vec<u8>, found: &mut Verified, report: Report) -> Result<()> {
@@ -100,14 +101,14 @@ fn verify_sparse(column: &Column, buffer: &mut Vec<u8>, found: &mut Verified, re
         found.bytes += reader.bytes(rows.clone());
         report(rows.end as f64 / reader.rows as f64)?;
     }
-    input.source.check(&[input.bytes(0..reader.rows)])
+    input.source.check(input.bytes(0..reader.rows))
 }
 
 /// As [`scan`], but down to single rows, since a sparse tile's bytes do not tell its rows.
 fn scan_rows(input: &Input, rows: Range<u64>, buffer: &mut Vec<u8>, found: &mut Vec<Damage>) -> Result<()> {
     let (bytes, middle) = (input.bytes(rows.clone()), rows.start.midpoint(rows.end));
     memory::resize(buffer, (bytes.end - bytes.start) as usize, 0, PURPOSE)?;
-    match input.source.read(bytes.start, buffer) {
+    match input.source.read_at(bytes.start, buffer) {
         Err(Error::Damaged { .. }) if middle > rows.start => {
             scan_rows(input, rows.start..middle, buffer, found)?;
             scan_rows(input, middle..rows.end, buffer, found)
@@ -136,7 +137,7 @@ fn note(damage: Damage, found: &mut Vec<Damage>) {
 
 /// Reads from `start` into `buffer`. A read stops at its first damage, so one that fails is tried again in halves.
 fn scan(source: &dyn Source, column: &Column, start: u64, buffer: &mut [u8], found: &mut Vec<Damage>) -> Result<()> {
-    let damage = match source.read(start, buffer) {
+    let damage = match source.read_at(start, buffer) {
         Err(Error::Damaged { path, column, rows }) => Damage { path, column, rows },
         other => return other,
     };

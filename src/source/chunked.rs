@@ -1,14 +1,15 @@
 //! A column stored as chunks that decode independently.
 
-use std::cell::Cell;
 use std::fmt::Debug;
 use std::ops::Range;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{Checksums, Source};
+use super::contract::{Backing, Source};
+use super::extent::Extent;
+use crate::codec::CachedChunks;
 use crate::error::Result;
+use crate::store::Request;
 
-/// What a format knows of a column's chunks. They are numbered from 0, and none is empty.
+/// What a format knows of a column's chunks. They are numbered from 0.
 pub(crate) trait Chunks: Debug + Send + Sync {
     /// The chunk that holds this byte of the column.
     fn holding(&self, offset: u64) -> u64;
@@ -19,94 +20,74 @@ pub(crate) trait Chunks: Debug + Send + Sync {
     /// Checks and decodes `chunks` into `out`, which has just their length.
     fn decode(&self, chunks: Range<u64>, out: &mut [u8]) -> Result<()>;
 
-    /// As [`Source::prefetch`].
-    fn prefetch(&self, chunks: Range<u64>) -> bool;
-
-    /// Fails if a file behind `chunks` changed after it was opened.
-    fn check(&self, chunks: &[Range<u64>]) -> Result<()>;
-
-    /// As [`Source::block_rows`].
-    fn block_rows(&self) -> u64;
-
-    /// As [`Source::checksums`].
-    fn checksums(&self) -> Checksums;
+    /// As [`Source::backing`], for at least one chunk.
+    fn backing<'a>(&'a self, chunks: Range<u64>, found: &mut Backing<'a>) -> Result<()>;
 }
 
-/// Decodes whole chunks straight into the reader's buffer, and the others through a cache.
+/// Decodes the chunks that one request wants whole straight into its buffer, and the others through the chunk cache.
 #[derive(Debug)]
 pub(crate) struct Chunked<C> {
     chunks: C,
-    /// Unlike an address, this is never used again.
-    serial: u64,
-}
-
-/// A decoded chunk, with its source's serial and its number.
-type Decoded = (Option<(u64, u64)>, Vec<u8>);
-
-thread_local! {
-    /// The last chunk that this thread read a part of. Its next read often wants the rest.
-    static LAST: Cell<Decoded> = Cell::default();
+    cached: CachedChunks,
 }
 
 impl<C: Chunks> Chunked<C> {
-    pub(crate) fn new(chunks: C) -> Self {
-        static SERIAL: AtomicU64 = AtomicU64::new(0);
-        Self { chunks, serial: SERIAL.fetch_add(1, Relaxed) }
+    pub fn new(chunks: C) -> Self {
+        Self { chunks, cached: CachedChunks::new() }
     }
 
-    fn covering(&self, bytes: &Range<u64>) -> Option<Range<u64>> {
-        (!bytes.is_empty()).then(|| self.chunks.holding(bytes.start)..self.chunks.holding(bytes.end - 1) + 1)
-    }
-
-    fn read_part(&self, chunk: u64, offset: u64, out: &mut [u8]) -> Result<()> {
-        let (key, start) = (Some((self.serial, chunk)), self.chunks.start(chunk));
-        let (held, mut bytes) = LAST.take();
-        if held != key {
-            bytes.resize((self.chunks.start(chunk + 1) - start) as usize, 0);
-            self.chunks.decode(chunk..chunk + 1, &mut bytes)?;
-        }
-        out.copy_from_slice(&bytes[(offset - start) as usize..][..out.len()]);
-        LAST.set((key, bytes));
-        Ok(())
+    /// Fills pieces that all lie in `chunk`.
+    fn read_pieces(&self, chunk: u64, pieces: &mut [(u64, Request)]) -> Result<()> {
+        let (start, end) = (self.chunks.start(chunk), self.chunks.start(chunk + 1));
+        let reading = pieces.iter().map(|(_, piece)| piece.out.len()).sum();
+        let decode = |out: &mut [u8]| self.chunks.decode(chunk..chunk + 1, out);
+        let copy = |bytes: &[u8]| pieces.iter_mut().for_each(|(_, piece)| piece.copy_from(start, bytes));
+        self.cached.read(chunk, (end - start) as usize, reading, decode, copy)
     }
 }
 
 impl<C: Chunks> Source for Chunked<C> {
-    fn read(&self, mut offset: u64, mut out: &mut [u8]) -> Result<()> {
-        let end = offset + out.len() as u64;
-        let Some(covering) = self.covering(&(offset..end)) else { return Ok(()) };
-        let whole_end = covering.end - u64::from(self.chunks.start(covering.end) > end);
-        while offset < end {
-            let chunk = self.chunks.holding(offset);
-            let whole = self.chunks.start(chunk) == offset && chunk < whole_end;
-            let next = self.chunks.start(if whole { whole_end } else { chunk + 1 }).min(end);
-            let piece = out.split_off_mut(..(next - offset) as usize).expect("within the buffer");
-            if whole { self.chunks.decode(chunk..whole_end, piece) } else { self.read_part(chunk, offset, piece) }?;
-            offset = next;
+    fn read(&self, requests: &mut [Request]) -> Result<()> {
+        requests.sort_unstable_by_key(|request| request.offset);
+        let (mut requests, mut pieces, mut reached) = (requests.iter_mut().peekable(), Vec::new(), 0);
+        while let Some(mut request) = requests.next().map(Request::reborrow) {
+            let end = request.end();
+            // As when a weighted fill picks a block twice.
+            let overlaps = request.offset < reached || requests.peek().is_some_and(|next| next.offset < end);
+            reached = reached.max(end);
+            while !request.out.is_empty() {
+                let chunk = self.chunks.holding(request.offset);
+                let next = self.chunks.start(chunk + 1);
+                if overlaps || self.chunks.start(chunk) < request.offset || next > end {
+                    pieces.push((chunk, request.split_off(next - request.offset)));
+                    continue;
+                }
+                let last = self.chunks.holding(end - 1);
+                let whole_end = last + u64::from(self.chunks.start(last + 1) == end);
+                self.chunks
+                    .decode(chunk..whole_end, request.split_off(self.chunks.start(whole_end) - request.offset).out)?;
+            }
         }
-        Ok(())
+        pieces.sort_by_key(|(chunk, _)| *chunk);
+        pieces.chunk_by_mut(|a, b| a.0 == b.0).try_for_each(|pieces| self.read_pieces(pieces[0].0, pieces))
     }
 
-    fn prefetch(&self, bytes: Range<u64>) -> bool {
-        self.covering(&bytes).is_some_and(|chunks| self.chunks.prefetch(chunks))
+    fn backing<'a>(&'a self, ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
+        let covering = |bytes: &Range<u64>| self.chunks.holding(bytes.start)..self.chunks.holding(bytes.end - 1) + 1;
+        let mut runs = Vec::from_iter(ranges.iter().filter(|bytes| !bytes.is_empty()).map(covering));
+        runs.dedup();
+        runs.into_iter().try_for_each(|chunks| self.chunks.backing(chunks, found))
     }
 
-    fn check(&self, ranges: &[Range<u64>]) -> Result<()> {
-        let chunks: Vec<_> = ranges.iter().filter_map(|bytes| self.covering(bytes)).collect();
-        if chunks.is_empty() { Ok(()) } else { self.chunks.check(&chunks) }
-    }
-
-    fn block_rows(&self) -> u64 {
-        self.chunks.block_rows()
-    }
-
-    fn checksums(&self) -> Checksums {
-        self.chunks.checksums()
+    fn extents(&self) -> Result<Option<Vec<Extent>>> {
+        Ok(None)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
     use super::*;
 
     /// 100 bytes that count up from a number, in chunks of 8, and how many chunks were decoded.
@@ -129,43 +110,46 @@ mod tests {
             Ok(())
         }
 
-        fn prefetch(&self, _: Range<u64>) -> bool {
-            false
-        }
-
-        fn check(&self, _: &[Range<u64>]) -> Result<()> {
+        fn backing(&self, _: Range<u64>, _: &mut Backing) -> Result<()> {
             Ok(())
         }
+    }
 
-        fn block_rows(&self) -> u64 {
-            8
-        }
-
-        fn checksums(&self) -> Checksums {
-            Checksums::None
-        }
+    #[track_caller]
+    fn assert_reads(source: &Chunked<Counting>, ranges: &[Range<u64>]) {
+        let due = Vec::from_iter(ranges.iter().cloned().flatten().map(|at| source.chunks.0 + at as u8));
+        let mut out = vec![0; due.len()];
+        <dyn Source>::read_ranges(source, ranges.iter().cloned(), &mut out).unwrap();
+        assert_eq!(out, due);
     }
 
     #[test]
     fn any_range_reads_right_while_sources_take_turns() {
         let sources = [0, 100].map(|first| Chunked::new(Counting(first, 0.into())));
         for (start, end) in (0..=100).flat_map(|start| (start..=100).map(move |end| (start, end))) {
-            for source in &sources {
-                let mut out = vec![0; usize::from(end - start)];
-                source.read(u64::from(start), &mut out).unwrap();
-                assert_eq!(out, Vec::from_iter((start..end).map(|at: u8| source.chunks.0 + at)));
-            }
+            sources.iter().for_each(|source| assert_reads(source, &[start..end, end / 2..end]));
+            sources.iter().for_each(|source| assert_reads(source, std::slice::from_ref(&(start..end))));
         }
     }
 
     #[test]
-    fn reading_in_pieces_decodes_each_chunk_once() {
-        for piece in 1..30 {
+    fn pieces_in_any_order_and_on_any_threads_decode_each_chunk_once() {
+        for (piece, each_call) in (1..30).flat_map(|piece| [1, 7, 100].map(|count| (piece, count))) {
             let source = Chunked::new(Counting(0, 0.into()));
-            for (index, out) in [0; 100].chunks_mut(piece).enumerate() {
-                source.read((index * piece) as u64, out).unwrap();
-            }
+            let mut pieces = Vec::from_iter((0..100).step_by(piece).map(|start| start..100.min(start + piece as u64)));
+            pieces.sort_by_key(|piece| piece.start * 37 % 101);
+            std::thread::scope(|scope| {
+                let source = &source;
+                pieces.chunks(each_call).for_each(|ranges| drop(scope.spawn(move || assert_reads(source, ranges))));
+            });
             assert_eq!(source.chunks.1.into_inner(), 13);
         }
+    }
+
+    #[test]
+    fn a_block_that_is_wanted_twice_is_decoded_once() {
+        let source = Chunked::new(Counting(0, 0.into()));
+        assert_reads(&source, &[16..32, 48..56, 16..32, 16..32]);
+        assert_eq!(source.chunks.1.into_inner(), 3);
     }
 }

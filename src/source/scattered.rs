@@ -1,75 +1,107 @@
-//! Copying small pieces straight from a source's tiles.
+//! Copying small pieces straight from a source's mappings, where a system call for each would take most of the time.
+//!
+//! The pages that this touches count in our resident set, so it is only for views whose reads are small by nature.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::subset::Piece;
-use super::{Checksums, Source};
+use super::contract::{Backing, Source};
+use super::extent::Extent;
+use super::joined::Borders;
 use crate::error::Result;
 use crate::fork::Lazy;
 use crate::memory;
-use crate::tile::Tile;
+use crate::store::Request;
 
+/// Pieces are small if their mean is below this.
+const SMALL_BYTES: u64 = 1 << 10;
+/// Pieces in stored order that start this close to each other are read faster in one go.
+const DENSE_BYTES: u64 = 256;
+/// Fewer reads than this are not worth avoiding.
+const FEW: usize = 4;
 /// Bytes whose checksums are checked together, the first time that any of them is copied.
 const UNIT_BYTES: u64 = 256 << 10;
 
 #[derive(Debug)]
-pub(super) struct Scattered {
+pub(crate) struct Scattered {
     source: Arc<dyn Source>,
-    tiles: Vec<Tile>,
-    /// Where each tile starts, then where the last one ends.
-    borders: Vec<u64>,
-    in_memory: bool,
-    verified: Lazy<Vec<AtomicBool>>,
+    /// None where the source has no extents, or one has no mapping.
+    mapped: Lazy<Option<Mappings>>,
+}
+
+struct Mappings {
+    /// Each with a mark for each of its units that has been verified, if it has checksums.
+    extents: Vec<(Extent, Vec<AtomicBool>)>,
+    borders: Borders,
 }
 
 impl Scattered {
-    pub fn new(source: &Arc<dyn Source>) -> Option<Self> {
-        let (tiles, mut borders) = (source.tiles()?, vec![0]);
-        tiles.iter().for_each(|tile| borders.push(borders[borders.len() - 1] + tile.bytes().len() as u64));
-        let in_memory = !tiles.iter().any(Tile::is_mapped) && source.checksums() == Checksums::None;
-        Some(Self { source: Arc::clone(source), tiles, borders, in_memory, verified: Lazy::default() })
+    pub fn new(source: Arc<dyn Source>) -> Self {
+        Self { source, mapped: Lazy::default() }
+    }
+}
+
+fn are_scattered(requests: &[Request]) -> bool {
+    let count = requests.len() as u64;
+    let is_dense = || {
+        requests.is_sorted_by_key(|request| request.offset)
+            && requests[requests.len() - 1].offset - requests[0].offset < count * DENSE_BYTES
+    };
+    requests.len() >= FEW
+        && requests.iter().map(|it| it.out.len() as u64).sum::<u64>() < count * SMALL_BYTES
+        && !is_dense()
+}
+
+impl Mappings {
+    fn of(source: &dyn Source) -> Result<Option<Self>> {
+        let extents = source.extents()?.filter(|all| all.iter().all(|extent| extent.file.mapping().is_some()));
+        let Some(extents) = extents else { return Ok(None) };
+        let borders = Borders::of(extents.iter().map(Extent::len));
+        let marked = |extent: Extent| {
+            let units = if extent.checks.is_some() { extent.len().div_ceil(UNIT_BYTES) } else { 0 };
+            Ok((extent, memory::collect((0..units).map(|_| false.into()), "the record of checked rows")?))
+        };
+        Ok(Some(Self { extents: extents.into_iter().map(marked).collect::<Result<_>>()?, borders }))
     }
 
-    /// Whether anything may be copied without [`vouch`](Self::vouch).
-    pub fn is_in_memory(&self) -> bool {
-        self.in_memory
+    /// The requests count from the start of the extent.
+    fn copy(&self, index: usize, requests: &mut [Request]) -> Result<()> {
+        let (extent, verified) = &self.extents[index];
+        if !verified.is_empty() {
+            for unit in requests.iter().flat_map(|it| it.offset / UNIT_BYTES..it.end().div_ceil(UNIT_BYTES)) {
+                if !verified[unit as usize].load(Relaxed) {
+                    extent.part(unit * UNIT_BYTES..extent.len().min((unit + 1) * UNIT_BYTES)).verify()?;
+                    verified[unit as usize].store(true, Relaxed);
+                }
+            }
+        }
+        // The offsets are put back, for the source may yet be asked.
+        requests.iter_mut().for_each(|request| request.offset += extent.bytes.start);
+        let gathered = extent.file.mapping().is_some_and(|mapping| mapping.gather(requests));
+        let result = if gathered { Ok(()) } else { extent.file.read(requests) };
+        requests.iter_mut().for_each(|request| request.offset -= extent.bytes.start);
+        result
     }
+}
 
-    /// Fails if a file behind the sorted pieces was changed or is damaged.
-    pub fn vouch(&self, pieces: &[Piece]) -> Result<()> {
-        let span = pieces[0].from..pieces.iter().map(Piece::end).fold(0, u64::max);
-        self.source.check(&[span])?;
-        if self.source.checksums() == Checksums::None {
+impl Source for Scattered {
+    fn read(&self, requests: &mut [Request]) -> Result<()> {
+        // A fault may lie beside the pieces, where it is none of theirs. The source itself can tell.
+        if are_scattered(requests)
+            && let Ok(Some(mapped)) = self.mapped.get_or_make(|| Mappings::of(&*self.source))
+            && mapped.borders.deal(requests, |index, requests| mapped.copy(index, requests)).is_ok()
+        {
             return Ok(());
         }
-        let total = self.borders[self.tiles.len()];
-        let verified = self.verified.get_or_make(|| {
-            memory::collect((0..total.div_ceil(UNIT_BYTES)).map(|_| false.into()), "the record of checked rows")
-        })?;
-        for unit in pieces.iter().flat_map(|piece| piece.from / UNIT_BYTES..piece.end().div_ceil(UNIT_BYTES)) {
-            if !verified[unit as usize].load(Relaxed) {
-                self.source.verify_tiles(unit * UNIT_BYTES..total.min((unit + 1) * UNIT_BYTES))?;
-                verified[unit as usize].store(true, Relaxed);
-            }
-        }
-        Ok(())
+        self.source.read(requests)
     }
 
-    pub fn copy(&self, pieces: &[Piece], out: &mut [u8]) {
-        let (mut start, mut tile) = (0, &[][..]);
-        for piece in pieces {
-            let (mut from, mut target) = (piece.from, piece.target(out));
-            while !target.is_empty() {
-                if from.wrapping_sub(start) >= tile.len() as u64 {
-                    let index = self.borders.partition_point(|&border| border <= from) - 1;
-                    (start, tile) = (self.borders[index], self.tiles[index].bytes());
-                }
-                let bytes = &tile[(from - start) as usize..];
-                let bytes = &bytes[..bytes.len().min(target.len())];
-                target.split_off_mut(..bytes.len()).expect("within the piece").copy_from_slice(bytes);
-                from += bytes.len() as u64;
-            }
-        }
+    fn backing<'a>(&'a self, ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
+        self.source.backing(ranges, found)
+    }
+
+    fn extents(&self) -> Result<Option<Vec<Extent>>> {
+        self.source.extents()
     }
 }

@@ -18,13 +18,17 @@ fn write_npy(path: &Path, descr: &str, fortran: &str, shape: &[u64], data: &[u8]
 }
 
 fn source_of(path: &Path) -> Arc<dyn Source> {
-    Arc::clone(Dataset::open(path).unwrap().columns()[0].source())
+    Dataset::open(path).unwrap().columns()[0].source()
 }
 
 fn read(source: &dyn Source, bytes: Range<u64>) -> Vec<u8> {
     let mut out = vec![0xEE; (bytes.end - bytes.start) as usize];
-    source.read(bytes.start, &mut out).unwrap();
+    source.read_at(bytes.start, &mut out).unwrap();
     out
+}
+
+fn tiles(source: &dyn Source) -> Vec<Tile> {
+    source.extents().unwrap().unwrap().iter().map(|extent| extent.tile().unwrap()).collect()
 }
 
 /// The bytes 0 to 8 in four files, the second of them empty.
@@ -43,8 +47,8 @@ fn shards_read_any_range_and_list_their_tiles() {
     for (start, end) in (0..=9).flat_map(|start| (start..=9).map(move |end| (start, end))) {
         assert_eq!(read(&*source, start..end), Vec::from_iter(start as u8..end as u8));
     }
-    assert!(source.read(8, &mut [0; 2]).is_err());
-    assert_eq!(Vec::from_iter(source.tiles().unwrap().iter().map(Tile::cells)), [3, 1, 5]);
+    assert!(source.read_at(8, &mut [0; 2]).is_err());
+    assert_eq!(Vec::from_iter(tiles(&*source).iter().map(Tile::cells)), [3, 1, 5]);
 }
 
 #[test]
@@ -63,8 +67,8 @@ fn check_reports_the_changed_files_that_the_ranges_touch() {
         let folder = tempfile::tempdir().unwrap();
         let (source, paths) = shards(folder.path());
         change(&paths[2]);
-        source.check(&[0..3, 3..3, 4..9]).unwrap();
-        assert!(matches!(source.check(&[0..1, 2..4]), Err(Error::Changed { path, .. }) if path == paths[2]));
+        source.check_ranges(&[0..3, 3..3, 4..9]).unwrap();
+        assert!(matches!(source.check_ranges(&[0..1, 2..4]), Err(Error::Changed { path, .. }) if path == paths[2]));
     }
 }
 
@@ -73,13 +77,23 @@ fn taken_rows_stay_mapped_and_check_only_their_files() {
     let folder = tempfile::tempdir().unwrap();
     let (_, paths) = shards(folder.path());
     let data = Dataset::open(folder.path().join("x-*.npy")).unwrap();
-    let [across, last] = [2..6, 5..8].map(|rows| Arc::clone(data.take(rows).unwrap().columns()[0].source()));
-    let tiles = across.tiles().unwrap();
+    let [across, last] = [2..6, 5..8].map(|rows| data.take(rows).unwrap().columns()[0].source());
+    let tiles = tiles(&*across);
     assert!(tiles.iter().all(Tile::is_mapped));
     assert_eq!(Vec::from_iter(tiles.iter().map(Tile::bytes)), [&[2][..], &[3], &[4, 5]]);
     File::options().write(true).open(&paths[0]).unwrap().set_len(DATA_START).unwrap();
-    last.check(&[0..1, 1..3]).unwrap();
-    assert!(matches!(across.check(&[0..1, 1..4]), Err(Error::Changed { .. })));
+    last.check_ranges(&[0..1, 1..3]).unwrap();
+    assert!(matches!(across.check_ranges(&[0..1, 1..4]), Err(Error::Changed { .. })));
+}
+
+#[test]
+fn scattered_rows_of_a_file_that_was_cut_are_an_error() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    write_npy(file.path(), "|u1", "False", &[1 << 20], &vec![1; 1 << 20]);
+    let data = Dataset::open(file.path()).unwrap().take(Vec::from_iter((0..100).map(|nth| nth * 10_000))).unwrap();
+    assert_eq!(data.columns()[0].read_bytes().unwrap(), [1; 100]);
+    file.as_file().set_len(1 << 16).unwrap();
+    assert!(matches!(data.columns()[0].source().read_at(0, &mut [0; 100]), Err(Error::Changed { .. })));
 }
 
 #[test]
@@ -88,7 +102,7 @@ fn moved_and_deleted_files_stay_readable() {
     let (source, paths) = shards(folder.path());
     fs::remove_file(&paths[0]).unwrap();
     fs::rename(&paths[3], folder.path().join("moved")).unwrap();
-    source.check(&[0..4, 4..9]).unwrap();
+    source.check_ranges(&[0..4, 4..9]).unwrap();
     assert_eq!(read(&*source, 0..9), Vec::from_iter(0..9));
 }
 
@@ -96,7 +110,7 @@ fn moved_and_deleted_files_stay_readable() {
 fn writing_to_a_mapped_tile_leaves_the_file_alone() {
     let folder = tempfile::tempdir().unwrap();
     let (source, _) = shards(folder.path());
-    let mut tile = source.tiles().unwrap().remove(0);
+    let mut tile = tiles(&*source).remove(0);
     assert!(tile.is_mapped());
     tile.write_at(1, &[9]).unwrap();
     assert_eq!((tile.is_mapped(), tile.bytes()), (false, &[0, 9, 2][..]));
@@ -112,7 +126,7 @@ fn big_endian_fortran_order_reads_any_range_of_elements() {
     let file = tempfile::NamedTempFile::new().unwrap();
     write_npy(file.path(), ">u4", "True", &[rows, height, width].map(u64::from), &stored);
     let source = source_of(file.path());
-    assert!(source.tiles().is_none());
+    assert!(source.extents().unwrap().is_none());
     let borders = [0, 1, 34, 35, 36, 70, 4000, 35 * 1008, 40_001, 76_999, 77_000u32];
     for (index, &start) in borders.iter().enumerate() {
         for &end in &borders[index..] {
@@ -129,7 +143,7 @@ fn rows_past_32_bits_are_reached() {
     file.as_file().write_all_at(&[7, 8], DATA_START + rows - 2).unwrap();
     let source = source_of(file.path());
     assert_eq!(read(&*source, rows - 3..rows), [0, 7, 8]);
-    assert_eq!(source.tiles().unwrap()[0].bytes()[rows as usize - 1], 8);
+    assert_eq!(tiles(&*source)[0].bytes()[rows as usize - 1], 8);
 }
 
 #[test]

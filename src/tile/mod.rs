@@ -1,12 +1,6 @@
 //! Tiles: typed runs of cells, mapped or owned.
 
-mod descriptors;
-mod filter;
-mod mapping;
 mod storage;
-mod unshuffle;
-#[cfg(feature = "zstd")]
-mod zstandard;
 
 use std::fmt;
 use std::ops::Range;
@@ -14,8 +8,7 @@ use std::sync::Arc;
 
 use crate::dtype::{DType, Element, views_as};
 use crate::error::{Error, Result};
-pub(crate) use filter::Filter;
-pub(crate) use mapping::Mapping;
+use crate::store::{File, Mapped};
 use storage::Storage;
 
 /// A run of equal cells of one datatype, after TileDB's tile. A column's tiles hold one row per cell.
@@ -69,18 +62,9 @@ impl Tile {
     }
 
     /// The cells that start at `offset` in a file.
-    pub(crate) fn mapped(
-        file: &Arc<Mapping>,
-        offset: u64,
-        dtype: DType,
-        cells: u64,
-        cell_elements: usize,
-    ) -> Result<Self> {
-        let (bytes, file_bytes) = (size_in_bytes(dtype, cells, cell_elements)?, file.bytes().len());
-        let range = within(offset, bytes, file_bytes).ok_or_else(|| {
-            Error::format(file.path(), format!("{bytes} bytes at offset {offset} overrun its {file_bytes} bytes"))
-        })?;
-        Self::new(Storage::Mapped(Arc::clone(file), range), dtype, cells, cell_elements)
+    pub(crate) fn mapped(file: &Mapped, offset: u64, dtype: DType, cells: u64, cell_elements: usize) -> Result<Self> {
+        let range = file.range(offset, size_in_bytes(dtype, cells, cell_elements)? as u64)?;
+        Self::new(Storage::Mapped(file.clone(), range.start as usize..range.end as usize), dtype, cells, cell_elements)
     }
 
     fn new(storage: Storage, dtype: DType, cells: u64, cell_elements: usize) -> Result<Self> {
@@ -92,17 +76,6 @@ impl Tile {
         }
         let cell_bytes = cell_elements * dtype.size();
         Ok(Self { storage, dtype, cells, cell_bytes, coordinates: false, version: 1, position: 0 })
-    }
-
-    /// Some of an ordinary tile's cells, without a copy.
-    pub(crate) fn part(&self, cells: Range<u64>) -> Self {
-        let storage = self.storage.part(cells.start as usize * self.cell_bytes..cells.end as usize * self.cell_bytes);
-        Self { storage, cells: cells.end - cells.start, position: 0, ..*self }
-    }
-
-    /// An ordinary tile with each cell cut into `pieces`, which divides its elements.
-    pub(crate) fn cut_cells(&self, pieces: u64) -> Self {
-        Self { cells: self.cells * pieces, cell_bytes: self.cell_bytes / pieces as usize, ..self.clone() }
     }
 
     /// Marks the tile as coordinates: each element of a cell is a dimension, and the bytes hold one run per
@@ -151,15 +124,24 @@ impl Tile {
     /// Readies a mapped tile for reads at random, for as long as `go_on` says. Faults are left for those reads.
     pub(crate) fn populate(&self, go_on: impl Fn() -> bool) {
         if let Storage::Mapped(file, range) = &self.storage {
-            file.populate(range.clone(), go_on);
+            file.populate(range.clone(), &go_on);
         }
     }
 
     /// The file behind the tile, and the tile's offset in it.
-    pub(crate) fn mapping(&self) -> Option<(&Mapping, u64)> {
+    fn mapping(&self) -> Option<(&File, u64)> {
         match &self.storage {
             Storage::Mapped(file, range) => Some((file, range.start as u64)),
             _ => None,
+        }
+    }
+
+    /// The file that holds its bytes, or else its memory as one, and where they lie in that.
+    pub(crate) fn into_file(self) -> (Arc<File>, Range<u64>) {
+        let bytes = self.bytes().len() as u64;
+        match self.storage {
+            Storage::Mapped(file, range) => (Arc::clone(&file), range.start as u64..range.end as u64),
+            lent => (File::lent(lent), 0..bytes),
         }
     }
 
@@ -250,7 +232,7 @@ impl Tile {
     pub fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
         let range = self.range(offset, out.len())?;
         match self.mapping() {
-            Some((file, start)) => file.read(start + offset, out)?,
+            Some((file, start)) => file.read_at(start + offset, out)?,
             None => out.copy_from_slice(&self.bytes()[range]),
         }
         Ok(())

@@ -3,13 +3,14 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Mapping;
 use crate::dtype::Element;
 use crate::error::{Error, Result};
+use crate::memory;
+use crate::store::Mapped;
 
 #[derive(Clone)]
 pub(super) enum Storage {
-    Mapped(Arc<Mapping>, Range<usize>),
+    Mapped(Mapped, Range<usize>),
     Lent(Arc<dyn AsRef<[u8]> + Send + Sync>),
     /// Words, so that every dtype is aligned, and how many of their bytes count.
     Owned(Arc<Vec<u64>>, usize),
@@ -23,34 +24,21 @@ impl<T: Element> AsRef<[u8]> for Elements<T> {
     }
 }
 
-struct Part(Storage, Range<usize>);
-
-impl AsRef<[u8]> for Part {
+impl AsRef<[u8]> for Storage {
     fn as_ref(&self) -> &[u8] {
-        &self.0.bytes()[self.1.clone()]
+        self.bytes()
     }
 }
 
 impl Storage {
     pub(super) fn zeroed(bytes: usize) -> Result<Self> {
-        let mut words = Vec::new();
-        words
-            .try_reserve_exact(bytes.div_ceil(8))
+        let words = memory::filled(bytes.div_ceil(8), 0, "a tile")
             .map_err(|_| Error::Data(format!("there is not enough memory for a tile of {bytes} bytes")))?;
-        words.resize(bytes.div_ceil(8), 0);
         Ok(Self::Owned(Arc::new(words), bytes))
     }
 
     pub(super) fn from_vec<T: Element>(values: Vec<T>) -> Self {
         Self::Lent(Arc::new(Elements(values)))
-    }
-
-    /// Shares some of the bytes.
-    pub(super) fn part(&self, bytes: Range<usize>) -> Self {
-        match self {
-            Self::Mapped(file, all) => Self::Mapped(Arc::clone(file), all.start + bytes.start..all.start + bytes.end),
-            _ => Self::Lent(Arc::new(Part(self.clone(), bytes))),
-        }
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -66,7 +54,7 @@ impl Storage {
         if !matches!(self, Self::Owned(..)) {
             let mut copy = Self::zeroed(self.bytes().len())?;
             match self {
-                Self::Mapped(file, range) => file.read(range.start as u64, copy.bytes_mut()?)?,
+                Self::Mapped(file, range) => file.read_at(range.start as u64, copy.bytes_mut()?)?,
                 _ => copy.bytes_mut()?.copy_from_slice(self.bytes()),
             }
             *self = copy;

@@ -9,7 +9,8 @@ use super::moments::{Lanes, Moments};
 use crate::dataset::Column;
 use crate::dtype::{DType, NO_ELEMENT};
 use crate::error::Result;
-use crate::source::{Source, widen};
+use crate::source::Source;
+use crate::view::widen;
 use crate::{memory, parallel, watch};
 
 pub(super) const TASK: &str = "measuring";
@@ -38,16 +39,16 @@ type Sums = (Lanes, Vec<u64>);
 impl Scan {
     /// There is at least one feature. A task has about `task_items`, or more for wide rows.
     pub fn new(column: &Column, features: usize, task_items: u64) -> Result<Self> {
-        let (dtype, rows, sparse) = (column.dtype(), column.shape()[0], column.source().sparse()?);
+        let (dtype, rows, sparse) = (column.dtype(), column.shape()[0], column.view().sparse()?);
         let (source, items, item_bytes, lanes) = match &sparse {
-            Some(sparse) => (&sparse.entries, sparse.starts[rows as usize], sparse.entry_bytes, features),
+            Some(sparse) => (sparse.entries.clone(), sparse.starts[rows as usize], sparse.entry_bytes, features),
             None => {
                 (column.source(), rows * features as u64, dtype.size() as u64, (LANES / features).max(1) * features)
             }
         };
         // A merge costs as much as several values in each lane.
         let task_items = (task_items / lanes as u64).max(16) * lanes as u64;
-        let (source, sparse) = (source.clone(), sparse.is_some());
+        let sparse = sparse.is_some();
         Ok(Self { source, sparse, dtype, rows, features, lanes, items, item_bytes, task_items })
     }
 
@@ -67,7 +68,7 @@ impl Scan {
             }
             watch::tick(TASK, next, self.items)?;
         }
-        self.source.check(std::slice::from_ref(&(0..self.items * self.item_bytes)))?;
+        self.source.check(0..self.items * self.item_bytes)?;
         for feature in &mut all {
             let unseen = self.rows.saturating_sub(feature.count + feature.nans);
             feature.merge(if self.sparse { Moments::zeros(unseen) } else { Moments { nans: unseen, ..Moments::NONE } });
@@ -77,25 +78,21 @@ impl Scan {
 
     fn sum(&self, items: &Range<u64>) -> Result<Sums> {
         const STEP_BYTES: u64 = 1 << 20;
-        const AHEAD_BYTES: u64 = 8 << 20;
 
         let nans = memory::filled(if self.sparse { self.lanes } else { 0 }, 0, PURPOSE)?;
         let (mut sums, mut lane) = ((Lanes::new(self.lanes)?, nans), 0);
-        let (first, end) = (items.start * self.item_bytes, items.end * self.item_bytes);
-        let (mut words, mut fetched) =
-            (memory::filled(STEP_BYTES.min(end - first).div_ceil(8) as usize, 0u64, PURPOSE)?, first);
-        for start in (first..end).step_by(STEP_BYTES as usize) {
-            watch::check()?;
-            let ahead = end.min(start + AHEAD_BYTES);
-            self.source.prefetch(std::mem::replace(&mut fetched, ahead)..ahead);
-            let bytes = &mut bytemuck::cast_slice_mut(&mut words)[..STEP_BYTES.min(end - start) as usize];
-            self.source.read(start, bytes)?;
-            if self.sparse {
-                self.add_entries(bytes, &mut sums)
-            } else {
-                self.add_elements(bytes, &mut lane, &mut sums.0)
-            }
-        }
+        let bytes = items.start * self.item_bytes..items.end * self.item_bytes;
+        // Only all tasks together tell how far the work has come.
+        watch::quietly(|| {
+            self.source.scan(TASK, bytes, STEP_BYTES, |_, bytes| {
+                if self.sparse {
+                    self.add_entries(bytes, &mut sums)
+                } else {
+                    self.add_elements(bytes, &mut lane, &mut sums.0)
+                }
+                Ok(())
+            })
+        })?;
         Ok(sums)
     }
 

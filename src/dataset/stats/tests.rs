@@ -6,8 +6,9 @@ use crate::dataset::{Column, Dataset};
 use crate::dtype::{DType, NO_ELEMENT};
 use crate::format::Array;
 use crate::order::{Purpose, key};
-use crate::source::{Sparse, SparseRows};
+use crate::source::Plain;
 use crate::tile::Tile;
+use crate::view::{Layout, Sparse, SparseRows};
 
 fn noise(at: usize) -> f64 {
     (key(Purpose::Rows, at as u64, 0, 0) % 2001) as f64 / 1024.0
@@ -69,15 +70,15 @@ fn sparse_rows_count_their_zeros() {
         entries.extend(stored.chain([[NO_ELEMENT, 9]]));
         starts.push(entries.len() as u64);
     }
-    let entries = Arc::new(Tile::from_vec(entries.concat(), entries.len() as u64, 2).unwrap());
+    let entries = Arc::new(Plain(Tile::from_vec(entries.concat(), entries.len() as u64, 2).unwrap().into()));
     let sparse = Sparse { starts: starts.into(), entries, entry_bytes: 8 };
-    let source = Arc::new(SparseRows::new(DType::F32, 4, 1, move || Ok(sparse.clone())));
-    let array = Array { name: None, dtype: DType::F32, shape: vec![500, 4], source, bytes: 8000 };
+    let rows = SparseRows::new(DType::F32, 4, move || Ok(sparse.clone()));
+    let array = Array::new(DType::F32, vec![500, 4], Layout::Sparse(rows));
     let data = Dataset::from_columns([Column::new("x".into(), array, None)]).unwrap();
     let odd = data.take(Vec::from_iter((1..500).step_by(2))).unwrap();
     let pairs = Dataset::from_vec("t", vec![0u8; 1000], &[500, 2]).unwrap();
     let twice = Dataset::join([data.clone(), pairs]).unwrap().flatten_only(["t"]).unwrap();
-    assert!(twice.columns()[0].source().sparse().unwrap().is_some());
+    assert!(twice.columns()[0].is_sparse());
     for at in 0..4 {
         assert_feature(&scan(&data, 3), at, (0..500).map(|row| value(row, at).into()));
         assert_feature(&scan(&odd, 3), at, (1..500).step_by(2).map(|row| value(row, at).into()));

@@ -1,7 +1,6 @@
 //! The messages of an Arrow file or stream, and the choice of its columns.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use polars_arrow_format::ipc::planus::{self, ReadAsRoot};
 use polars_arrow_format::ipc::{Endianness, FooterRef, MessageHeaderRef, MessageRef, SchemaRef};
@@ -11,9 +10,9 @@ use super::batch::{Batch, Dictionary, Values};
 use super::schema::{Node, Place};
 use crate::error::{Error, Result};
 use crate::format::table::{COLUMN_BYTES, Chooser, Heading, Output, check_width, damaged, in_parallel};
-use crate::format::{Array, OpenOptions};
+use crate::format::{OpenOptions, Opened, spill};
 use crate::memory;
-use crate::tile::Mapping;
+use crate::store::{Location, Mapped};
 
 const MAX_MESSAGE_BYTES: usize = 100 << 20;
 
@@ -65,7 +64,8 @@ struct Contents<'a> {
     rows: u64,
 }
 
-pub(super) fn open(file: &Arc<Mapping>, options: &OpenOptions) -> Result<Vec<Array>> {
+pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
+    let file = &spill::mapped(location, options)?;
     let path = file.path();
     let contents = Contents::read(file).map_err(|fault| fault.at(path))?;
     let (nodes, headings) = contents.choose(path, options).map_err(|fault| fault.at(path))?;
@@ -83,11 +83,11 @@ pub(super) fn open(file: &Arc<Mapping>, options: &OpenOptions) -> Result<Vec<Arr
         writer.finish()
     })?;
     file.check()?;
-    output.finish()
+    output.finish().map(Opened::Arrays)
 }
 
 impl<'a> Contents<'a> {
-    fn read(file: &'a Mapping) -> Parsed<Self> {
+    fn read(file: &'a Mapped) -> Parsed<Self> {
         let (mut contents, mut bytes) = (Self::default(), file.bytes());
         if !bytes.starts_with(MAGIC) {
             while contents.message(&mut bytes)? {}

@@ -20,7 +20,7 @@ pub(super) const FORMAT: Format = Format {
     #[cfg(feature = "arrow")]
     open: file::open,
     #[cfg(not(feature = "arrow"))]
-    open: |file, _| Err(super::left_out(file.path(), "an Arrow file", "arrow")),
+    open: |file, _| Err(super::left_out(file, "an Arrow file", "arrow")),
 };
 
 /// A stream has no magic number. It starts with a marker, a message's padded length, and a small offset into that.

@@ -8,11 +8,11 @@ mod writer;
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Array, Format, OpenOptions, Told, array_bytes, cut_off, header, map_rows};
+use super::{Array, Format, OpenOptions, Opened, Told, array_bytes, cut_off, header};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
 use crate::memory;
-use crate::tile::{Mapping, Tile};
+use crate::store::{File, Location};
 #[cfg(feature = "safetensors")]
 pub(super) use header::Shape;
 use header::{Descriptor, Header};
@@ -34,8 +34,8 @@ const MAX_FILE_BYTES: u64 = 100 << 30;
 
 /// A file whose tensors are known to lie within it.
 struct Container {
-    file: Arc<Mapping>,
-    version: u16,
+    location: Location,
+    file: Arc<File>,
     header: Header,
     data_start: u64,
     /// The checksum of a packed file's header, which has been checked.
@@ -43,7 +43,8 @@ struct Container {
 }
 
 impl Container {
-    fn read(file: &Arc<Mapping>) -> Result<Self> {
+    fn read(location: &Location) -> Result<Self> {
+        let file = &location.open()?;
         let fault = |reason: String| Error::format(file.path(), reason);
         let prefix = header(file, PREFIX_BYTES)?;
         let version = u16::from_le_bytes([prefix[4], prefix[5]]);
@@ -56,7 +57,7 @@ impl Container {
         }
         let header_end = PREFIX_BYTES + header_bytes;
         let head = header(file, header_end)?;
-        let seal = packed::check_seal(head).map_err(fault)?;
+        let seal = packed::check_seal(&head).map_err(fault)?;
         memory::require_for_header(header_bytes)?;
         let mut parsed = Header::parse(&head[PREFIX_BYTES..]).map_err(fault)?;
         // The map is sorted by name; the bytes keep the order that their author chose.
@@ -68,26 +69,22 @@ impl Container {
             checked.map_err(|reason| fault(format!("tensor {}: {reason}", quoted(name))))?;
         }
         let data_start = data_start(file, header_end as u64, &parsed)?;
-        Ok(Self { file: Arc::clone(file), version, header: parsed, data_start, seal })
+        Ok(Self { location: location.at(file.path()), file: Arc::clone(file), header: parsed, data_start, seal })
     }
 }
 
-fn open(file: &Arc<Mapping>, _: &OpenOptions) -> Result<Vec<Array>> {
-    let container = Container::read(file)?;
+fn open(location: &Location, _: &OpenOptions) -> Result<Opened> {
+    let container = Container::read(location)?;
     if let Some(columns) = packed::open(&container)? {
-        return Ok(columns);
+        return Ok(Opened::Arrays(columns));
     }
-    let Container { version, header, data_start, .. } = container;
+    let Container { file, header, data_start, .. } = container;
     let arrays = header.tensors.0.into_iter().map(|(name, tensor)| {
         let (dtype, shape, (start, end)) = (tensor.dtype.0, tensor.shape.0, tensor.data_offsets);
-        let tile = match dtype {
-            DType::QFloat => Tile::mapped(file, data_start + start, dtype, end - start, 1),
-            _ => map_rows(file, data_start + start, dtype, &shape),
-        }?;
-        let source = Arc::new(tile.with_version(version.into()));
-        Ok(Array { name: Some(name), dtype, shape, source, bytes: end - start })
+        let stored = if dtype == DType::QFloat { vec![end - start] } else { shape.clone() };
+        Ok(Array { shape, ..Array::in_file(&file, data_start + start, dtype, stored)?.named(name) })
     });
-    arrays.collect()
+    arrays.collect::<Result<_>>().map(Opened::Arrays)
 }
 
 fn validate(tensor: &Descriptor) -> Result<(), String> {
@@ -103,10 +100,10 @@ fn validate(tensor: &Descriptor) -> Result<(), String> {
 }
 
 /// Where the tensors' offsets count from. Burn 0.19 did not align them, and only a file's length shows that.
-fn data_start(file: &Mapping, header_end: u64, header: &Header) -> Result<u64> {
+fn data_start(file: &File, header_end: u64, header: &Header) -> Result<u64> {
     let offsets = || header.tensors.0.iter().map(|(_, tensor)| tensor.data_offsets);
     let data_bytes = offsets().map(|(_, end)| end).max().unwrap_or(0);
-    let (aligned, file_bytes) = (header_end.next_multiple_of(ALIGNMENT), file.bytes().len() as u64);
+    let (aligned, file_bytes) = (header_end.next_multiple_of(ALIGNMENT), file.len());
     let needed = aligned.saturating_add(data_bytes);
     if file_bytes >= needed {
         return Ok(aligned);
@@ -116,7 +113,7 @@ fn data_start(file: &Mapping, header_end: u64, header: &Header) -> Result<u64> {
         return Err(cut_off(file, "its data", needed));
     }
     // An aligned file that lost just as many bytes as it has padding would be read shifted.
-    let padding = &file.bytes()[header_end as usize..aligned.min(file_bytes) as usize];
+    let padding = file.bytes(header_end..aligned)?;
     let looks_aligned = offsets().all(|(start, _)| start % ALIGNMENT == 0) && padding.iter().all(|&byte| byte == 0);
     let says_old = header.metadata.0.iter().any(|(key, value)| key == "version" && value.starts_with("0.19."));
     if looks_aligned && data_bytes > 0 && !says_old {

@@ -8,7 +8,7 @@ use super::header::is_header;
 use super::records::{Record, Records};
 use crate::error::{Error, Result, quoted};
 use crate::memory;
-use crate::tile::Mapping;
+use crate::store::File;
 
 /// Where two fit equally the earlier wins, since a comma may also be a decimal mark.
 pub(super) const DELIMITERS: [u8; 4] = *b"\t;|,";
@@ -27,7 +27,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub(super) fn of(file: &Mapping) -> Result<Self> {
+    pub(super) fn of(file: &File) -> Result<Self> {
         let fault = |reason: String| Error::format(file.path(), reason);
         let mut best = (0, b',');
         for delimiter in DELIMITERS {
@@ -112,7 +112,7 @@ impl Layout {
     }
 
     /// Calls `visit` with each row. Blank lines, remarks and repeats of the header are no rows.
-    pub(super) fn rows(&self, file: &Mapping, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
+    pub(super) fn rows(&self, file: &File, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<()> {
         let (mut records, mut record) = (Records::new(file, self.delimiter), Record::default());
         while records.next(&mut record)? {
             let is_blank = record.used() == 0 && !(self.width == 1 && record.quoted);
@@ -148,7 +148,7 @@ fn is_remark(record: &Record) -> bool {
 }
 
 /// Whether a file with no other delimiter has numbers with spaces between them, as `numpy.savetxt` writes.
-fn is_spaced(file: &Mapping) -> Result<bool> {
+fn is_spaced(file: &File) -> Result<bool> {
     let mut records = trial(file, b' ')?;
     records.retain(|record| !is_remark(record));
     let is_numbers = |record: &&Record| record.cells().take(record.used()).all(|cell| Cell::of(&cell).is_number());
@@ -169,7 +169,7 @@ fn is_spaced(file: &Mapping) -> Result<bool> {
 }
 
 /// A fault of the text only tells against a delimiter, but a lack of memory must not choose another.
-fn trial(file: &Mapping, delimiter: u8) -> Result<Vec<Record>> {
+fn trial(file: &File, delimiter: u8) -> Result<Vec<Record>> {
     match sample(file, delimiter) {
         (_, Err(error @ Error::OutOfMemory { .. })) => Err(error),
         (records, _) => Ok(records),
@@ -177,7 +177,7 @@ fn trial(file: &Mapping, delimiter: u8) -> Result<Vec<Record>> {
 }
 
 /// The first records that are not blank, up to any fault.
-fn sample(file: &Mapping, delimiter: u8) -> (Vec<Record>, Result<()>) {
+fn sample(file: &File, delimiter: u8) -> (Vec<Record>, Result<()>) {
     let (mut records, mut record, mut sample, mut bytes) =
         (Records::new(file, delimiter), Record::default(), Vec::new(), 0);
     while sample.len() < SAMPLE_RECORDS && bytes < SAMPLE_BYTES {

@@ -7,11 +7,9 @@ mod layout;
 mod records;
 mod survey;
 
-use std::sync::{Arc, PoisonError};
-
-use super::{Array, Format, OpenOptions, Told};
+use super::{Format, OpenOptions, Opened, Told};
 use crate::error::Result;
-use crate::tile::Mapping;
+use crate::store::Location;
 pub(crate) use convert::Types;
 pub(crate) use survey::Survey;
 
@@ -20,12 +18,8 @@ pub(super) const FORMAT: Format = Format { name: "CSV", extensions: &["csv", "ts
 /// What pandas calls a first column that has no name, which is its index.
 const INDEX: &str = "Unnamed: 0";
 
-/// Leaves the survey with a caller that collects them, or else converts the file by itself.
-fn open(file: &Arc<Mapping>, options: &OpenOptions) -> Result<Vec<Array>> {
-    let survey = Survey::of(file, options.picked())?;
-    let Some(slot) = &options.table.survey else { return Types::of([&survey], options)?.convert(&survey, options) };
-    *slot.lock().unwrap_or_else(PoisonError::into_inner) = Some(survey);
-    Ok(Vec::new())
+fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
+    Ok(Opened::Surveyed(Survey::of(&location.open()?, options.picked())?.into()))
 }
 
 /// Whether a file of another name starts like a table: text, with two lines of digits and equally many delimiters.

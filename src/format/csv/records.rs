@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::error::{Error, Result};
 use crate::format::table::{MAX_COLUMNS, check_width};
 use crate::memory;
-use crate::tile::Mapping;
+use crate::store::File;
 
 const PIECE_BYTES: usize = 256 << 10;
 const AHEAD_BYTES: usize = 1 << 20;
@@ -59,7 +59,7 @@ impl Record {
 type Unit = fn([u8; 2]) -> u16;
 
 pub(super) struct Records<'a> {
-    file: &'a Mapping,
+    file: &'a File,
     delimiter: u8,
     unit: Option<Unit>,
     offset: usize,
@@ -70,8 +70,10 @@ pub(super) struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(file: &'a Mapping, delimiter: u8) -> Self {
-        let (offset, unit): (_, Option<Unit>) = match file.bytes() {
+    pub(super) fn new(file: &'a File, delimiter: u8) -> Self {
+        // A fault is left for the first read.
+        let start = file.bytes(0..3).unwrap_or_default();
+        let (offset, unit): (_, Option<Unit>) = match *start {
             [0xEF, 0xBB, 0xBF, ..] => (3, None),
             [0xFF, 0xFE, ..] => (2, Some(u16::from_le_bytes)),
             [0xFE, 0xFF, ..] => (2, Some(u16::from_be_bytes)),
@@ -85,7 +87,7 @@ impl<'a> Records<'a> {
     /// Replaces `record` by the next. False at the end of the file.
     pub(super) fn next(&mut self, record: &mut Record) -> Result<bool> {
         loop {
-            let ended = self.offset == self.file.bytes().len();
+            let ended = self.offset as u64 == self.file.len();
             if ended && self.taken == self.text.len() {
                 return Ok(false);
             }
@@ -155,13 +157,12 @@ impl<'a> Records<'a> {
 
     /// Adds a piece of the file to the text, as large as the unfinished record so that a long one is parsed seldom.
     fn read(&mut self) -> Result<()> {
-        crate::watch::tick("reading", self.offset as u64, self.file.bytes().len() as u64)?;
+        crate::watch::tick("reading", self.offset as u64, self.file.len())?;
         self.text.drain(..std::mem::take(&mut self.taken));
-        let left = self.file.bytes().len() - self.offset;
+        let left = self.file.len() as usize - self.offset;
         let mut piece = memory::filled(self.text.len().max(PIECE_BYTES).next_multiple_of(2).min(left), 0, PURPOSE)?;
-        // The kernel's own read-ahead is off for our files.
-        self.file.prefetch(self.offset as u64..(self.offset + left.min(piece.len() + AHEAD_BYTES)) as u64);
-        self.file.read(self.offset as u64, &mut piece)?;
+        self.file.read_ahead(self.offset as u64..(self.offset + left.min(piece.len() + AHEAD_BYTES)) as u64);
+        self.file.read_at(self.offset as u64, &mut piece)?;
         let mut bytes = piece.len();
         if let Some(unit) = self.unit {
             // The units, and up to three bytes for each in a string that doubles as it grows.

@@ -7,7 +7,7 @@ use super::layout::Layout;
 use crate::error::{Error, Result, quoted};
 use crate::format::table::COLUMN_BYTES;
 use crate::memory;
-use crate::tile::Mapping;
+use crate::store::File;
 
 /// What a column's numbers need, under one decimal mark.
 #[derive(Clone, Copy, Debug, Default)]
@@ -73,7 +73,7 @@ impl Tally {
 
 #[derive(Debug)]
 pub(crate) struct Survey {
-    pub(super) file: Arc<Mapping>,
+    pub(super) file: Arc<File>,
     pub(super) layout: Layout,
     pub(super) rows: u64,
     pub(super) names: Vec<String>,
@@ -85,7 +85,7 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    pub(super) fn of(file: &Arc<Mapping>, picked: Option<&str>) -> Result<Self> {
+    pub(super) fn of(file: &Arc<File>, picked: Option<&str>) -> Result<Self> {
         let is_total =
             |text: &str| ["total", "totals", "grand total", "sum"].iter().any(|it| text.eq_ignore_ascii_case(it));
         let layout = Layout::of(file)?;

@@ -11,7 +11,8 @@ pub(super) use read::holds_data;
 #[cfg(feature = "deflate")]
 use read::open;
 
-pub(super) const FORMAT: Format = Format { name: "gzip", extensions: &["gz"], told: Told::Content(is_gzip), open };
+pub(super) const FORMAT: Format =
+    Format { name: "gzip", extensions: &["gz"], told: Told::Content(|bytes| is_gzip(bytes)), open };
 
 pub(super) fn is_gzip(bytes: &[u8]) -> bool {
     bytes.starts_with(b"\x1F\x8B\x08")
@@ -24,12 +25,12 @@ pub(crate) fn unzipped_name(path: &Path) -> PathBuf {
 }
 
 #[cfg(not(feature = "deflate"))]
-fn open(file: &std::sync::Arc<crate::tile::Mapping>, _: &super::OpenOptions) -> crate::Result<Vec<super::Array>> {
-    Err(super::left_out(file.path(), "a gzip file", "deflate"))
+fn open(file: &crate::store::Location, _: &super::OpenOptions) -> crate::Result<super::Opened> {
+    Err(super::left_out(file, "a gzip file", "deflate"))
 }
 
 /// There is no looking inside, so any might.
 #[cfg(not(feature = "deflate"))]
-pub(super) fn holds_data(_: &crate::tile::Mapping) -> bool {
+pub(super) fn holds_data(_: &crate::store::File) -> bool {
     true
 }

@@ -1,32 +1,34 @@
 //! Inflates a gzip file, once its first bytes have shown what is inside and how large it may be.
 
 use std::io::{self, BufRead, Read};
-use std::sync::Arc;
 
 use flate2::bufread::GzDecoder;
 
 use super::{is_gzip, unzipped_name};
 use crate::error::{Error, Result};
 use crate::format::inflate::{self, Compressed, MAX_INFLATED_BYTES};
-use crate::format::{Array, OpenOptions, idx, named, npy, tell, told_by_content};
+use crate::format::kind::Sample;
+use crate::format::tell::{named, tell, told_by_content};
+use crate::format::{OpenOptions, Opened, idx, npy};
 use crate::memory;
-use crate::tile::Mapping;
+use crate::store::{File, Location};
 
 const HEAD_BYTES: u64 = 4096;
 /// Contents that do not state their length may inflate this many times over, once they are past `FREE_BYTES`.
 const MAX_RATIO: u64 = 200;
 const FREE_BYTES: u64 = 64 << 20;
 
-pub(super) fn open(file: &Arc<Mapping>, options: &OpenOptions) -> Result<Vec<Array>> {
+pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
+    let file = &*location.open()?;
     let fault = |reason: &str| Error::format(file.path(), reason);
     let inside = |reason: &str| fault(&format!("once decompressed, {reason}"));
     memory::require_margin("inflating a file")?;
-    let head = head(file).map_err(|cause| fault(&inflate::describe(&cause)))?;
+    let head = head(file).map_err(|cause| inflate::explain(cause, fault))?;
     if is_gzip(&head) {
         return Err(fault("it is gzipped twice; decompress it first"));
     }
     let name = unzipped_name(file.path());
-    let format = tell(&head, &name).map_err(|reason| inside(&reason))?;
+    let format = tell(&Sample::head(&head), &name).map_err(|reason| inside(&reason))?;
     let stated = idx::stated_length(&head).or_else(|| npy::Layout::parse(&head).ok().map(|layout| layout.end()));
 
     let mut spill = inflate::spill_for(file, stated.unwrap_or(0), options)?;
@@ -37,18 +39,19 @@ pub(super) fn open(file: &Arc<Mapping>, options: &OpenOptions) -> Result<Vec<Arr
         }
         None => Ok(()),
     })?;
-    (format.open)(&spill.into_mapping()?, options).map_err(|error| match error {
+    (format.open)(&location.holding(spill.finish()?), options).map_err(|error| match error {
         Error::Format { reason, .. } => inside(&reason),
         other => other,
     })
 }
 
 /// Whether a gzip file in a folder is data, as a damaged one may be.
-pub(in crate::format) fn holds_data(file: &Mapping) -> bool {
-    named(&unzipped_name(file.path())).is_some() || head(file).ok().is_none_or(|head| told_by_content(&head).is_some())
+pub(in crate::format) fn holds_data(file: &File) -> bool {
+    named(&unzipped_name(file.path())).is_some()
+        || head(file).ok().is_none_or(|head| told_by_content(&Sample::head(&head)).is_some())
 }
 
-fn head(file: &Mapping) -> io::Result<Vec<u8>> {
+fn head(file: &File) -> io::Result<Vec<u8>> {
     let mut head = Vec::new();
     Streams::new(file).take(HEAD_BYTES).read_to_end(&mut head)?;
     Ok(head)
@@ -58,12 +61,24 @@ fn head(file: &Mapping) -> io::Result<Vec<u8>> {
 struct Streams<'a>(Option<GzDecoder<Compressed<'a>>>);
 
 impl<'a> Streams<'a> {
-    fn new(file: &'a Mapping) -> Self {
-        Self(Some(GzDecoder::new(Compressed::new(file, 0..file.bytes().len()))))
+    fn new(file: &'a File) -> Self {
+        Self(Some(GzDecoder::new(Compressed::new(file, 0..file.len()))))
     }
 
     fn position(&self) -> u64 {
-        self.0.as_ref().map_or(0, |decoder| decoder.get_ref().position() as u64)
+        self.0.as_ref().map_or(0, |decoder| decoder.get_ref().position())
+    }
+}
+
+/// Whether anything else follows them.
+fn skip_zeros(rest: &mut Compressed) -> io::Result<bool> {
+    loop {
+        let held = rest.fill_buf()?;
+        let (zeros, more) = (held.iter().take_while(|&&byte| byte == 0).count(), !held.is_empty());
+        if zeros == 0 {
+            return Ok(more);
+        }
+        rest.consume(zeros);
     }
 }
 
@@ -74,7 +89,7 @@ impl Read for Streams<'_> {
             if count > 0 || out.is_empty() {
                 return Ok(count);
             }
-            let more = decoder.get_mut().fill_buf()?.iter().any(|&byte| byte != 0);
+            let more = skip_zeros(decoder.get_mut())?;
             self.0 = self.0.take().filter(|_| more).map(|ended| GzDecoder::new(ended.into_inner()));
         }
         Ok(0)

@@ -3,12 +3,13 @@
 mod convert;
 mod header;
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Array, Format, OpenOptions, Told, array_bytes, cut_off, map_rows};
+use super::{Array, Format, OpenOptions, Opened, Told, array_bytes, cut_off};
 use crate::error::{Error, Result};
-use crate::source::Source;
-use crate::tile::Mapping;
+use crate::source::Extent;
+use crate::store::{File, Location};
 use convert::Transposed;
 pub(super) use convert::from_big_endian;
 pub(super) use header::Fault;
@@ -19,38 +20,51 @@ pub(super) const FORMAT: Format = Format { name: ".npy", extensions: &["npy"], t
 
 const MAX_HEADER_BYTES: usize = 1 << 20;
 
-fn open(file: &Arc<Mapping>, _: &OpenOptions) -> Result<Vec<Array>> {
+fn open(location: &Location, _: &OpenOptions) -> Result<Opened> {
+    let file = &location.open()?;
     let fault = |reason: String| Error::format(file.path(), reason);
-    let layout = Layout::parse(file.bytes()).map_err(|error| match error {
+    let layout = Layout::read(file, 0..file.len())?.map_err(|error| match error {
         Fault::Short(end) => cut_off(file, "its header", end as u64),
         Fault::Damaged(reason) | Fault::NotNumbers(reason) => fault(reason),
     })?;
     let (Header { dtype, shape, .. }, end) = (&layout.header, layout.end());
-    match usize::try_from(end).ok().and_then(|end| file.bytes().get(end..)) {
+    match file.len().checked_sub(end) {
         None => return Err(cut_off(file, &format!("its array of {dtype} {shape:?}"), end)),
-        Some(rest) if rest.starts_with(MAGIC) => {
+        Some(0) => {}
+        Some(_) if *file.bytes(end..end + MAGIC.len() as u64)? == *MAGIC => {
             return Err(fault("it holds several arrays, one after another; save each to a file of its own".into()));
         }
-        Some([]) => {}
         // A header that stops short of its newline and bytes to spare: the array would be read shifted.
-        Some(rest) if file.bytes()[layout.start - 1] != b'\n' => {
-            return Err(fault(format!("its header's length is wrong: {} bytes are left after the array", rest.len())));
+        Some(rest) if *file.bytes(layout.start as u64 - 1..layout.start as u64)? != *b"\n" => {
+            return Err(fault(format!("its header's length is wrong: {rest} bytes are left after the array")));
         }
-        Some(rest) => log::warn!("{:?}: ignoring {} bytes after its {dtype} {shape:?}", file.path(), rest.len()),
+        Some(rest) => log::warn!("{:?}: ignoring {rest} bytes after its {dtype} {shape:?}", file.path()),
     }
-    Ok(vec![layout.map(file, 0)?])
+    Ok(layout.array(file, 0)?.into())
 }
 
 /// Where a `.npy` keeps its array, and in what form.
 #[derive(Debug)]
 pub(super) struct Layout {
     header: Header,
-    version: u8,
     start: usize,
     bytes: u64,
 }
 
 impl Layout {
+    /// Reads the header of the `.npy` that lies at `place` in a file.
+    pub(super) fn read(file: &File, place: Range<u64>) -> Result<Result<Self, Fault>> {
+        /// Nearly every header fits.
+        const USUAL_BYTES: usize = 4096;
+
+        let parse =
+            |bytes: usize| Ok(Self::parse(&file.bytes(place.start..place.end.min(place.start + bytes as u64))?));
+        match parse(USUAL_BYTES)? {
+            Err(Fault::Short(end)) if end > USUAL_BYTES => parse(end),
+            parsed => Ok(parsed),
+        }
+    }
+
     /// Reads the header from the first bytes of a `.npy`.
     pub(super) fn parse(head: &[u8]) -> Result<Self, Fault> {
         let first = |end: usize| head.get(..end).ok_or(Fault::Short(end));
@@ -68,7 +82,7 @@ impl Layout {
         }
         let start = text_start + text_bytes;
         let header = Header::parse(&first(start)?[text_start..])?;
-        Ok(Self { bytes: array_bytes(header.dtype, &header.shape)?, header, version: major, start })
+        Ok(Self { bytes: array_bytes(header.dtype, &header.shape)?, header, start })
     }
 
     /// The length of the header and the array together.
@@ -77,16 +91,16 @@ impl Layout {
     }
 
     /// The array of the `.npy` that starts at `offset` in a file.
-    pub(super) fn map(self, file: &Arc<Mapping>, offset: u64) -> Result<Array> {
-        let Self { header: Header { dtype, big_endian, fortran_order, shape }, version, start, bytes } = self;
-        let tile = map_rows(file, offset + start as u64, dtype, &shape)?.with_version(version.into());
+    pub(super) fn array(self, file: &Arc<File>, offset: u64) -> Result<Array> {
+        let Self { header: Header { dtype, big_endian, fortran_order, shape }, start, bytes } = self;
+        let offset = offset + start as u64;
         // With at most one long axis the two orders are the same bytes.
-        let transposed = fortran_order && bytes > 0 && shape.iter().filter(|&&axis| axis > 1).count() > 1;
-        let mut source: Arc<dyn Source> =
-            if transposed { Arc::new(Transposed::new(tile, &shape)) } else { Arc::new(tile) };
-        if big_endian && bytes > 0 {
-            source = from_big_endian(source, dtype);
-        }
-        Ok(Array { name: None, dtype, shape, source, bytes })
+        let array = if fortran_order && bytes > 0 && shape.iter().filter(|&&axis| axis > 1).count() > 1 {
+            let transposed = Transposed::new(Extent::new(file, offset, bytes)?, dtype, &shape);
+            Array::dense(dtype, shape, transposed)
+        } else {
+            Array::in_file(file, offset, dtype, shape)?
+        };
+        Ok(if big_endian { from_big_endian(array) } else { array })
     }
 }

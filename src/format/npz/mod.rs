@@ -9,25 +9,25 @@ use std::sync::Arc;
 
 use super::members::Members;
 use super::npy::{Fault, Layout};
-use super::{Array, Format, OpenOptions, Told};
+use super::{Array, Format, OpenOptions, Opened, Told};
 use crate::error::{Error, Result, quoted};
-use crate::memory;
-use crate::tile::Mapping;
+use crate::store::{File, Location};
 use zip::Entry;
 
 pub(super) const FORMAT: Format =
     Format { name: ".npz", extensions: &["npz"], told: Told::Content(zip::holds_arrays), open };
 
-fn open(file: &Arc<Mapping>, options: &OpenOptions) -> Result<Vec<Array>> {
-    memory::require_for_header(zip::directory_bytes(file.bytes()))?;
-    let (entries, others) = zip::list(file.bytes()).map_err(|reason| Error::format(file.path(), reason))?;
+fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
+    let file = &location.open()?;
+    let (entries, others) =
+        zip::list(file).map_err(|failure| failure.or(|reason| Error::format(file.path(), reason)))?;
     match scipy::open(file, &entries, options)? {
-        Some(matrix) => Ok(vec![matrix]),
-        None => members(file, &Vec::from_iter(&entries), &others, options),
+        Some(matrix) => Ok(matrix.into()),
+        None => members(file, &Vec::from_iter(&entries), &others, options).map(Opened::Arrays),
     }
 }
 
-fn members(file: &Arc<Mapping>, entries: &[&Entry], others: &[String], options: &OpenOptions) -> Result<Vec<Array>> {
+fn members(file: &Arc<File>, entries: &[&Entry], others: &[String], options: &OpenOptions) -> Result<Vec<Array>> {
     let names = entries.iter().map(|entry| &entry.name).chain(others);
     let mut members = Members::new(file.path(), options, names.map(String::as_str));
     for name in others {
@@ -42,7 +42,7 @@ fn members(file: &Arc<Mapping>, entries: &[&Entry], others: &[String], options: 
         if !members.wants(&entry.name) {
             continue;
         }
-        let layout = if entry.deflated { deflated::layout(file, entry)? } else { stored_layout(file, entry) };
+        let layout = if entry.deflated { deflated::layout(file, entry)? } else { stored_layout(file, entry)? };
         match layout {
             Ok(layout) if layout.end() == entry.bytes => readable.push((entry, layout)),
             Ok(layout) => {
@@ -59,41 +59,41 @@ fn members(file: &Arc<Mapping>, entries: &[&Entry], others: &[String], options: 
     let mut copies = deflated::convert(file, &compressed, options)?.into_iter();
     for (entry, layout) in readable {
         let copy = if entry.deflated { copies.next() } else { None };
-        let (holder, offset) = copy.unwrap_or_else(|| (Arc::clone(file), entry.stored.start as u64));
-        members.push(Array { name: Some(entry.name.clone()), ..layout.map(&holder, offset)? });
+        let (holder, offset) = copy.unwrap_or_else(|| (Arc::clone(file), entry.stored.start));
+        members.push(layout.array(&holder, offset)?.named(&entry.name));
     }
     members.finish()
 }
 
-fn stored_layout(file: &Mapping, entry: &Entry) -> Result<Layout, Fault> {
-    if entry.stored.len() as u64 != entry.bytes {
-        return Err(format!("it is listed with both {} and {} bytes", entry.stored.len(), entry.bytes).into());
+fn stored_layout(file: &File, entry: &Entry) -> Result<Result<Layout, Fault>> {
+    match entry.stored.end - entry.stored.start {
+        stored if stored == entry.bytes => Layout::read(file, entry.stored.clone()),
+        stored => Ok(Err(format!("it is listed with both {stored} and {} bytes", entry.bytes).into())),
     }
-    Layout::parse(&file.bytes()[entry.stored.clone()])
 }
 
-fn fault(file: &Mapping, entry: &Entry, reason: &str) -> Error {
+fn fault(file: &File, entry: &Entry, reason: &str) -> Error {
     Error::format(file.path(), format!("member {}: {reason}", quoted(&entry.name)))
 }
 
 #[cfg(not(feature = "deflate"))]
 mod deflated {
-    use super::{Arc, Entry, Fault, Layout, Mapping, OpenOptions, Result};
+    use super::{Arc, Entry, Fault, File, Layout, OpenOptions, Result};
 
-    pub(super) fn layout(file: &Mapping, _: &Entry) -> Result<Result<Layout, Fault>> {
+    pub(super) fn layout(file: &File, _: &Entry) -> Result<Result<Layout, Fault>> {
         Err(left_out(file))
     }
 
-    pub(super) fn read(file: &Mapping, _: &Entry) -> Result<Vec<u8>> {
+    pub(super) fn read(file: &File, _: &Entry) -> Result<Vec<u8>> {
         Err(left_out(file))
     }
 
-    fn left_out(file: &Mapping) -> crate::Error {
+    fn left_out(file: &File) -> crate::Error {
         crate::format::left_out(file.path(), "a compressed .npz file", "deflate")
     }
 
     /// No deflated member gets past [`layout`].
-    pub(super) fn convert(_: &Mapping, _: &[&Entry], _: &OpenOptions) -> Result<Vec<(Arc<Mapping>, u64)>> {
+    pub(super) fn convert(_: &File, _: &[&Entry], _: &OpenOptions) -> Result<Vec<(Arc<File>, u64)>> {
         Ok(Vec::new())
     }
 }

@@ -6,7 +6,7 @@ use super::zip::Entry;
 use super::{deflated, members};
 use crate::error::{Error, Result, quoted};
 use crate::format::{Array, OpenOptions, csr};
-use crate::tile::Mapping;
+use crate::store::File;
 
 const ARRAYS: [&str; 4] = ["data", "indices", "indptr", "shape"];
 const LAYOUTS: [&str; 5] = ["csr", "csc", "coo", "bsr", "dia"];
@@ -14,7 +14,7 @@ const LAYOUTS: [&str; 5] = ["csr", "csc", "coo", "bsr", "dia"];
 const MAX_LAYOUT_BYTES: u64 = 1024;
 
 /// The matrix, or none if this is another archive.
-pub(super) fn open(file: &Arc<Mapping>, entries: &[Entry], options: &OpenOptions) -> Result<Option<Array>> {
+pub(super) fn open(file: &Arc<File>, entries: &[Entry], options: &OpenOptions) -> Result<Option<Array>> {
     let path = file.path().to_owned();
     let blame = move |reason: String| Error::format(&path, reason);
     match layout(file, entries)? {
@@ -44,18 +44,18 @@ pub(super) fn open(file: &Arc<Mapping>, entries: &[Entry], options: &OpenOptions
         axes.push(u64::try_from(axis).map_err(|_| blame(format!("its shape has an axis of {axis}")))?);
         Ok(())
     })?;
-    csr::matrix(axes, [data?, indices?, indptr?], Arc::new(blame)).map(Some)
+    csr::sparse_matrix(axes, [data?, indices?, indptr?], Arc::new(blame)).map(Some)
 }
 
 /// The text of the member `format`, which is bytes or, from some releases, UTF-32.
-fn layout(file: &Mapping, entries: &[Entry]) -> Result<Option<&'static str>> {
+fn layout(file: &File, entries: &[Entry]) -> Result<Option<&'static str>> {
     let find = |name| entries.iter().find(|entry| entry.name == name);
     let (Some(entry), Some(_), Some(_)) = (find("format"), find("shape"), find("data")) else { return Ok(None) };
-    if entry.bytes.max(entry.stored.len() as u64) > MAX_LAYOUT_BYTES {
+    if entry.bytes.max(entry.stored.end - entry.stored.start) > MAX_LAYOUT_BYTES {
         return Ok(None);
     }
-    let stored = &file.bytes()[entry.stored.clone()];
-    let mut text = if entry.deflated { deflated::read(file, entry)? } else { stored.to_vec() };
+    let mut text =
+        if entry.deflated { deflated::read(file, entry)? } else { file.bytes(entry.stored.clone())?.into_owned() };
     text.retain(|&byte| byte != 0);
     Ok(LAYOUTS.into_iter().find(|layout| text.ends_with(format!("\n{layout}").as_bytes())))
 }

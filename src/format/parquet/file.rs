@@ -16,21 +16,22 @@ use super::pages::Pages;
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::format::table::{Chooser, Heading, MAX_NESTING, Output, damaged, in_parallel};
-use crate::format::{Array, OpenOptions};
+use crate::format::{OpenOptions, Opened, spill};
 use crate::memory;
-use crate::tile::Mapping;
+use crate::store::{Location, Mapped};
 
 const MAX_FOOTER_BYTES: usize = 100 << 20;
 
 struct Reader<'a> {
-    file: &'a Mapping,
+    file: &'a Mapped,
     pages: Arc<Pages>,
     metadata: ParquetMetaData,
     /// The rows of each row group.
     groups: Vec<Range<u64>>,
 }
 
-pub(super) fn open(file: &Arc<Mapping>, options: &OpenOptions) -> Result<Vec<Array>> {
+pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
+    let file = &spill::mapped(location, options)?;
     let path = file.path();
     let (reader, leaves, headings) = guard(path, || {
         let reader = Reader::new(file)?;
@@ -48,11 +49,11 @@ pub(super) fn open(file: &Arc<Mapping>, options: &OpenOptions) -> Result<Vec<Arr
         writer.finish()
     })?;
     file.check()?;
-    output.finish()
+    output.finish().map(Opened::Arrays)
 }
 
 impl<'a> Reader<'a> {
-    fn new(file: &'a Arc<Mapping>) -> Result<Self> {
+    fn new(file: &'a Mapped) -> Result<Self> {
         let path = file.path();
         let Some((front, [a, b, c, d, b'P', b'A', b'R', b'1'])) = file.bytes().split_last_chunk() else {
             let bytes = file.bytes().len();

@@ -12,7 +12,7 @@ use super::thrift::{END, walk};
 use crate::error::{Error, Result, quoted};
 use crate::format::table::{check_width, damaged};
 use crate::memory;
-use crate::tile::Mapping;
+use crate::store::Mapped;
 
 /// A list takes two.
 const MAX_SCHEMA_LEVELS: usize = 128;
@@ -49,7 +49,7 @@ pub(super) fn check_footer(path: &Path, mut footer: &[u8]) -> Result<()> {
 }
 
 /// `chunk` lies in the `bytes` of `file`, and has `rows`.
-pub(super) fn check_pages(file: &Mapping, bytes: Range<usize>, chunk: &ColumnChunkMetaData, rows: i64) -> Result<()> {
+pub(super) fn check_pages(file: &Mapped, bytes: Range<usize>, chunk: &ColumnChunkMetaData, rows: i64) -> Result<()> {
     let path = file.path();
     let refuse = |reason: String| {
         Err(Error::format(path, format!("column {} {reason}", quoted(&chunk.column_path().parts()[0]))))

@@ -25,5 +25,5 @@ pub(super) const FORMAT: Format = Format {
     #[cfg(feature = "parquet")]
     open: file::open,
     #[cfg(not(feature = "parquet"))]
-    open: |file, _| Err(super::left_out(file.path(), "a Parquet file", "parquet")),
+    open: |file, _| Err(super::left_out(file, "a Parquet file", "parquet")),
 };

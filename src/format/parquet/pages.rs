@@ -1,30 +1,21 @@
 //! Lends a mapped file to the `parquet` crate, a page at a time.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use parquet::errors::Result;
 use parquet::file::reader::{ChunkReader, Length};
 
-use crate::tile::Mapping;
+use crate::store::Mapped;
 
 pub(super) struct Pages {
-    file: Arc<Mapping>,
+    file: Mapped,
     bytes: Bytes,
 }
 
-struct Shared(Arc<Mapping>);
-
-impl AsRef<[u8]> for Shared {
-    fn as_ref(&self) -> &[u8] {
-        self.0.bytes()
-    }
-}
-
 impl Pages {
-    pub(super) fn new(file: &Arc<Mapping>) -> Self {
-        Self { file: Arc::clone(file), bytes: Bytes::from_owner(Shared(Arc::clone(file))) }
+    pub(super) fn new(file: &Mapped) -> Self {
+        Self { file: file.clone(), bytes: Bytes::from_owner(file.clone()) }
     }
 }
 
@@ -49,7 +40,7 @@ impl ChunkReader for Pages {
 }
 
 /// Now and then drops what lies before `page` from the resident set, since one row group can be most of a file.
-pub(super) fn release_behind(file: &Mapping, page: Range<usize>) {
+pub(super) fn release_behind(file: &Mapped, page: Range<usize>) {
     const STEP_BYTES: usize = 8 << 20;
     if page.start / STEP_BYTES != page.end / STEP_BYTES {
         file.release(page.start.saturating_sub(2 * STEP_BYTES.max(page.len()))..page.start);

@@ -5,8 +5,12 @@
 
 use super::{Format, Told};
 
-pub(super) const FORMAT: Format =
-    Format { name: "safetensors", extensions: &["safetensors"], told: Told::Content(is_safetensors), open };
+pub(super) const FORMAT: Format = Format {
+    name: "safetensors",
+    extensions: &["safetensors"],
+    told: Told::Content(|bytes| is_safetensors(bytes)),
+    open,
+};
 
 /// There is no magic number, but a map follows a length that is not text.
 fn is_safetensors(bytes: &[u8]) -> bool {
@@ -14,8 +18,8 @@ fn is_safetensors(bytes: &[u8]) -> bool {
 }
 
 #[cfg(not(feature = "safetensors"))]
-fn open(file: &std::sync::Arc<crate::tile::Mapping>, _: &super::OpenOptions) -> crate::Result<Vec<super::Array>> {
-    Err(super::left_out(file.path(), "a safetensors file", "safetensors"))
+fn open(file: &crate::store::Location, _: &super::OpenOptions) -> crate::Result<super::Opened> {
+    Err(super::left_out(file, "a safetensors file", "safetensors"))
 }
 
 #[cfg(feature = "safetensors")]

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 use std::fmt;
-use std::sync::Arc;
 
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -11,9 +10,9 @@ use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
 use crate::format::burnpack::Shape;
 use crate::format::members::{MAX_MEMBERS, Members};
-use crate::format::{Array, OpenOptions, array_bytes, header, map_rows, require_length};
+use crate::format::{Array, OpenOptions, Opened, array_bytes, header, require_length};
 use crate::memory;
-use crate::tile::Mapping;
+use crate::store::Location;
 
 const PREFIX_BYTES: usize = 8;
 /// As in the format's own library.
@@ -28,7 +27,8 @@ struct Descriptor {
     data_offsets: (u64, u64),
 }
 
-pub(super) fn open(file: &Arc<Mapping>, options: &OpenOptions) -> Result<Vec<Array>> {
+pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
+    let file = &location.open()?;
     let fault = |reason: String| Error::format(file.path(), reason);
     let header_bytes = u64::from_le_bytes(header(file, PREFIX_BYTES)?.as_chunks().0[0]);
     if header_bytes > MAX_HEADER_BYTES {
@@ -55,17 +55,14 @@ pub(super) fn open(file: &Arc<Mapping>, options: &OpenOptions) -> Result<Vec<Arr
     require_length(file, "its data", data_bytes.saturating_add(data_start as u64))?;
 
     let mut members = Members::new(file.path(), options, tensors.iter().map(|(name, _)| name.as_str()));
-    for (name, Descriptor { dtype, shape: Shape(shape), data_offsets: (start, end) }) in tensors {
+    for (name, Descriptor { dtype, shape: Shape(shape), data_offsets: (start, _) }) in tensors {
         match known(&dtype) {
             _ if !members.wants(&name) => {}
-            Some(dtype) => {
-                let source = Arc::new(map_rows(file, data_start as u64 + start, dtype, &shape)?);
-                members.push(Array { name: Some(name), dtype, shape, source, bytes: end - start });
-            }
+            Some(dtype) => members.push(Array::in_file(file, data_start as u64 + start, dtype, shape)?.named(name)),
             None => members.leave_out(&name, &format!("it has dtype {}; save it as bfloat16", quoted(&dtype))),
         }
     }
-    members.finish()
+    members.finish().map(Opened::Arrays)
 }
 
 fn known(dtype: &str) -> Option<DType> {

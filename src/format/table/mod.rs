@@ -7,14 +7,13 @@ mod writer;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
-use super::{Array, OpenOptions, Spill, array_bytes, map_rows};
+use super::{Array, OpenOptions, Spill, array_bytes};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
 use crate::memory;
-use crate::source::{Coded, Source};
-use crate::tile::Mapping;
+use crate::store::File;
 pub(crate) use options::TableOptions;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
 pub(super) use typed::{Chooser, MAX_NESTING, damaged, in_parallel};
@@ -82,7 +81,7 @@ pub(super) struct Output {
 }
 
 impl Output {
-    pub(super) fn new(file: &Mapping, rows: u64, headings: Vec<Heading>, options: &OpenOptions) -> Result<Self> {
+    pub(super) fn new(file: &File, rows: u64, headings: Vec<Heading>, options: &OpenOptions) -> Result<Self> {
         let path = file.path();
         memory::require(headings.len() * COLUMN_BYTES, "the description of a table's columns")?;
         let (mut regions, mut end, mut seen) = (Vec::new(), 0u64, HashSet::new());
@@ -96,7 +95,7 @@ impl Output {
             regions.push(Region { heading, spill: 0, start: 0, row_bytes, names: Mutex::default() });
             end = end.saturating_add(bytes.next_multiple_of(64));
         }
-        if end > FREE_BYTES.max(MAX_RATIO.saturating_mul(file.bytes().len() as u64)) {
+        if end > FREE_BYTES.max(MAX_RATIO.saturating_mul(file.len())) {
             let limit = format!("past the limit of 64 GiB or {MAX_RATIO} times its size; save it in smaller shards");
             return Err(Error::format(path, format!("its {rows} rows would take {end} bytes, {limit}")));
         }
@@ -112,20 +111,20 @@ impl Output {
 
     /// The columns, once every row of each has been written.
     pub(super) fn finish(self) -> Result<Vec<Array>> {
-        let (files, rows) = (self.spills.into_iter().map(Spill::into_mapping).collect::<Result<Vec<_>>>()?, self.rows);
+        let (files, rows) = (self.spills.into_iter().map(Spill::finish).collect::<Result<Vec<_>>>()?, self.rows);
         memory::require(self.regions.len() * COLUMN_BYTES, "the description of a table's columns")?;
-        let array = |Region { heading, spill, start, row_bytes, names }| {
+        let array = |Region { heading, spill, start, names, .. }| {
             let shape = [&[rows], &heading.row_shape[..]].concat();
-            let mut source: Arc<dyn Source> = Arc::new(map_rows(&files[spill], start, heading.dtype, &shape)?);
+            let mut array = Array::in_file(&files[spill], start, heading.dtype, shape)?;
             if heading.text {
                 let Names { codes, bytes } = names.into_inner().unwrap_or_else(PoisonError::into_inner);
                 memory::require(bytes + codes.len() * CLASS_BYTES, "the classes of a column")?;
                 let mut classes: Vec<_> = codes.keys().cloned().collect();
                 classes.sort_unstable();
                 let stored = codes.iter().map(|(name, &code)| (code, name));
-                source = Arc::new(Coded::recode(&heading.name, source, stored, &classes.into())?);
+                array.view = array.view.recode(&heading.name, stored, &classes.into())?;
             }
-            Ok(Array { name: Some(heading.name), dtype: heading.dtype, shape, source, bytes: rows * row_bytes })
+            Ok(array.named(heading.name))
         };
         self.regions.into_iter().map(array).collect()
     }
@@ -154,7 +153,7 @@ mod tests {
     fn columns_keep_their_values_over_several_files() {
         let mut origin = tempfile::NamedTempFile::new().unwrap();
         origin.write_all(b"x").unwrap();
-        let (file, rows) = (Mapping::open(origin.path()).unwrap(), MIN_SPILL_BYTES * 2 / 3 + 1);
+        let (file, rows) = (crate::store::Location::local(origin.path()).open().unwrap(), MIN_SPILL_BYTES * 2 / 3 + 1);
         let headings = ["a", "b", "c"].map(|name| Heading::numbers(name, DType::U8));
         let output = Output::new(&file, rows, headings.into(), &OpenOptions::default()).unwrap();
         assert_eq!(output.spills.len(), 2);
@@ -165,7 +164,7 @@ mod tests {
         }
         for (column, array) in output.finish().unwrap().into_iter().enumerate() {
             let mut bytes = vec![0; rows as usize];
-            array.source.read(0, &mut bytes).unwrap();
+            array.view.source().read_at(0, &mut bytes).unwrap();
             assert!(bytes == values(column), "column {column}");
         }
     }

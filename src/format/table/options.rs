@@ -6,7 +6,6 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::error::quoted;
 use crate::format::OpenOptions;
-use crate::format::csv::Survey;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TableOptions {
@@ -17,8 +16,6 @@ pub(crate) struct TableOptions {
     pub(in crate::format) fill: Option<f64>,
     /// The columns that the current call to `open_all` has left out so far.
     left_out: Arc<Mutex<HashSet<String>>>,
-    /// Where that call collects the survey of a CSV file, to convert it once it has seen all the others.
-    pub(in crate::format) survey: Option<Arc<Mutex<Option<Survey>>>>,
 }
 
 impl OpenOptions {
@@ -58,12 +55,7 @@ impl OpenOptions {
 impl TableOptions {
     /// A copy for one call to `open_all`.
     pub(crate) fn begin(&self) -> Self {
-        Self { left_out: Arc::default(), survey: Some(Arc::default()), ..self.clone() }
-    }
-
-    /// The survey of the file that was just opened, if that was a CSV file.
-    pub(crate) fn take_survey(&self) -> Option<Survey> {
-        self.survey.as_ref()?.lock().unwrap_or_else(PoisonError::into_inner).take()
+        Self { left_out: Arc::default(), ..self.clone() }
     }
 
     pub(crate) fn has_left_out(&self, name: &str) -> bool {

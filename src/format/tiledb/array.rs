@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::commits::{self, Stamped};
@@ -14,19 +13,20 @@ use super::{dense, frame, generic, sparse};
 use crate::error::{Error, Result, quoted};
 use crate::format::members::Members;
 use crate::format::{Array, OpenOptions, array_bytes};
-use crate::source::Source;
+use crate::store::Location;
+use crate::view::{Checksums, Layout};
 
 #[derive(Debug)]
-pub(super) struct Opened {
-    pub folder: PathBuf,
+pub(super) struct Folder {
+    pub folder: Location,
     /// The newest.
     pub schema: Arc<Schema>,
     /// Oldest first. There is at least one.
     pub fragments: Vec<Fragment>,
 }
 
-impl Opened {
-    pub fn open(folder: &Path) -> Result<Self> {
+impl Folder {
+    pub fn open(folder: &Location) -> Result<Self> {
         let (fault, home) = (|reason| Error::format(folder, reason), folder.join("__schema"));
         let stamps = Vec::from_iter(commits::names(&home)?.iter().filter_map(|name| Stamped::parse(name)));
         let Some(newest) = stamps.iter().max() else {
@@ -100,7 +100,7 @@ impl Opened {
     ) -> Result<Vec<Array>> {
         let matrix = self.schema.sparse.then(|| Matrix::open(self, region).map(Arc::new)).transpose()?;
         let attributes = &self.schema.attributes;
-        let mut members = Members::new(&self.folder, options, attributes.iter().map(|it| it.name.as_str()));
+        let mut members = Members::new(self.folder.path(), options, attributes.iter().map(|it| it.name.as_str()));
         for attribute in attributes {
             if !members.wants(&attribute.name) || !wanted(attribute) {
                 continue;
@@ -123,14 +123,19 @@ impl Opened {
     }
 }
 
-/// Checks that `attribute` over `region` is a column, and gives the function that completes it.
+/// Checks that `attribute` over `region` is a column, and gives the function that completes it from its layout,
+/// its block rows and its checksums.
 pub(super) fn describe(
     attribute: &Attribute,
     region: &Region,
-) -> Parsed<impl FnOnce(Arc<dyn Source>) -> Array + use<>> {
-    let (name, dtype) = (Some(attribute.name.clone()), attribute.dtype()?);
+) -> Parsed<impl FnOnce(Layout, u64, Checksums) -> Array + use<>> {
+    let (name, dtype) = (attribute.name.clone(), attribute.dtype()?);
     let values = (attribute.values > 1).then_some(attribute.values.into());
     let shape = Vec::from_iter(region.iter().map(|range| range.end - range.start).chain(values));
-    let bytes = array_bytes(dtype, &shape)?;
-    Ok(move |source| Array { name, dtype, shape, source, bytes })
+    array_bytes(dtype, &shape)?;
+    Ok(move |layout, block_rows, checksums| {
+        let mut array = Array::new(dtype, shape, layout).named(name);
+        (array.view.block_rows, array.view.checksums) = (block_rows, checksums);
+        array
+    })
 }

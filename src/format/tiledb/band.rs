@@ -11,7 +11,7 @@ use crate::dtype::{DType, NO_ELEMENT};
 use crate::error::{Error, Result};
 use crate::memory;
 use crate::prefetch::prefetch;
-use crate::source::add_element;
+use crate::view::add_element;
 
 const PURPOSE: &str = "a band of a sparse array's rows";
 
@@ -149,7 +149,7 @@ impl Values {
         };
         let mut times = memory::filled(if stamps.is_empty() { 0 } else { count }, layer.time, PURPOSE)?;
         if let Some(file) = layer.times.as_ref().filter(|_| !times.is_empty()) {
-            file.tile(tile.number)?.read(cells.start * 8, bytemuck::cast_slice_mut(&mut times))?;
+            file.tile(tile.number)?.read_at(cells.start * 8, bytemuck::cast_slice_mut(&mut times))?;
         }
         // Cells of many values are read a run at a time, since those between the runs could be any number of bytes.
         let read = |values: &mut Vec<u8>, run: &Range<usize>| {
@@ -159,7 +159,7 @@ impl Values {
                 values[..bytes].chunks_exact_mut(cell_bytes).for_each(|cell| cell.copy_from_slice(&self.fill));
                 return Ok(());
             };
-            file.tile(tile.number)?.read((cells.start + run.start as u64) * cell_bytes as u64, &mut values[..bytes])
+            file.tile(tile.number)?.read_at((cells.start + run.start as u64) * cell_bytes as u64, &mut values[..bytes])
         };
         if per_cell == 1 {
             read(values, &(0..count))?;
@@ -231,7 +231,7 @@ impl Values {
     }
 
     fn recounted(&self) -> Error {
-        let changed = self.all_files().find_map(|file| file.check().err());
+        let changed = self.all_files().find_map(|file| file.file().check().err());
         changed.unwrap_or_else(|| {
             self.matrix.layers[0].rows.file.fault(damaged("its rows differ from one read to the next"))
         })

@@ -1,14 +1,12 @@
 //! Which of an array's fragments count, and in which order.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs;
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
 
 use super::cursor::damaged;
 use super::generic::require_version;
 use crate::error::{Error, Result, quoted};
-use crate::tile::Mapping;
+use crate::store::{Kind, Location};
 
 /// The first version that keeps fragments in a folder of their own.
 const NESTED_VERSION: u32 = 12;
@@ -32,17 +30,18 @@ impl Stamped {
 }
 
 /// The sorted names in a folder. Copying tools drop empty folders, so a missing one has none.
-pub(super) fn names(folder: &Path) -> Result<Vec<String>> {
-    let name = |entry: fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
-    match fs::read_dir(folder).and_then(|entries| entries.map(|entry| entry.map(name)).collect()) {
-        Ok(names) => Ok(BTreeSet::into_iter(names).collect()),
-        Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(Vec::new()),
-        Err(cause) => Err(Error::io(folder, cause)),
+pub(super) fn names(folder: &Location) -> Result<Vec<String>> {
+    match folder.names() {
+        Ok(names) => {
+            Ok(Vec::from_iter(BTreeSet::from_iter(names.iter().map(|name| name.to_string_lossy().into_owned()))))
+        }
+        Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(error),
     }
 }
 
 /// The folder and the first timestamp of each fragment that counts, oldest first.
-pub(super) fn fragments(array: &Path) -> Result<Vec<(PathBuf, u64)>> {
+pub(super) fn fragments(array: &Location) -> Result<Vec<(Location, u64)>> {
     let (mut markers, mut listed) = (Vec::new(), Vec::new());
     let (mut cancelled, mut replaced) = (HashSet::new(), HashSet::new());
     for folder in [array.to_owned(), array.join("__commits")] {
@@ -97,12 +96,12 @@ fn condition(commit: &str) -> Option<&'static str> {
 }
 
 /// The last component of each path that a file lists, up to a condition, which binary data follows.
-fn lines(path: &Path) -> Result<Vec<String>> {
-    if path.metadata().is_ok_and(|file| file.len() == 0) {
+fn lines(path: &Location) -> Result<Vec<String>> {
+    if matches!(path.kind(), Ok(Kind::File { bytes: 0 })) {
         return Ok(Vec::new());
     }
-    let (file, mut names) = (Mapping::open(path)?, Vec::new());
-    for line in file.bytes().split(|&byte| byte == b'\n') {
+    let (file, mut names) = (path.open()?, Vec::new());
+    for line in file.bytes(0..file.len())?.split(|&byte| byte == b'\n') {
         let Some(name) = line.trim_ascii().rsplit(|&byte| byte == b'/').find(|name| !name.is_empty()) else { continue };
         let name = String::from_utf8_lossy(name).into_owned();
         if !name.starts_with("__") {

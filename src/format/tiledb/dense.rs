@@ -5,7 +5,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::array::Opened;
+use super::array::Folder;
 use super::fragment::Unreadable;
 use super::intervals::Intervals;
 use super::schema::{Attribute, Order, Region};
@@ -13,7 +13,8 @@ use super::strided::{Axis, Strided};
 use super::tiles::{self, DataFile};
 use crate::error::Result;
 use crate::format::Array;
-use crate::source::{Checksums, Source};
+use crate::source::{Backing, Extent, Request, Source, read_near};
+use crate::view::Layout;
 
 #[derive(Debug)]
 struct Layer {
@@ -46,7 +47,7 @@ struct Piece<'a> {
 }
 
 /// The attribute over `region`.
-pub(super) fn column(array: &Opened, attribute: &Attribute, region: &Region) -> Result<Array, Unreadable> {
+pub(super) fn column(array: &Folder, attribute: &Attribute, region: &Region) -> Result<Array, Unreadable> {
     let (schema, cell_bytes) = (&array.schema, attribute.fill.len() as u64);
     let column = super::array::describe(attribute, region)?;
     let with_cell = |region: &Region| Vec::from_iter(region.iter().cloned().chain(std::iter::once(0..cell_bytes)));
@@ -55,7 +56,7 @@ pub(super) fn column(array: &Opened, attribute: &Attribute, region: &Region) -> 
     let layers = layers.collect::<Result<Vec<_>, Unreadable>>()?;
     let region = with_cell(region);
     let extents = Vec::from_iter(schema.dimensions.iter().map(|it| it.extent).chain([cell_bytes]));
-    Ok(column(Arc::new(Dense {
+    let dense = Dense {
         strides: strides(&Vec::from_iter(region.iter().map(length)), Order::RowMajor),
         tile_strides: strides(&extents, schema.cell_order),
         rows: Intervals::new(layers.iter().map(|layer| layer.region[0].clone())),
@@ -64,7 +65,9 @@ pub(super) fn column(array: &Opened, attribute: &Attribute, region: &Region) -> 
         region,
         extents,
         layers,
-    })))
+    };
+    let (block_rows, checksums) = (dense.block_rows(), tiles::checksums(dense.files()));
+    Ok(column(Layout::Dense(Arc::new(dense)), block_rows, checksums))
 }
 
 fn length(range: &Range<u64>) -> u64 {
@@ -118,7 +121,7 @@ impl Dense {
     }
 
     /// Visits the pieces that make up `bytes`. Where they overlap, the later one holds.
-    fn pieces(&self, bytes: Range<u64>, mut visit: impl FnMut(Piece) -> Result<()>) -> Result<()> {
+    fn pieces<'a>(&'a self, bytes: Range<u64>, mut visit: impl FnMut(Piece<'a>) -> Result<()>) -> Result<()> {
         for wanted in self.boxes(bytes) {
             let layers = self.rows.meeting(&wanted[0]).into_iter().map(|index| &self.layers[index]);
             let parts = Vec::from_iter(layers.filter_map(|it| Some((it, meet(&wanted, it.region.iter().cloned())?))));
@@ -157,36 +160,8 @@ impl Dense {
     fn files(&self) -> impl Iterator<Item = &DataFile> {
         self.layers.iter().filter_map(|layer| layer.file.as_ref())
     }
-}
 
-impl Source for Dense {
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
-        self.pieces(offset..offset + out.len() as u64, |piece| {
-            let out = &mut out[(piece.to - offset) as usize..];
-            match piece.tile {
-                Some((file, tile)) => piece.cells.read(file.tile(tile)?, piece.from, out)?,
-                None => piece.cells.copy(&self.fill[piece.from as usize..], out),
-            }
-            Ok(())
-        })
-    }
-
-    fn prefetch(&self, bytes: Range<u64>) -> bool {
-        let mut cold = false;
-        let _ = self.pieces(bytes, |Piece { tile, from, cells, .. }| {
-            // A few rows of a column-major tile are spread over all of it.
-            if let Some((file, tile)) = tile.filter(|_| cells.span() / 4 <= cells.bytes()) {
-                cold |= file.prefetch(tile, from..from + cells.span());
-            }
-            Ok(())
-        });
-        cold
-    }
-
-    fn check(&self, _ranges: &[Range<u64>]) -> Result<()> {
-        self.files().try_for_each(DataFile::check)
-    }
-
+    /// The fewest rows that it can read without waste.
     fn block_rows(&self) -> u64 {
         const PAGE_BYTES: u64 = 4 << 10;
         /// A block that is out of step with the chunks decodes one more than it needs, so it spans this many.
@@ -208,8 +183,39 @@ impl Source for Dense {
         };
         self.files().map(needed).max().unwrap_or(1).min(tile_rows).min(length(rows))
     }
+}
 
-    fn checksums(&self) -> Checksums {
-        tiles::checksums(self.files())
+impl Source for Dense {
+    fn read(&self, requests: &mut [Request]) -> Result<()> {
+        read_near(requests, |offset, out| {
+            self.pieces(offset..offset + out.len() as u64, |piece| {
+                let out = &mut out[(piece.to - offset) as usize..];
+                match piece.tile {
+                    Some((file, tile)) => piece.cells.read(file.tile(tile)?, piece.from, out)?,
+                    None => piece.cells.copy(&self.fill[piece.from as usize..], out),
+                }
+                Ok(())
+            })
+        })
+    }
+
+    fn backing<'a>(&'a self, ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
+        if !found.wants_ranges() {
+            self.files().for_each(|file| found.add(file.file(), []));
+            return Ok(());
+        }
+        ranges.iter().try_for_each(|bytes| {
+            self.pieces(bytes.clone(), |Piece { tile, from, cells, .. }| match tile {
+                // A few rows of a column-major tile are spread over all of it.
+                Some((file, tile)) if cells.span() / 4 <= cells.bytes() => {
+                    file.backing(tile, from..from + cells.span(), found)
+                }
+                _ => Ok(()),
+            })
+        })
+    }
+
+    fn extents(&self) -> Result<Option<Vec<Extent>>> {
+        Ok(None)
     }
 }

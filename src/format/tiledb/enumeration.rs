@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::array::Opened;
+use super::array::Folder;
 use super::cursor::{Cursor, Parsed, damaged, integer, signed};
 use super::datatype::Datatype;
 use super::generic;
@@ -13,7 +13,7 @@ use crate::error::{Result, quoted};
 const MAX_CLASSES: usize = 1 << 22;
 
 /// None for an attribute that is not categorical.
-pub(super) fn classes(array: &Opened, attribute: &Attribute) -> Result<Option<Arc<[String]>>> {
+pub(super) fn classes(array: &Folder, attribute: &Attribute) -> Result<Option<Arc<[String]>>> {
     if attribute.enumeration.is_empty() {
         return Ok(None);
     }

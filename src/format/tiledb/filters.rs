@@ -4,9 +4,9 @@ use sha2::Digest;
 
 use super::codecs;
 use super::cursor::{Cursor, Parsed, damaged};
+use crate::codec::Filter;
 use crate::error::Failure;
 use crate::memory;
-use crate::tile::Filter;
 
 /// A filter, with the width of the elements that it sees.
 #[derive(Clone, Copy, Debug)]

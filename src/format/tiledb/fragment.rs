@@ -1,7 +1,6 @@
 //! A fragment, the result of one write: its footer, and the files that the footer indexes.
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::cursor::{Cursor, Parsed, damaged, integer};
@@ -12,8 +11,7 @@ use super::schema::{Attribute, Region, Schema};
 use super::tiles::{DataFile, Tiling};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
-use crate::format::foreign;
-use crate::tile::Mapping;
+use crate::store::{File, Location};
 
 /// Why an attribute is no column: a fault of the files, or one of its own that leaves the others readable.
 #[derive(Debug)]
@@ -36,8 +34,8 @@ impl From<String> for Unreadable {
 
 #[derive(Debug)]
 pub(super) struct Fragment {
-    folder: PathBuf,
-    metadata: Arc<Mapping>,
+    folder: Location,
+    metadata: Arc<File>,
     version: u32,
     /// The one that it was written with.
     pub schema: Arc<Schema>,
@@ -54,28 +52,22 @@ pub(super) struct Fragment {
 
 impl Fragment {
     /// None if it has no cells. `schema` finds one by its file's name.
-    pub fn open(folder: PathBuf, time: u64, schema: impl FnOnce(&str) -> Result<Arc<Schema>>) -> Result<Option<Self>> {
-        let metadata = Mapping::open(&folder.join("__fragment_metadata.tdb"))?;
-        let fault =
-            |reason| Error::format(metadata.path(), foreign::pointer(metadata.bytes()).map_or(reason, Into::into));
-        let (version, name, footer) = Self::footer(metadata.bytes()).map_err(fault)?;
-        Self::parse(footer, folder, &metadata, version, schema(&name)?, time).map_err(fault)
-    }
-
-    /// The version, the schema's name and the rest of the footer.
-    fn footer(bytes: &[u8]) -> Parsed<(u32, String, Cursor<'_>)> {
-        let footer = bytes.split_last_chunk::<8>().and_then(|(rest, length)| {
-            let start = (rest.len() as u64).checked_sub(integer(length))?;
-            Some(Cursor(&rest[start as usize..]))
-        });
-        let mut footer = footer.ok_or_else(|| damaged("it does not end in a footer"))?;
-        Ok((require_version(footer.u32()?)?, footer.text(8)?, footer))
+    pub fn open(folder: Location, time: u64, schema: impl FnOnce(&str) -> Result<Arc<Schema>>) -> Result<Option<Self>> {
+        let metadata = folder.join("__fragment_metadata.tdb").open()?;
+        let fault = |reason| generic::fault(&metadata, reason);
+        let end = metadata.len().saturating_sub(8);
+        let start = end.checked_sub(integer(&metadata.bytes(end..end + 8)?)).filter(|_| metadata.len() >= 8);
+        let footer = metadata.bytes(start.ok_or_else(|| fault(damaged("it does not end in a footer")))?..end)?;
+        let mut footer = Cursor(&footer);
+        let version = footer.u32().and_then(require_version).map_err(fault)?;
+        let schema = schema(&footer.text(8).map_err(fault)?)?;
+        Self::parse(footer, folder, &metadata, version, schema, time).map_err(fault)
     }
 
     fn parse(
         mut footer: Cursor,
-        folder: PathBuf,
-        metadata: &Arc<Mapping>,
+        folder: Location,
+        metadata: &Arc<File>,
         version: u32,
         schema: Arc<Schema>,
         time: u64,
@@ -111,7 +103,7 @@ impl Fragment {
 
     /// Parses the generic tile at `position` of the metadata.
     fn index<T>(&self, position: u64, parse: impl FnOnce(Cursor) -> Parsed<T>) -> Result<T> {
-        let contents = generic::decode(self.metadata.bytes().get(position as usize..).unwrap_or_default());
+        let contents = generic::read_at(&self.metadata, position);
         let parsed = contents.and_then(|contents| Ok(parse(Cursor(&contents))?));
         parsed.map_err(|failure| failure.or(|reason| Error::format(self.metadata.path(), reason)))
     }

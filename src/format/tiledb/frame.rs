@@ -1,29 +1,29 @@
 //! A sparse array of one dimension, such as a SOMA data frame, as dense columns with a value in each row.
 
 use std::ops::Range;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::array::Opened;
+use super::array::Folder;
 use super::band::Values;
 use super::cursor::{integer, signed};
 use super::fragment::Unreadable;
 use super::matrix::Matrix;
 use super::schema::Attribute;
-use super::tiles::DataFile;
 use super::{enumeration, sparse};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
 use crate::fork::Lazy;
 use crate::format::table::{SKIP, encode};
 use crate::format::{Array, OpenOptions, array_bytes};
-use crate::source::{Source, Sparse};
+use crate::source::{Backing, Extent, Request, Source, read_each};
+use crate::store::Location;
 use crate::tile::Tile;
+use crate::view::Sparse;
 
 /// A column that is decoded whole when it is first read. It is small beside the matrix that it describes.
 #[derive(Debug)]
 struct Labels {
-    folder: PathBuf,
+    folder: Location,
     name: String,
     values: Arc<Values>,
     validity: Option<Arc<Values>>,
@@ -36,7 +36,7 @@ struct Labels {
 }
 
 pub(super) fn column(
-    array: &Opened,
+    array: &Folder,
     matrix: &Arc<Matrix>,
     attribute: &Attribute,
     options: &OpenOptions,
@@ -57,13 +57,15 @@ pub(super) fn column(
         values,
         validity: validity.transpose()?,
         signed: attribute.datatype.is_signed(),
-        classes,
+        classes: classes.clone(),
         dtype,
         fill: options.table.fill,
         decoded: Lazy::default(),
     };
-    let bytes = array_bytes(dtype, &shape)?;
-    Ok(Array { name: Some(attribute.name.clone()), dtype, shape, source: Arc::new(labels), bytes })
+    array_bytes(dtype, &shape)?;
+    let mut column = Array::dense(dtype, shape, labels).named(&attribute.name);
+    column.view.classes = classes;
+    Ok(column)
 }
 
 /// Reads a sparse column row by row, with many rows to a read.
@@ -85,8 +87,13 @@ impl Rows {
             let starts = &self.sparse.starts[row as usize..self.sparse.rows() as usize];
             self.rows = row..row + starts.partition_point(|start| start - starts[0] < STEP_ENTRIES) as u64;
             let bytes = self.sparse.bytes(self.rows.clone());
-            self.entries.resize((bytes.end - bytes.start) as usize, 0);
-            self.sparse.entries.read(bytes.start, &mut self.entries)?;
+            crate::memory::resize(
+                &mut self.entries,
+                (bytes.end - bytes.start) as usize,
+                0,
+                "the cells of a data frame",
+            )?;
+            self.sparse.entries.read_at(bytes.start, &mut self.entries)?;
         }
         let (first, bytes) = (self.sparse.bytes(self.rows.clone()).start, self.sparse.bytes(row..row + 1));
         Ok(&self.entries[(bytes.start - first) as usize..(bytes.end - first) as usize])
@@ -142,15 +149,18 @@ impl Labels {
 }
 
 impl Source for Labels {
-    fn read(&self, offset: u64, out: &mut [u8]) -> Result<()> {
-        self.decoded.get_or_make(|| self.decode())?.read_at(offset, out)
+    fn read(&self, requests: &mut [Request]) -> Result<()> {
+        let decoded = self.decoded.get_or_make(|| self.decode())?;
+        read_each(requests, |offset, out| decoded.read_at(offset, out))
     }
 
-    fn check(&self, _ranges: &[Range<u64>]) -> Result<()> {
-        [&self.values].into_iter().chain(&self.validity).flat_map(|it| it.all_files()).try_for_each(DataFile::check)
+    fn backing<'a>(&'a self, _ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
+        let files = [&self.values].into_iter().chain(&self.validity).flat_map(|it| it.all_files());
+        files.for_each(|file| found.add(file.file(), []));
+        Ok(())
     }
 
-    fn classes(&self) -> Option<Arc<[String]>> {
-        self.classes.clone()
+    fn extents(&self) -> Result<Option<Vec<Extent>>> {
+        Ok(None)
     }
 }

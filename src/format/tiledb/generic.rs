@@ -1,15 +1,14 @@
 //! Generic tiles, which describe themselves. They hold schemas, enumerations and the indexes of fragments.
 
 use std::ops::RangeInclusive;
-use std::path::Path;
 
-use super::cursor::{Cursor, Parsed, damaged};
+use super::cursor::{Cursor, Parsed, damaged, integer};
 use super::datatype::Datatype;
 use super::pipeline::{ChunkHeader, FilterList};
 use crate::error::{Error, Failure, Result};
 use crate::format::foreign;
 use crate::memory;
-use crate::tile::Mapping;
+use crate::store::{File, Location};
 
 const VERSIONS: RangeInclusive<u32> = 10..=23;
 const MAX_BYTES: u64 = 256 << 20;
@@ -25,8 +24,24 @@ pub(super) fn require_version(version: u32) -> Parsed<u32> {
     Err(format!("it has TileDB format version {version}, and only versions 10 to 23 are read; {remedy}"))
 }
 
-/// The contents of the generic tile at the front of `bytes`.
-pub(super) fn decode(bytes: &[u8]) -> Result<Vec<u8>, Failure> {
+/// The error for a file that cannot be parsed, unless it only stands in for the real one.
+pub(super) fn fault(file: &File, reason: String) -> Error {
+    let pointer = file.bytes(0..512).ok().and_then(|head| foreign::pointer(&head));
+    Error::format(file.path(), pointer.map_or(reason, Into::into))
+}
+
+/// The contents of the generic tile at `position`.
+pub(super) fn read_at(file: &File, position: u64) -> Result<Vec<u8>, Failure> {
+    /// Up to the length of the filters, which ends it.
+    const HEADER_BYTES: u64 = 34;
+
+    let header = file.bytes(position..position.saturating_add(HEADER_BYTES))?;
+    let field = |at: usize, bytes: usize| header.get(at..at + bytes).map_or(0, integer);
+    let stored = field(4, 8).saturating_add(HEADER_BYTES + field(30, 4)).min(2 * MAX_BYTES);
+    decode(&file.bytes(position..position.saturating_add(stored))?)
+}
+
+fn decode(bytes: &[u8]) -> Result<Vec<u8>, Failure> {
     let mut cursor = Cursor(bytes);
     let (version, stored, decoded) = (cursor.u32()?, cursor.u64()?, cursor.u64()?);
     let (datatype, cell_bytes, encrypted) = (cursor.u8()?, cursor.u64()?, cursor.flag()?);
@@ -56,9 +71,8 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Vec<u8>, Failure> {
 }
 
 /// Parses a file that is one generic tile.
-pub(super) fn read<T>(path: &Path, parse: impl FnOnce(Cursor) -> Parsed<T>) -> Result<T> {
-    let file = Mapping::open(path)?;
-    let fault = |reason| Error::format(path, foreign::pointer(file.bytes()).map_or(reason, Into::into));
-    let contents = decode(file.bytes()).map_err(|failure| failure.or(fault))?;
+pub(super) fn read<T>(path: &Location, parse: impl FnOnce(Cursor) -> Parsed<T>) -> Result<T> {
+    let file = path.open()?;
+    let contents = read_at(&file, 0).map_err(|failure| failure.or(|reason| fault(&file, reason)))?;
     parse(Cursor(&contents)).map_err(|reason| Error::format(path, reason))
 }

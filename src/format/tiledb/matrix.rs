@@ -1,10 +1,9 @@
 //! Where a sparse array's cells are: the tiles that hold each row, and how many cells each row has.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::array::Opened;
+use super::array::Folder;
 use super::cursor::{damaged, integer};
 use super::intervals::Intervals;
 use super::runs::{Collector, Kept, runs};
@@ -12,7 +11,10 @@ use super::schema::{Order, Region};
 use super::tiles::{DataFile, chunk_bytes};
 use crate::error::Result;
 use crate::fork::{Lazy, OnceBox};
+use crate::memory;
+use crate::view::Starts;
 
+const PURPOSE: &str = "the index of sparse rows";
 const MAX_ROWS: u64 = 1 << 28;
 const MAX_COUNTING_THREADS: usize = 16;
 /// The most cells that are decoded together.
@@ -30,10 +32,10 @@ impl Coordinates {
     /// Those of some `cells` of a tile, counted from the low end of the domain.
     pub fn read<'a>(&self, tile: u64, cells: Range<u64>, buffer: &'a mut Vec<u64>) -> Result<&'a [u64]> {
         let (width, count) = (self.file.cell_bytes() as usize, (cells.end - cells.start) as usize);
-        buffer.resize(buffer.len().max(count), 0);
+        memory::resize(buffer, buffer.len().max(count), 0, "the coordinates of a tile")?;
         let out = &mut buffer[..count];
         let bytes: &mut [u8] = bytemuck::cast_slice_mut(out);
-        self.file.tile(tile)?.read(cells.start * width as u64, &mut bytes[..count * width])?;
+        self.file.tile(tile)?.read_at(cells.start * width as u64, &mut bytes[..count * width])?;
         if width < 8 || self.low != 0 {
             // From the back, so that widening overwrites nothing that is still to be read.
             for cell in (0..count).rev() {
@@ -99,11 +101,11 @@ pub(super) struct Matrix {
     /// In the order of writing.
     tiles: Vec<DataTile>,
     index: Intervals,
-    starts: Lazy<Arc<[u64]>>,
+    starts: Lazy<Starts>,
 }
 
 impl Matrix {
-    pub fn open(array: &Opened, region: &Region) -> Result<Self> {
+    pub fn open(array: &Folder, region: &Region) -> Result<Self> {
         let (schema, rows) = (&array.schema, region[0].clone());
         if region.len() > 2 {
             return Err(array.fault(format!("it is sparse in {} dimensions, past the limit of 2", region.len())));
@@ -166,14 +168,14 @@ impl Matrix {
     }
 
     /// The cells before each row, and then their total. Cells that were overwritten count too.
-    pub fn starts(&self) -> Result<Arc<[u64]>> {
+    pub fn starts(&self) -> Result<Starts> {
         self.starts.get_or_make(|| self.count()).cloned()
     }
 
-    fn count(&self) -> Result<Arc<[u64]>> {
+    fn count(&self) -> Result<Starts> {
         let rows = 0..self.rows.end - self.rows.start;
         let tiles = Vec::from_iter(self.tiles(&rows));
-        let counts = Vec::from_iter(rows.map(|_| AtomicU64::new(0)));
+        let counts = memory::collect(rows.map(|_| AtomicU64::new(0)), PURPOSE)?;
         let threads = crate::parallel::threads(MAX_COUNTING_THREADS).min(tiles.len() / 16);
         crate::parallel::map(tiles.len(), threads, |index| {
             crate::watch::tick("indexing", index as u64, tiles.len() as u64)?;
@@ -184,12 +186,12 @@ impl Matrix {
             total += count.into_inner();
             total
         });
-        Ok(std::iter::once(0).chain(ends).collect())
+        Ok(memory::collect(std::iter::once(0).chain(ends), PURPOSE)?.into())
     }
 
     fn count_tile(&self, tile: &DataTile, counts: &[AtomicU64], buffer: &mut Vec<u64>) -> Result<()> {
         let rows = &self.layers[tile.layer].rows;
-        rows.file.prefetch(tile.number, 0..tile.cells * rows.file.cell_bytes());
+        rows.file.file().read_ahead(rows.file.place(tile.number));
         let mut collector = Collector::new(tile.cells);
         for cells in tile.steps([&rows.file].into_iter()) {
             crate::watch::check()?;

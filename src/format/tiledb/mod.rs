@@ -12,7 +12,6 @@ mod filters;
 mod fragment;
 mod frame;
 mod generic;
-mod held;
 mod intervals;
 mod matrix;
 mod pipeline;
@@ -23,20 +22,20 @@ mod sparse;
 mod strided;
 mod tiles;
 
-use std::path::Path;
-
 use super::folders::{is_array, is_experiment, is_group};
-use super::{Array, OpenOptions};
+use super::{OpenOptions, Opened};
 use crate::error::Result;
+use crate::store::Location;
 
 /// Opens an array or a group.
-pub(super) fn open(folder: &Path, options: &OpenOptions) -> Result<Vec<Array>> {
-    if is_array(folder) {
-        let array = array::Opened::open(folder)?;
+pub(super) fn open(folder: &Location, options: &OpenOptions) -> Result<Opened> {
+    let columns = if is_array(folder) {
+        let array = array::Folder::open(folder)?;
         array.columns(&array.region(None), options, |_| true)
     } else if is_experiment(folder) {
         soma::open(folder, options)
     } else {
         soma::refuse_group(folder)
-    }
+    };
+    columns.map(Opened::Arrays)
 }

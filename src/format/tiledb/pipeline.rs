@@ -6,8 +6,8 @@ use super::codecs;
 use super::cursor::{Cursor, Parsed, damaged};
 use super::datatype::Datatype;
 use super::filters::{Codec, Output, Step};
+use crate::codec::Filter;
 use crate::error::Failure;
-use crate::tile::Filter;
 
 const MAX_FILTERS: u32 = 32;
 /// The most that a filtered chunk decodes to.

@@ -1,19 +1,18 @@
 //! Groups of arrays. A SOMA experiment gives its X layer and its `obs` columns, and any other lists its arrays.
 
-use std::path::{Path, PathBuf};
-
-use super::array::Opened;
+use super::array::Folder;
 use super::commits::names;
 use super::schema::Attribute;
 use super::{is_array, is_group};
 use crate::error::{Error, Result, listing, quoted};
 use crate::format::{Array, OpenOptions};
+use crate::store::Location;
 
 /// The column of an experiment's matrix.
 const MATRIX: &str = "X";
 
 /// The arrays in a group and in the groups below, down to an experiment's layers.
-fn arrays(group: &Path, depth: usize) -> Result<Vec<PathBuf>> {
+fn arrays(group: &Location, depth: usize) -> Result<Vec<Location>> {
     let mut found = Vec::new();
     for member in names(group)?.into_iter().map(|name| group.join(name)) {
         if is_array(&member) {
@@ -25,17 +24,19 @@ fn arrays(group: &Path, depth: usize) -> Result<Vec<PathBuf>> {
     Ok(found)
 }
 
-fn choices(group: &Path, arrays: &[PathBuf]) -> String {
-    listing(arrays.iter().map(|array| quoted(&array.strip_prefix(group).unwrap_or(array).to_string_lossy())))
+fn choices(group: &Location, arrays: &[Location]) -> String {
+    listing(
+        arrays.iter().map(|array| quoted(&array.path().strip_prefix(group).unwrap_or(array.path()).to_string_lossy())),
+    )
 }
 
-pub(super) fn refuse_group(group: &Path) -> Result<Vec<Array>> {
+pub(super) fn refuse_group(group: &Location) -> Result<Vec<Array>> {
     let choices = choices(group, &arrays(group, 4)?);
     Err(Error::format(group, format!("this is a TileDB group; open one of the arrays in it: {choices}")))
 }
 
-pub(super) fn open(experiment: &Path, options: &OpenOptions) -> Result<Vec<Array>> {
-    let obs = Opened::open(&experiment.join("obs"))?;
+pub(super) fn open(experiment: &Location, options: &OpenOptions) -> Result<Vec<Array>> {
+    let obs = Folder::open(&experiment.join("obs"))?;
     if !obs.is_frame() || obs.schema.dimensions[0].low < 0 {
         return Err(obs.fault("it is not indexed by soma_joinid alone; open the experiment's X layer by itself"));
     }
@@ -56,9 +57,9 @@ pub(super) fn open(experiment: &Path, options: &OpenOptions) -> Result<Vec<Array
 }
 
 /// The only X layer, with the rows of `obs`.
-fn layer(experiment: &Path, obs: &Opened, options: &OpenOptions) -> Result<Array> {
+fn layer(experiment: &Location, obs: &Folder, options: &OpenOptions) -> Result<Array> {
     let mut layers = arrays(&experiment.join("ms"), 3)?;
-    layers.retain(|array| array.parent().is_some_and(|group| group.ends_with("X")));
+    layers.retain(|array| array.path().parent().is_some_and(|group| group.ends_with("X")));
     let [layer] = &layers[..] else {
         let (count, listed) = (layers.len(), if layers.is_empty() { arrays(experiment, 4)? } else { layers });
         let reason = format!(
@@ -67,14 +68,14 @@ fn layer(experiment: &Path, obs: &Opened, options: &OpenOptions) -> Result<Array
         );
         return Err(Error::format(experiment, reason));
     };
-    let var = layer.ancestors().nth(2).expect("it is in a measurement").join("var");
-    let layer = Opened::open(layer)?;
+    let var = layer.at(layer.path().ancestors().nth(2).expect("it is in a measurement").join("var"));
+    let layer = Folder::open(layer)?;
     if layer.schema.dimensions[0].low != obs.schema.dimensions[0].low {
         return Err(layer.fault("its rows are numbered differently from those of \"obs\"; open each by itself"));
     }
     let mut region = layer.region(Some(obs.written().remove(0)));
     // Older releases record no shape, and the last genes may have no counts. `var` is not otherwise needed.
-    if let (Some(genes), Ok(var)) = (region.get_mut(1).filter(|_| layer.schema.sparse), Opened::open(&var))
+    if let (Some(genes), Ok(var)) = (region.get_mut(1).filter(|_| layer.schema.sparse), Folder::open(&var))
         && var.is_frame()
         && var.schema.dimensions[0].low == layer.schema.dimensions[1].low
     {

@@ -3,18 +3,18 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::array::{Opened, describe};
+use super::array::{Folder, describe};
 use super::band::Values;
 use super::fragment::Unreadable;
-use super::held::Held;
 use super::matrix::Matrix;
 use super::schema::{Attribute, Region};
-use super::tiles::{self, DataFile};
+use super::tiles;
 use crate::dtype::NO_ELEMENT;
 use crate::error::Result;
 use crate::format::Array;
 use crate::memory;
-use crate::source::{Checksums, Source, Sparse, SparseRows};
+use crate::source::{Backing, Chunked, Chunks};
+use crate::view::{Layout, Sparse, SparseRows, Starts};
 
 /// A band with more is cut into several, each of which decodes the tiles again.
 const BAND_BYTES: u64 = 256 << 20;
@@ -22,7 +22,7 @@ const MAX_ROW_BYTES: u64 = 1 << 30;
 const PURPOSE: &str = "the index of sparse rows";
 
 pub(super) fn column(
-    array: &Opened,
+    array: &Folder,
     matrix: &Arc<Matrix>,
     attribute: &Attribute,
     region: &Region,
@@ -34,11 +34,11 @@ pub(super) fn column(
         );
     }
     let (column, values) = (describe(attribute, region)?, Arc::new(values(array, matrix, attribute)?));
-    let dtype = values.dtype;
-    Ok(column(Arc::new(SparseRows::new(dtype, elements, matrix.band_rows, move || entries(&values)))))
+    let (dtype, checksums) = (values.dtype, tiles::checksums(values.all_files()));
+    Ok(column(Layout::Sparse(SparseRows::new(dtype, elements, move || entries(&values))), matrix.band_rows, checksums))
 }
 
-pub(super) fn values(array: &Opened, matrix: &Arc<Matrix>, attribute: &Attribute) -> Result<Values, Unreadable> {
+pub(super) fn values(array: &Folder, matrix: &Arc<Matrix>, attribute: &Attribute) -> Result<Values, Unreadable> {
     let dtype = attribute.dtype()?;
     let files = array.fragments.iter().map(|fragment| fragment.values(attribute)).collect::<Result<_, _>>()?;
     Ok(Values { matrix: Arc::clone(matrix), dtype, fill: attribute.fill.clone(), files })
@@ -51,7 +51,7 @@ pub(super) fn entries(values: &Arc<Values>) -> Result<Sparse> {
         (starts, 1) => starts,
         (starts, per_cell) => {
             let scaled = starts.iter().map(|start| start.saturating_mul(per_cell));
-            memory::shared(memory::collect(scaled, PURPOSE)?, PURPOSE)?
+            memory::collect(scaled, PURPOSE)?.into()
         }
     };
     let mut borders = vec![0];
@@ -67,17 +67,17 @@ pub(super) fn entries(values: &Arc<Values>) -> Result<Sparse> {
         }
     }
     memory::push(&mut borders, starts.len() as u64 - 1, PURPOSE)?;
-    let bands = Bands { values: Arc::clone(values), starts: Arc::clone(&starts), borders, held: Held::new() };
-    Ok(Sparse { starts, entries: Arc::new(bands), entry_bytes })
+    let bands = Bands { values: Arc::clone(values), starts: Arc::clone(&starts), borders };
+    Ok(Sparse { starts, entries: Arc::new(Chunked::new(bands)), entry_bytes })
 }
 
+/// The entries, with a band of rows for a chunk.
 #[derive(Debug)]
 struct Bands {
     values: Arc<Values>,
-    starts: Arc<[u64]>,
+    starts: Starts,
     /// Each band's first row, and then the count of rows.
     borders: Vec<u64>,
-    held: Held,
 }
 
 impl Bands {
@@ -85,52 +85,32 @@ impl Bands {
         self.starts[row as usize] * self.values.dtype.entry_bytes() as u64
     }
 
-    fn holding(&self, offset: u64) -> usize {
-        self.borders.partition_point(|&row| self.offset(row) <= offset) - 1
+    fn rows(&self, bands: Range<u64>) -> Range<u64> {
+        self.borders[bands.start as usize]..self.borders[bands.end as usize]
     }
 }
 
-impl Source for Bands {
-    fn read(&self, mut offset: u64, mut out: &mut [u8]) -> Result<()> {
-        while !out.is_empty() {
-            let band = self.holding(offset);
-            let rows = self.borders[band]..self.borders[band + 1];
-            let (start, end) = (self.offset(rows.start), self.offset(rows.end));
-            let piece = out.split_off_mut(..out.len().min((end - offset) as usize)).expect("within the buffer");
-            let (decode, bytes) =
-                (|out: &mut [u8]| self.values.decode(&self.starts, rows, out), (end - start) as usize);
-            match piece.len() == bytes {
-                true => decode(piece),
-                false => self.held.read(band, bytes, (offset - start) as usize, piece, decode),
-            }?;
-            offset += piece.len() as u64;
+impl Chunks for Bands {
+    fn holding(&self, offset: u64) -> u64 {
+        self.borders.partition_point(|&row| self.offset(row) <= offset) as u64 - 1
+    }
+
+    fn start(&self, band: u64) -> u64 {
+        self.offset(self.borders[band as usize])
+    }
+
+    fn decode(&self, bands: Range<u64>, mut out: &mut [u8]) -> Result<()> {
+        bands.filter(|&band| self.start(band) < self.start(band + 1)).try_for_each(|band| {
+            let out =
+                out.split_off_mut(..(self.start(band + 1) - self.start(band)) as usize).expect("within the buffer");
+            self.values.decode(&self.starts, self.rows(band..band + 1), out)
+        })
+    }
+
+    fn backing<'a>(&'a self, bands: Range<u64>, found: &mut Backing<'a>) -> Result<()> {
+        for tile in self.values.matrix.tiles(&self.rows(bands)) {
+            self.values.files_of(tile.layer).for_each(|file| found.add(file.file(), [file.place(tile.number)]));
         }
         Ok(())
-    }
-
-    fn prefetch(&self, bytes: Range<u64>) -> bool {
-        if bytes.is_empty() {
-            return false;
-        }
-        let rows = self.borders[self.holding(bytes.start)]..self.borders[self.holding(bytes.end - 1) + 1];
-        let mut cold = false;
-        for tile in self.values.matrix.tiles(&rows) {
-            for file in self.values.files_of(tile.layer) {
-                cold |= file.prefetch(tile.number, 0..tile.cells * file.cell_bytes());
-            }
-        }
-        cold
-    }
-
-    fn check(&self, _ranges: &[Range<u64>]) -> Result<()> {
-        self.values.all_files().try_for_each(DataFile::check)
-    }
-
-    fn block_rows(&self) -> u64 {
-        self.values.matrix.band_rows
-    }
-
-    fn checksums(&self) -> Checksums {
-        tiles::checksums(self.values.all_files())
     }
 }

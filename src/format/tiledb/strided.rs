@@ -1,9 +1,7 @@
 //! Copying a box of cells out of a tile, whatever the two layouts.
 
-use std::cell::Cell;
-
 use crate::error::Result;
-use crate::memory;
+use crate::memory::Scratch;
 use crate::source::Source;
 
 /// Bytes of a tile that are read at once to be rearranged.
@@ -61,25 +59,20 @@ fn span(axes: &[Axis], run: u64) -> u64 {
 }
 
 fn read(axes: &[Axis], run: u64, tile: &dyn Source, offset: u64, out: &mut [u8]) -> Result<()> {
-    thread_local!(static WINDOW: Cell<Vec<u8>> = Cell::default());
-
-    let Some((outer, inner)) = axes.split_first() else { return tile.read(offset, &mut out[..run as usize]) };
+    let Some((outer, inner)) = axes.split_first() else { return tile.read_at(offset, &mut out[..run as usize]) };
     let inner_span = span(inner, run);
     if inner_span > WINDOW_BYTES || outer.from > inner_span + GAP_BYTES {
         return (0..outer.length).try_for_each(|step| {
             read(inner, run, tile, offset + step * outer.from, &mut out[(step * outer.to) as usize..])
         });
     }
-    let (steps, mut axes, mut window) = ((WINDOW_BYTES / outer.from).max(1), axes.to_vec(), WINDOW.take());
+    let (steps, mut axes) = ((WINDOW_BYTES / outer.from).max(1), axes.to_vec());
     for step in (0..outer.length).step_by(steps as usize) {
         axes[0].length = steps.min(outer.length - step);
-        let bytes = span(&axes, run) as usize;
-        let length = window.len().max(bytes);
-        memory::resize(&mut window, length, 0, "a window on a tile")?;
-        tile.read(offset + step * outer.from, &mut window[..bytes])?;
+        let mut window = Scratch::new(span(&axes, run) as usize, "a window on a tile")?;
+        tile.read_at(offset + step * outer.from, &mut window)?;
         copy(&axes, run as usize, &window, &mut out[(step * outer.to) as usize..]);
     }
-    WINDOW.set(window);
     Ok(())
 }
 

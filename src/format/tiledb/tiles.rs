@@ -1,17 +1,19 @@
 //! A fragment's data file: tiles end to end, each a run of chunks.
 
-use std::cell::Cell;
 use std::ops::Range;
-use std::path::Path;
 use std::sync::Arc;
 
-use super::cursor::{Cursor, Parsed, damaged};
+use super::cursor::{Cursor, damaged};
+use super::generic;
 use super::pipeline::{ChunkHeader, MAX_CHUNK_BYTES, Pipeline};
-use crate::error::{Error, Result};
+use crate::error::{Error, Failure, Result};
 use crate::fork::OnceBox;
-use crate::format::{foreign, require_length};
-use crate::source::{Checksums, Chunked, Chunks, Source};
-use crate::tile::{Mapping, Tile};
+use crate::format::require_length;
+use crate::memory::{self, Scratch};
+use crate::source::{Backing, Batch, Chunked, Chunks, Extent, Plain, Request, Source};
+use crate::store::{File, Location};
+use crate::tile::Tile;
+use crate::view::Checksums;
 
 /// The count of chunks that starts a tile.
 const COUNT_BYTES: u64 = 8;
@@ -34,7 +36,7 @@ impl Tiling {
 
 #[derive(Debug)]
 struct Stored {
-    file: Arc<Mapping>,
+    file: Arc<File>,
     pipeline: Pipeline,
 }
 
@@ -57,17 +59,25 @@ pub(super) struct DataFile {
 }
 
 impl DataFile {
-    pub fn open(path: &Path, borders: Vec<u64>, tiling: Tiling, cell_bytes: u64, pipeline: Pipeline) -> Result<Self> {
-        let file = Mapping::open(path)?;
-        require_length(&file, "its last tile", borders[borders.len() - 1])
-            .map_err(|error| foreign::pointer(file.bytes()).map_or(error, |reason| Error::format(path, reason)))?;
+    pub fn open(
+        path: &Location,
+        borders: Vec<u64>,
+        tiling: Tiling,
+        cell_bytes: u64,
+        pipeline: Pipeline,
+    ) -> Result<Self> {
+        let file = path.open()?;
+        require_length(&file, "its last tile", borders[borders.len() - 1]).map_err(|error| match error {
+            Error::Format { reason, .. } => generic::fault(&file, reason),
+            other => other,
+        })?;
         let roomy = |pair: &[u64]| pair[1].saturating_sub(pair[0]) > COUNT_BYTES + ChunkHeader::BYTES;
         let addressable = tiling.cells.checked_mul(cell_bytes).is_some_and(|bytes| i64::try_from(bytes).is_ok());
         if borders.len() as u64 - 1 != tiling.tiles || !borders.windows(2).all(roomy) || !addressable {
             let Tiling { tiles, cells, .. } = tiling;
             return Err(Error::format(path, damaged(format!("its index is not of {tiles} tiles of {cells} cells"))));
         }
-        let tiles = crate::memory::collect((0..tiling.tiles).map(|_| OnceBox::new()), "an index of tiles")?;
+        let tiles = memory::collect((0..tiling.tiles).map(|_| OnceBox::new()), "an index of tiles")?;
         Ok(Self { stored: Arc::new(Stored { file, pipeline }), borders, tiling, cell_bytes, tiles })
     }
 
@@ -92,24 +102,26 @@ impl DataFile {
         }))
     }
 
-    fn place(&self, tile: u64) -> Range<u64> {
+    /// Where a tile lies in the file.
+    pub fn place(&self, tile: u64) -> Range<u64> {
         self.borders[tile as usize]..self.borders[tile as usize + 1]
     }
 
-    /// As [`Source::prefetch`], for decoded `bytes` of a tile.
-    pub fn prefetch(&self, tile: u64, bytes: Range<u64>) -> bool {
+    /// As [`Source::backing`], for decoded `bytes` of a tile.
+    pub fn backing<'a>(&'a self, tile: u64, bytes: Range<u64>, found: &mut Backing<'a>) -> Result<()> {
         /// Finding the chunks of a smaller tile would take about as long as fetching it.
         const WHOLE_BYTES: u64 = 4 << 20;
 
         let place = self.place(tile);
         if self.tiles[tile as usize].get().is_none() && place.end - place.start <= WHOLE_BYTES {
-            return self.stored.file.prefetch(place);
+            found.add(&self.stored.file, [place]);
+            return Ok(());
         }
-        self.tile(tile).is_ok_and(|source| source.prefetch(bytes))
+        self.tile(tile)?.backing(&[bytes], found)
     }
 
-    pub fn check(&self) -> Result<()> {
-        self.stored.file.check()
+    pub fn file(&self) -> &File {
+        &self.stored.file
     }
 
     pub fn fault(&self, reason: String) -> Error {
@@ -119,8 +131,7 @@ impl DataFile {
 
 /// How much of a column with these files has checksums.
 pub(super) fn checksums<'a>(files: impl Iterator<Item = &'a DataFile>) -> Checksums {
-    let each = files.map(|file| if file.pipeline().has_checksums() { Checksums::All } else { Checksums::None });
-    each.reduce(|all, next| if all == next { all } else { Checksums::Partial }).unwrap_or(Checksums::None)
+    Checksums::of(files.map(|file| if file.pipeline().has_checksums() { Checksums::All } else { Checksums::None }))
 }
 
 #[derive(Debug)]
@@ -139,11 +150,11 @@ impl TileChunks {
             if at + ChunkHeader::BYTES > place.end {
                 return Err(misfit());
             }
-            stored.file.read(at, &mut header)?;
+            stored.file.read_at(at, &mut header)?;
             ChunkHeader::parse(&mut Cursor(&header)).map_err(|reason| stored.fault(reason))
         };
         let mut count = [0; COUNT_BYTES as usize];
-        stored.file.read(place.start, &mut count)?;
+        stored.file.read_at(place.start, &mut count)?;
         let (count, plain) = (u64::from_le_bytes(count), stored.pipeline.is_empty());
         let (mut decoded, mut at) = (0, place.start + COUNT_BYTES);
         let (mut starts, mut header) = (vec![(decoded, at)], header_at(at)?);
@@ -165,7 +176,7 @@ impl TileChunks {
             if header.decoded == 0 || decoded > bytes || at > place.end || (plain && filtered) {
                 return Err(misfit());
             }
-            starts.push((decoded, at));
+            memory::push(&mut starts, (decoded, at), "an index of chunks")?;
         }
         if (decoded, at) == (bytes, place.end) {
             Ok(Self { stored: Arc::clone(stored), starts })
@@ -178,14 +189,14 @@ impl TileChunks {
         self.starts[chunk as usize].1
     }
 
-    fn decode_run(&self, chunks: Range<u64>, mut stored: Cursor, out: &mut &mut [u8]) -> Parsed<()> {
+    fn decode_run(&self, chunks: Range<u64>, mut stored: Cursor, out: &mut &mut [u8]) -> Result<(), Failure> {
         for chunk in chunks {
             let bytes = (self.start(chunk + 1) - self.start(chunk)) as usize;
             let out = out.split_off_mut(..bytes).expect("the buffer has the chunks' length");
             let header = ChunkHeader::parse(&mut stored)?;
             self.stored.pipeline.decode(stored.take(header.metadata)?, stored.take(header.data)?, out)?;
         }
-        stored.finish()
+        Ok(stored.finish()?)
     }
 }
 
@@ -199,37 +210,23 @@ impl Chunks for TileChunks {
     }
 
     fn decode(&self, mut chunks: Range<u64>, mut out: &mut [u8]) -> Result<()> {
-        thread_local!(static SCRATCH: Cell<Vec<u8>> = Cell::default());
-
-        let mut scratch = SCRATCH.take();
         while !chunks.is_empty() {
             let start = self.position(chunks.start);
             let end = (chunks.start + 1..chunks.end).find(|&next| self.position(next + 1) - start > RUN_BYTES);
             let run = chunks.start..end.unwrap_or(chunks.end);
             let bytes = (self.position(run.end) - start) as usize;
-            scratch.resize(scratch.len().max(bytes), 0);
-            self.stored.file.read(start, &mut scratch[..bytes])?;
+            let mut stored = Scratch::new(bytes, "a run of stored chunks")?;
+            self.stored.file.read_at(start, &mut stored)?;
             chunks.start = run.end;
-            self.decode_run(run, Cursor(&scratch[..bytes]), &mut out).map_err(|reason| self.stored.fault(reason))?;
+            self.decode_run(run, Cursor(&stored), &mut out)
+                .map_err(|failure| failure.or(|reason| self.stored.fault(reason)))?;
         }
-        SCRATCH.set(scratch);
         Ok(())
     }
 
-    fn prefetch(&self, chunks: Range<u64>) -> bool {
-        self.stored.file.prefetch(self.position(chunks.start)..self.position(chunks.end))
-    }
-
-    fn check(&self, _chunks: &[Range<u64>]) -> Result<()> {
-        self.stored.file.check()
-    }
-
-    fn block_rows(&self) -> u64 {
-        1
-    }
-
-    fn checksums(&self) -> Checksums {
-        if self.stored.pipeline.has_checksums() { Checksums::All } else { Checksums::None }
+    fn backing<'a>(&'a self, chunks: Range<u64>, found: &mut Backing<'a>) -> Result<()> {
+        found.add(&self.stored.file, Some(self.position(chunks.start)..self.position(chunks.end)));
+        Ok(())
     }
 }
 
@@ -246,18 +243,30 @@ impl Unfiltered {
 }
 
 impl Source for Unfiltered {
-    fn read(&self, mut offset: u64, mut out: &mut [u8]) -> Result<()> {
-        while !out.is_empty() {
-            let (position, bytes) = self.locate(offset);
-            let piece = out.split_off_mut(..out.len().min(bytes as usize)).expect("within the buffer");
-            self.0.stored.file.read(position, piece)?;
-            offset += bytes;
+    fn read(&self, requests: &mut [Request]) -> Result<()> {
+        let file = &self.0.stored.file;
+        let whole = Plain(Extent::new(file, 0, file.len())?);
+        let mut batch = Batch::new(&whole);
+        for mut request in requests.iter_mut().map(Request::reborrow) {
+            while !request.out.is_empty() {
+                let (offset, bytes) = self.locate(request.offset);
+                batch.push(Request { offset, ..request.split_off(bytes) })?;
+            }
         }
+        batch.finish()
+    }
+
+    fn backing<'a>(&'a self, ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
+        let stored = |bytes: &Range<u64>| self.locate(bytes.start).0..self.locate(bytes.end - 1).0 + 1;
+        found.add(&self.0.stored.file, ranges.iter().filter(|bytes| !bytes.is_empty()).map(stored));
         Ok(())
     }
 
-    fn prefetch(&self, bytes: Range<u64>) -> bool {
-        !bytes.is_empty() && self.0.stored.file.prefetch(self.locate(bytes.start).0..self.locate(bytes.end - 1).0 + 1)
+    fn extents(&self) -> Result<Option<Vec<Extent>>> {
+        let extent = |pair: &[(u64, u64)]| {
+            Extent::new(&self.0.stored.file, pair[0].1 + ChunkHeader::BYTES, pair[1].0 - pair[0].0)
+        };
+        self.0.starts.windows(2).map(extent).collect::<Result<_>>().map(Some)
     }
 }
 

@@ -5,8 +5,9 @@ use std::ops::Range;
 use super::{Dense, Frames, Layout, Piece, file_row};
 use crate::dataset::Column;
 use crate::error::{Error, Result};
-use crate::source::{Source, for_each_number};
+use crate::source::Source;
 use crate::transform::Transform;
+use crate::view::for_each_number;
 
 #[derive(Debug)]
 pub(in crate::loader) struct Labels {
@@ -23,7 +24,7 @@ impl Labels {
     pub fn new(column: &Column, transform: &Transform, classes: usize, splice: Option<Frames>) -> Self {
         let element = |byte: usize| (byte / column.dtype().size()) as u64;
         let elements = element(transform.part.start)..element(transform.part.end);
-        Self { column: column.clone(), rows: Dense::of(column), splice, elements, classes }
+        Self { column: column.clone(), rows: Dense::of(column.view()), splice, elements, classes }
     }
 
     /// `number` gives a row's number in the files.

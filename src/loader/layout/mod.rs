@@ -19,8 +19,9 @@ pub(super) use windows::Frames;
 use crate::dataset::Column;
 use crate::error::Result;
 use crate::order::Contents;
-use crate::source::Source;
+use crate::source::{Extent as FileExtent, Source};
 use crate::tile::Tile;
+use crate::view::View;
 
 /// What is known of a fill before its rows are.
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +56,24 @@ impl Piece {
     }
 }
 
+/// A column's bytes where they lie, in tiles of whole rows or frames.
+#[derive(Clone, Debug)]
+pub(super) struct InPlace {
+    pub unit_bytes: u64,
+    pub tiles: Arc<[(FileExtent, Tile)]>,
+}
+
+impl InPlace {
+    fn of(source: &dyn Source, unit_bytes: u64) -> Result<Option<Self>> {
+        let mapped = |extent: FileExtent| {
+            let tile = extent.tile().filter(|_| extent.len().is_multiple_of(unit_bytes))?;
+            Some((extent, tile))
+        };
+        let tiles = source.extents()?.and_then(|extents| extents.into_iter().map(mapped).collect());
+        Ok(tiles.map(|tiles| Self { unit_bytes, tiles }))
+    }
+}
+
 /// The defaults suit a layout that copies no bytes.
 pub(super) trait Layout: Debug + Send + Sync {
     /// The source that its bytes come from, and that source's length.
@@ -77,8 +96,8 @@ pub(super) trait Layout: Debug + Send + Sync {
     fn cut(&self, rest: &Piece) -> (Piece, u64);
 
     /// The tiles from which a gather on the host can take resident rows, with no copy.
-    fn tiles(&self) -> Option<Vec<Tile>> {
-        None
+    fn in_place(&self) -> Result<Option<InPlace>> {
+        Ok(None)
     }
 
     fn has_table(&self) -> bool {
@@ -113,10 +132,8 @@ pub(super) struct Dense {
 }
 
 impl Dense {
-    /// The column has rows.
-    pub fn of(column: &Column) -> Self {
-        let rows = column.shape()[0];
-        Self { source: column.source().clone(), rows, row_bytes: column.bytes().checked_div(rows).unwrap_or(0) }
+    pub fn of(view: &View) -> Self {
+        Self { source: view.source(), rows: view.rows, row_bytes: view.row_bytes }
     }
 }
 
@@ -139,8 +156,8 @@ impl Layout for Dense {
         (piece, bytes)
     }
 
-    fn tiles(&self) -> Option<Vec<Tile>> {
-        self.source.tiles()
+    fn in_place(&self) -> Result<Option<InPlace>> {
+        InPlace::of(&*self.source, self.row_bytes)
     }
 }
 

@@ -5,7 +5,8 @@ use std::ops::Range;
 
 use super::{Extent, Layout, Piece, READ_BYTES};
 use crate::error::Result;
-use crate::source::{Source, Sparse};
+use crate::source::Source;
+use crate::view::Sparse;
 
 #[derive(Debug)]
 pub(in crate::loader) struct Entries {

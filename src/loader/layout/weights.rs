@@ -9,7 +9,8 @@ use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::order::draw::{self, MAX_DRAWN_ROWS};
 use crate::order::{Blocks, Geometry, Picking};
-use crate::source::{Source, for_each_number};
+use crate::source::Source;
+use crate::view::for_each_number;
 
 /// The most classes to balance. More suggest that the column holds measurements.
 const MAX_CLASSES: usize = 1 << 24;
@@ -79,7 +80,7 @@ impl Weights {
     /// Reads and checks the whole column, unless it holds the weights of a mix.
     pub fn new(column: &Column, weighing: Weighing) -> Result<Self> {
         let fail = |reason: String| Error::column(column.name(), reason);
-        let (field, values) = (column.field()?, Dense::of(column));
+        let (field, values) = (column.field()?, Dense::of(column.view()));
         let what = if weighing == Weighing::Balanced { "label" } else { "weight" };
         if field.row_elements() != 1 {
             return Err(fail(format!("a {what} is one number for each row, and its rows are {:?}", field.row_shape())));
@@ -163,7 +164,7 @@ impl Weights {
             Some(levels) => levels.iter().try_for_each(|&(rows, value)| blocks.add(rows, self.weight(value))),
             None => self.for_each(0..geometry.rows, |_, weight| blocks.add(1, weight)),
         }?;
-        self.values.source.check(std::slice::from_ref(&(0..self.source().1)))?;
+        self.values.source.check(0..self.source().1)?;
         match blocks.total_weight() {
             0 => Err(Error::Data("the weights changed to zeros after they were checked".into())),
             _ => Ok(blocks),

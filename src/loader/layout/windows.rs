@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Extent, Layout, Piece, rows_per_read};
+use super::{Extent, InPlace, Layout, Piece, rows_per_read};
 use crate::dataset::Column;
 use crate::device::Place;
 use crate::error::{Error, Result};
 use crate::fork::OnceBox;
-use crate::source::{Picks, Source, Windows};
-use crate::tile::Tile;
+use crate::source::Source;
 use crate::transform::Splice;
+use crate::view::{self, Picks, Windows};
 
 /// A column's rows among all those that it was taken from.
 #[derive(Debug)]
@@ -27,10 +27,10 @@ struct Whole {
 
 impl Whole {
     fn of(column: &Column) -> Result<Self> {
-        let (source, rows) = column.whole();
+        let (source, rows) = (column.whole().source(), column.whole().rows);
         let picks = column.picks().cloned().unwrap_or_else(|| Picks::range(0..rows));
         let (seams, row_bytes) = (column.seams().clone(), column.field()?.row_bytes() as u64);
-        Ok(Self { source: source.clone(), rows, picks, seams, row_bytes, run_lengths: OnceBox::new() })
+        Ok(Self { source, rows, picks, seams, row_bytes, run_lengths: OnceBox::new() })
     }
 
     /// The most gaps between picks that the blocks of a fill hold.
@@ -72,8 +72,13 @@ pub(in crate::loader) struct Frames {
 impl Frames {
     /// For a column made by `Dataset::windows`.
     pub fn of_windows(column: &Column) -> Result<Option<Self>> {
-        let Some(windows) = column.whole().0.windows().cloned() else { return Ok(None) };
-        Self { whole: Whole::of(column)?, windows, before: 0, after: 0, groups: None }.checked(column).map(Some)
+        let (windows, picks) = match column.view().layout.clone() {
+            view::Layout::Windows(windows, picks) => (windows, picks),
+            view::Layout::Dense(_) | view::Layout::Sparse(_) => return Ok(None),
+        };
+        Self { whole: Whole { picks, ..Whole::of(column)? }, windows, before: 0, after: 0, groups: None }
+            .checked(column)
+            .map(Some)
     }
 
     pub fn spliced(column: &Column, splice: &Splice, groups: Option<&Column>) -> Result<Self> {
@@ -139,8 +144,13 @@ impl Frames {
         let (size, mut values, mut all) = (groups.row_bytes, Vec::new(), 0..0);
         for rows in groups.runs(piece) {
             let seen = rows.start.saturating_sub(self.before)..(rows.end + self.after).min(groups.rows);
-            values.resize(((seen.end - seen.start) * size) as usize, 0);
-            groups.source.read(seen.start * size, &mut values)?;
+            crate::memory::resize(
+                &mut values,
+                ((seen.end - seen.start) * size) as usize,
+                0,
+                "the groups of spliced rows",
+            )?;
+            groups.source.read_at(seen.start * size, &mut values)?;
             all = if all.is_empty() { seen.clone() } else { all.start.min(seen.start)..all.end.max(seen.end) };
             let value = |row: u64| &values[((row - seen.start) * size) as usize..][..size as usize];
             let mut group = seen.start..seen.start;
@@ -155,7 +165,7 @@ impl Frames {
                 *packed = Place { frame, before, after }.pack();
             }
         }
-        groups.source.check(std::slice::from_ref(&(all.start * size..all.end * size)))
+        groups.source.check(all.start * size..all.end * size)
     }
 }
 
@@ -183,8 +193,8 @@ impl Layout for Frames {
         (piece, bytes)
     }
 
-    fn tiles(&self) -> Option<Vec<Tile>> {
-        self.windows.frames.tiles()
+    fn in_place(&self) -> Result<Option<InPlace>> {
+        InPlace::of(&*self.windows.frames, self.windows.frame_bytes)
     }
 
     fn has_table(&self) -> bool {

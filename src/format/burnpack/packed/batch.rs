@@ -79,7 +79,7 @@ impl Batch {
             Some(*end)
         });
         let starts = memory::collect([0].into_iter().chain(ends), PURPOSE)?;
-        Grid::ragged(memory::shared(starts, PURPOSE)?, stream.unit_bytes, layout.tile_rows)
+        Grid::ragged(starts.into(), stream.unit_bytes, layout.tile_rows)
     }
 
     pub fn clear(&mut self) {

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::batch::Batch;
-use super::index::checksum;
 use super::layout::Layout;
+use crate::codec::xxh3;
 use crate::error::{Error, Failure, Result};
 use crate::{memory, parallel};
 
@@ -40,11 +40,11 @@ pub(super) fn encode(layout: &Layout, batch: &Batch) -> Result<Vec<Encoded>> {
         // The lists grow while the chunks do, so they count towards the margin too.
         memory::require(JOB_BYTES + GROUP_CHUNKS as usize * CHUNK_ENTRY_BYTES, PURPOSE)?;
         if pipeline.is_empty() {
-            return Ok(Encoded { stored: Vec::new(), checksums: chunks.clone().map(bytes).map(checksum).collect() });
+            return Ok(Encoded { stored: Vec::new(), checksums: chunks.clone().map(bytes).map(xxh3).collect() });
         }
         let mask = pipeline.choose(bytes(chunks.start))?;
         let stored = chunks.clone().map(|chunk| pipeline.encode(mask, bytes(chunk))).collect::<Result<Vec<_>, _>>()?;
-        Ok(Encoded { checksums: stored.iter().map(|chunk| checksum(chunk)).collect(), stored })
+        Ok(Encoded { checksums: stored.iter().map(|chunk| xxh3(chunk)).collect(), stored })
     };
 
     let filtered = jobs.iter().filter(|(stream, _)| !layout.streams[*stream].pipeline.is_empty()).count();

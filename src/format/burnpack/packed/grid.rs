@@ -1,11 +1,11 @@
 //! Where a packed stream is cut: into tiles of whole rows, and each tile into chunks.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use crate::error::Result;
 use crate::memory;
 use crate::tile::Tile;
+use crate::view::Starts;
 
 pub(super) const CHUNK_BYTES: u64 = Tile::MAX_CHUNK_BYTES as u64;
 const RUN_BYTES: u64 = 256 << 10;
@@ -26,7 +26,7 @@ enum Cuts {
     },
     Ragged {
         /// The elements before each row, and then their total.
-        starts: Arc<[u64]>,
+        starts: Starts,
         element_bytes: u64,
         /// Where each chunk starts.
         borders: Vec<u64>,
@@ -42,7 +42,7 @@ impl Grid {
     }
 
     /// Rows of different lengths. `starts` has the elements before each row, and then their total.
-    pub fn ragged(starts: Arc<[u64]>, element_bytes: u64, tile_rows: u64) -> Result<Self> {
+    pub fn ragged(starts: Starts, element_bytes: u64, tile_rows: u64) -> Result<Self> {
         let (rows, tile_rows) = (starts.len() - 1, tile_rows as usize);
         let offset = |row: usize| starts[row.min(rows)] * element_bytes;
         let chunks = |row| (offset(row)..offset(row + tile_rows)).step_by(CHUNK_BYTES as usize);

@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use super::description::{ColumnEntry, DENSE, MAX_SHARDS, Part, RESERVED, SPARSE};
 use super::grid::Grid;
 use super::pipeline::Pipeline;
+use crate::codec::Filter;
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result};
 use crate::format::array_bytes;
 use crate::format::burnpack::{MAX_FILE_BYTES, MAX_TENSOR_BYTES, MAX_TENSORS};
-use crate::source::Sparse;
-use crate::tile::Filter;
+use crate::view::Sparse;
 
 pub(super) const MAX_TILE_BYTES: u64 = 64 << 20;
 /// A plain tile is only the reach of a checksum, so it is about a page. A filtered one must be worth compressing,

@@ -20,9 +20,10 @@ use std::sync::Arc;
 use super::Container;
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
-use crate::format::{Array, array_bytes, map_rows};
-use crate::source::Coded;
-use crate::tile::{Mapping, Tile};
+use crate::format::{Array, array_bytes};
+use crate::source::Extent;
+use crate::store::File;
+use crate::view::{Checksums, Layout};
 pub(crate) use batch::Portion;
 use column::{Stored, Tensors};
 pub(super) use description::check_seal;
@@ -52,7 +53,7 @@ pub(super) fn open(container: &Container) -> Result<Option<Vec<Array>>> {
     let (mut opened, mut seal) = (open_as_read(container), container.seal);
     // Another writer may have replaced the head since it was read, and removed its shards.
     while opened.is_err() && seal.is_some() {
-        let newer = set::read(container.file.path()).ok().filter(|it| it.seal.is_some() && it.seal != seal);
+        let newer = set::read(&container.location).ok().filter(|it| it.seal.is_some() && it.seal != seal);
         let Some(newer) = newer else { break };
         (opened, seal) = (open_as_read(&newer), newer.seal);
     }
@@ -71,7 +72,7 @@ fn open_as_read(container: &Container) -> Result<Option<Vec<Array>>> {
         if array.dtype != DType::I64 {
             return Err(fault(&container.file, format!("column {} has classes, but is not i64", quoted(&entry.name))));
         }
-        array.source = Arc::new(Coded::recode(&entry.name, array.source, (0..).zip(&*classes), &classes)?);
+        array.view = array.view.recode(&entry.name, (0..).zip(&*classes), &classes)?;
         Ok(array)
     };
     open(container, &description)?.into_iter().zip(description.columns).map(named).collect::<Result<_>>().map(Some)
@@ -83,13 +84,14 @@ fn columns(container: &Container, description: &Description) -> Result<Vec<Array
     let &Description { rows, tile_rows, first_row, .. } = description;
     let mut tensors: HashMap<_, _> = header.tensors.0.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
     // Taking each tensor out refuses a column that is listed twice. The first axis may be left open.
-    let mut take = |name: String, dtype: DType, first: Option<u64>, rest: &[u64]| -> Result<Tile, String> {
+    let mut take = |name: String, dtype: DType, first: Option<u64>, rest: &[u64]| -> Result<Extent, String> {
         let tensor = tensors.remove(&*name).ok_or_else(|| format!("its tensor {} is missing", quoted(&name)))?;
         let (found, axes) = (tensor.dtype.0, &tensor.shape.0[..]);
         if found != dtype || axes.get(1..) != Some(rest) || first.is_some_and(|first| first != axes[0]) {
             return Err(format!("its tensor {} is {found} {axes:?}, which its rows do not make", quoted(&name)));
         }
-        map_rows(file, data_start + tensor.data_offsets.0, dtype, axes).map_err(|error| error.to_string())
+        let (start, end) = tensor.data_offsets;
+        Extent::new(file, data_start + start, end - start).map_err(|error| error.to_string())
     };
     // The same for all columns, so that choosing among them leaves the order alone.
     let block_rows = if description.columns.iter().all(|column| column.filters.is_empty()) { 1 } else { tile_rows };
@@ -97,7 +99,7 @@ fn columns(container: &Container, description: &Description) -> Result<Vec<Array
         let field = entry.field()?;
         let (dtype, name) = (field.dtype(), entry.name.clone());
         let shape: Vec<_> = [rows].into_iter().chain(field.row_shape().iter().map(|&axis| axis as u64)).collect();
-        let bytes = array_bytes(dtype, &shape)?;
+        array_bytes(dtype, &shape)?;
         let first_row = first_row.unwrap_or(0);
         // A stream's tensors. Where they are known, `counts` are its rows and its chunks.
         let mut stream = |part, filters: &[String], dtype, row_shape: &[u64], counts: Option<(u64, u64)>| {
@@ -111,10 +113,9 @@ fn columns(container: &Container, description: &Description) -> Result<Vec<Array
             Ok::<_, String>(Tensors { data, index, pipeline })
         };
         let even = |Tensors { data, index, pipeline }, grid| {
-            Stored { name: name.clone(), data, index: Index::new(index), grid, first_row, block_rows }
-                .into_source(pipeline)
+            Stored { name: name.clone(), data, index: Index::new(index), grid, first_row }.into_source(pipeline)
         };
-        let source = if entry.kind == SPARSE {
+        let layout = if entry.kind == SPARSE {
             array_bytes(DType::U32, &[rows])?;
             let grid = Grid::new(rows, 4, tile_rows);
             let lengths = even(stream(Part::Lengths, &[], DType::U32, &[], Some((rows, grid.chunks())))?, grid);
@@ -122,13 +123,17 @@ fn columns(container: &Container, description: &Description) -> Result<Vec<Array
             let values = stream(Part::Values, &entry.filters, dtype, &[], None)?;
             let (file, column) = (Arc::clone(file), quoted(&name));
             let blame = Arc::new(move |reason| fault(&file, format!("column {column}: {reason}")));
-            StoredSparse { field, lengths, indices, values, rows, tile_rows, first_row, block_rows, blame }
-                .into_source()
+            StoredSparse { field, lengths, indices, values, rows, tile_rows, first_row, blame }.into_layout()
         } else {
             let grid = Grid::new(rows, field.row_bytes() as u64, tile_rows);
-            even(stream(Part::Rows, &entry.filters, dtype, &shape[1..], Some((rows, grid.chunks())))?, grid)
+            Layout::Dense(even(
+                stream(Part::Rows, &entry.filters, dtype, &shape[1..], Some((rows, grid.chunks())))?,
+                grid,
+            ))
         };
-        Ok(Array { name: Some(name), dtype, shape, source, bytes })
+        let mut array = Array::new(dtype, shape, layout).named(name);
+        (array.view.block_rows, array.view.checksums) = (block_rows, Checksums::All);
+        Ok(array)
     };
     if tile_rows > layout::MAX_TILE_BYTES {
         return Err(fault(file, format!("its tiles have {tile_rows} rows, past the limit of 2^26")));
@@ -137,6 +142,6 @@ fn columns(container: &Container, description: &Description) -> Result<Vec<Array
     description.columns.iter().map(named).collect()
 }
 
-fn fault(file: &Arc<Mapping>, reason: String) -> Error {
+fn fault(file: &File, reason: String) -> Error {
     Error::format(file.path(), reason)
 }

@@ -1,9 +1,9 @@
 //! A packed column's filters. A stored chunk is one byte that tells which of them it went through, then the result.
 
+use crate::codec::Filter;
 use crate::dtype::DType;
 use crate::error::{Failure, quoted};
 use crate::memory;
-use crate::tile::Filter;
 
 /// At most a shuffle, then at most a codec.
 #[derive(Clone, Debug, Default)]
@@ -34,6 +34,11 @@ impl Pipeline {
         self.0.is_empty()
     }
 
+    /// What the index has for each chunk: its checksum, and before that its end if it is filtered.
+    pub fn index_bytes(&self) -> u64 {
+        if self.is_empty() { 8 } else { 16 }
+    }
+
     fn chosen(&self, mask: u8) -> impl DoubleEndedIterator<Item = Filter> {
         self.0.iter().enumerate().filter(move |(bit, _)| mask >> bit & 1 == 1).map(|(_, filter)| *filter)
     }
@@ -57,14 +62,14 @@ impl Pipeline {
         Ok(memory::concat(&[&[mask], bytes], "a compressed chunk")?)
     }
 
-    pub fn decode(&self, stored: &[u8], out: &mut [u8], between: &mut Vec<u8>) -> Result<(), Failure> {
+    pub fn decode(&self, stored: &[u8], out: &mut [u8]) -> Result<(), Failure> {
         let Some((&mask, bytes)) = stored.split_first().filter(|(mask, _)| *mask >> self.0.len() == 0) else {
             return Err(Failure::Reason("a chunk names filters that the column lacks".into()));
         };
         let mut filters = self.chosen(mask).rev();
         match (filters.next(), filters.next()) {
             (Some(codec), Some(shuffle)) => {
-                memory::resize(between, out.len(), 0, "a decoded chunk")?;
+                let between = &mut memory::Scratch::new(out.len(), "a decoded chunk")?;
                 codec.undo(bytes, between)?;
                 shuffle.undo(between, out)
             }

@@ -13,10 +13,11 @@ use std::time::{Duration, Instant};
 use tempfile::TempPath;
 
 use super::description::ShardEntry;
-use super::index::checksum;
 use super::set::{listed_in, locate, shards_among};
+use crate::codec::xxh3;
 use crate::error::Result;
 use crate::format::burnpack::aside::{Aside, folder_of};
+use crate::store::Location;
 use crate::temporary::hidden_name;
 
 /// A turn is one read and one rename, so a marker that stays this long was left by a kill.
@@ -60,7 +61,12 @@ fn remove(head: &Path, replaced: &[ShardEntry], new: &[TempPath], inputs: &[Path
     let mut kept: HashSet<_> = new.iter().map(|shard| identity(shard)).collect();
     // An input may be a copy of the earlier head.
     for input in inputs {
-        kept.extend(listed_in(input)?.iter().filter_map(|entry| locate(input, entry)).map(|shard| identity(&shard)));
+        kept.extend(
+            listed_in(input)?
+                .iter()
+                .filter_map(|entry| locate(&Location::local(input), entry))
+                .map(|shard| identity(shard.path())),
+        );
     }
     for shard in shards_among(head, replaced).into_iter().filter(|shard| !kept.contains(&identity(shard))) {
         match fs::remove_file(&shard) {
@@ -78,7 +84,7 @@ fn remove(head: &Path, replaced: &[ShardEntry], new: &[TempPath], inputs: &[Path
 ///
 /// The turn is a file's existence, since a forked child would inherit a lock, and some file systems have none.
 fn take_turn(path: &Path, patience: Duration) -> Option<TempPath> {
-    let name = checksum(path.file_name()?.as_encoded_bytes());
+    let name = xxh3(path.file_name()?.as_encoded_bytes());
     let (marker, mut since) = (path.with_file_name(hidden_name(&format!("turn-{name:016x}"))), Instant::now());
     loop {
         match File::create_new(&marker) {

@@ -1,16 +1,14 @@
 //! A packed set: a head that lists its shards, which lie beside it.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use super::description::{Description, ShardEntry};
 use super::{columns, describe, fault};
 use crate::error::{Error, Result, quoted};
 use crate::format::burnpack::{Container, MAGIC};
 use crate::format::{Array, array_bytes};
-use crate::source::Shards;
-use crate::tile::Mapping;
+use crate::store::Location;
+use crate::view::View;
 
 pub(super) const EXTENSION: &str = "shard";
 
@@ -30,7 +28,7 @@ pub(super) fn open(head: &Container, description: &Description) -> Result<Vec<Ar
     let (mut rows, mut parts) = (0u64, Vec::<Vec<Array>>::new());
     for entry in &description.shards {
         crate::watch::tick("opening", rows, description.rows)?;
-        let (container, shard) = open_shard(head.file.path(), entry)?;
+        let (container, shard) = open_shard(&head.location, entry)?;
         let agrees = shard.columns == description.columns && shard.tile_rows == description.tile_rows;
         if !agrees || shard.first_row != Some(rows) || shard.rows > description.rows - rows {
             return Err(fault(&head.file, format!("its shard {} does not hold the rows due", quoted(&entry.file))));
@@ -41,26 +39,22 @@ pub(super) fn open(head: &Container, description: &Description) -> Result<Vec<Ar
     if rows != description.rows {
         return Err(fault(&head.file, format!("it has {} rows, but its shards hold {rows}", description.rows)));
     }
-    let mut sources = vec![Vec::new(); description.columns.len()];
-    for (column, array) in parts.iter().flat_map(|part| part.iter().enumerate()) {
-        sources[column].push((Arc::clone(&array.source), array.bytes));
-    }
-    let join = |(mut array, sources): (Array, Vec<_>)| {
-        array.shape[0] = rows;
-        array.bytes = array_bytes(array.dtype, &array.shape).map_err(|reason| fault(&head.file, reason))?;
-        array.source = Arc::new(Shards::new(sources));
-        Ok(array)
+    let join = |(column, first): (usize, &Array)| {
+        let (dtype, shape) = (first.dtype, [&[rows], &first.shape[1..]].concat());
+        array_bytes(dtype, &shape).map_err(|reason| fault(&head.file, reason))?;
+        let view = View::join(&Vec::from_iter(parts.iter().map(|part| &part[column].view)));
+        Ok(Array { name: first.name.clone(), dtype, shape, view })
     };
-    parts.swap_remove(0).into_iter().zip(sources).map(join).collect()
+    parts[0].iter().enumerate().map(join).collect()
 }
 
 /// A link to the head may have links to the shards beside it, or none.
-pub(super) fn locate(head: &Path, entry: &ShardEntry) -> Option<PathBuf> {
-    let beside = [head.to_owned()].into_iter().chain(fs::canonicalize(head)).map(|it| it.with_file_name(&entry.file));
-    beside.into_iter().find(|path| path.symlink_metadata().is_ok())
+pub(super) fn locate(head: &Location, entry: &ShardEntry) -> Option<Location> {
+    let beside = |head: &Location| Some(head.at(head.path().with_file_name(&entry.file))).filter(Location::exists);
+    beside(head).or_else(|| beside(&head.resolved()?))
 }
 
-fn open_shard(head: &Path, entry: &ShardEntry) -> Result<(Container, Description)> {
+fn open_shard(head: &Location, entry: &ShardEntry) -> Result<(Container, Description)> {
     let name = quoted(&entry.file);
     if entry.file.contains('/') || !is_shard(Path::new(&entry.file)) {
         return Err(Error::format(head, format!("it lists {name}, which is not the name of a shard")));
@@ -71,21 +65,24 @@ fn open_shard(head: &Path, entry: &ShardEntry) -> Result<(Container, Description
     let container = read(&path)?;
     match describe(&container)? {
         Some(description) if container.seal == Some(entry.checksum) => Ok((container, description)),
-        _ => Err(Error::format(path, format!("this is not the shard that {head:?} was packed with; copy it again"))),
+        _ => Err(Error::format(
+            path,
+            format!("this is not the shard that {:?} was packed with; copy it again", head.path()),
+        )),
     }
 }
 
-pub(super) fn read(path: &Path) -> Result<Container> {
-    let file = Mapping::open(path)?;
-    if !file.bytes().starts_with(MAGIC) {
+pub(super) fn read(path: &Location) -> Result<Container> {
+    let file = path.open()?;
+    if *file.bytes(0..MAGIC.len() as u64)? != *MAGIC {
         return Err(Error::format(path, "this shard does not start as burnpack does; copy it again"));
     }
-    Container::read(&file)
+    Container::read(&path.holding(file))
 }
 
 /// The shards that the file at `head` lists. Any other file than the head of a set has none.
 pub(super) fn listed_in(head: &Path) -> Result<Vec<ShardEntry>> {
-    match read(head).and_then(|container| describe(&container)) {
+    match read(&Location::local(head)).and_then(|container| describe(&container)) {
         Ok(description) => Ok(description.map_or_else(Vec::new, |description| description.shards)),
         Err(Error::Format { .. }) => Ok(Vec::new()),
         Err(Error::Io { cause, .. }) if cause.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
@@ -95,6 +92,6 @@ pub(super) fn listed_in(head: &Path) -> Result<Vec<ShardEntry>> {
 
 /// The files beside `head` that are truly the shards `listed`.
 pub(super) fn shards_among(head: &Path, listed: &[ShardEntry]) -> Vec<PathBuf> {
-    let shards = listed.iter().filter_map(|entry| open_shard(head, entry).ok());
+    let shards = listed.iter().filter_map(|entry| open_shard(&Location::local(head), entry).ok());
     shards.map(|(container, _)| container.file.path().to_owned()).collect()
 }

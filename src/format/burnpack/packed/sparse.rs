@@ -8,7 +8,8 @@ use super::index::Index;
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result};
 use crate::memory;
-use crate::source::{Blame, Csr, Source, Sparse, SparseRows};
+use crate::source::Source;
+use crate::view::{Blame, Csr, Layout, Sparse, SparseRows, Starts};
 
 /// One file's part of a sparse column.
 pub(super) struct StoredSparse {
@@ -20,14 +21,13 @@ pub(super) struct StoredSparse {
     pub rows: u64,
     pub tile_rows: u64,
     pub first_row: u64,
-    pub block_rows: u64,
     pub blame: Blame,
 }
 
 impl StoredSparse {
-    pub fn into_source(self) -> Arc<dyn Source> {
+    pub fn into_layout(self) -> Layout {
         let (dtype, row_elements) = (self.field.dtype(), self.field.row_elements() as u64);
-        Arc::new(SparseRows::new(dtype, row_elements, self.block_rows, move || self.open()))
+        Layout::Sparse(SparseRows::new(dtype, row_elements, move || self.open()))
     }
 
     fn open(&self) -> Result<Sparse> {
@@ -35,11 +35,13 @@ impl StoredSparse {
         let stream = |Tensors { data, index, pipeline }: &Tensors, dtype: DType| {
             let (grid, entries) =
                 (Grid::ragged(starts.clone(), dtype.size() as u64, self.tile_rows)?, starts[starts.len() - 1]);
-            if index.cells() != grid.chunks() || (pipeline.is_empty() && data.cells() != entries) {
+            if index.len() / pipeline.index_bytes() != grid.chunks()
+                || (pipeline.is_empty() && data.len() != grid.bytes())
+            {
                 return Err((self.blame)(format!("its tensors do not hold the {entries} entries that its rows have")));
             }
             let (name, data, index) = (self.field.name().into(), data.clone(), Index::new(index.clone()));
-            let stored = Stored { name, data, index, grid, first_row: self.first_row, block_rows: self.block_rows };
+            let stored = Stored { name, data, index, grid, first_row: self.first_row };
             Ok(stored.into_source(pipeline.clone()))
         };
         let (indices, values) = (stream(&self.indices, DType::U32)?, stream(&self.values, dtype)?);
@@ -47,17 +49,17 @@ impl StoredSparse {
         Ok(Csr { dtype, row_elements, starts, indices, index_dtype, values, first_row, blame }.into_sparse())
     }
 
-    fn starts(&self) -> Result<Arc<[u64]>> {
+    fn starts(&self) -> Result<Starts> {
         const STEP_ROWS: u64 = 1 << 18;
         const PURPOSE: &str = "the index of sparse rows";
 
         // What the file has room for bounds what is allocated later.
-        let most = self.indices.index.cells().saturating_mul(CHUNK_BYTES / 4);
+        let most = (self.indices.index.len() / self.indices.pipeline.index_bytes()).saturating_mul(CHUNK_BYTES / 4);
         let (mut starts, mut lengths, mut end) = (vec![0], Vec::new(), 0);
         for first in (0..self.rows).step_by(STEP_ROWS as usize) {
             crate::watch::tick("indexing", first, self.rows)?;
             memory::resize(&mut lengths, STEP_ROWS.min(self.rows - first) as usize, 0u32, PURPOSE)?;
-            self.lengths.read(4 * first, bytemuck::cast_slice_mut(&mut lengths)).map_err(|error| match error {
+            self.lengths.read_at(4 * first, bytemuck::cast_slice_mut(&mut lengths)).map_err(|error| match error {
                 // Without all the lengths, no row of this file can be found.
                 Error::Damaged { path, column, .. } => {
                     Error::Damaged { path, column, rows: self.first_row..self.first_row + self.rows }
@@ -72,6 +74,6 @@ impl StoredSparse {
                 memory::push(&mut starts, end, PURPOSE)?;
             }
         }
-        memory::shared(starts, PURPOSE)
+        Ok(starts.into())
     }
 }

@@ -5,24 +5,31 @@ use std::sync::Arc;
 
 use bytemuck::{Pod, pod_read_unaligned};
 
-use super::{Checksums, Source};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
+use crate::memory::Scratch;
+use crate::source::{Backing, Extent, Request, Scattered, Source, units};
 use crate::transform::cast::{Flag, Stored};
 
 /// Rows are assembled in steps of about this size, which stay in the CPU's cache.
 const STEP_BYTES: usize = 1 << 20;
+const PURPOSE: &str = "the rows of a stack";
 
 /// One of the columns of a [`Stack`], with at least one element in each row.
 #[derive(Debug)]
-pub(crate) struct Member {
-    pub(crate) name: String,
-    pub(crate) source: Arc<dyn Source>,
-    pub(crate) dtype: DType,
-    pub(crate) elements: usize,
+pub(super) struct Member {
+    name: String,
+    /// A block of a narrow column is only a few bytes.
+    source: Scattered,
+    dtype: DType,
+    elements: usize,
 }
 
 impl Member {
+    pub fn new(name: &str, source: Arc<dyn Source>, dtype: DType, elements: usize) -> Self {
+        Self { name: name.into(), source: Scattered::new(source), dtype, elements }
+    }
+
     fn bytes(&self, rows: &Range<u64>) -> Range<u64> {
         let row_bytes = (self.elements * self.dtype.size()) as u64;
         rows.start * row_bytes..rows.end * row_bytes
@@ -31,7 +38,7 @@ impl Member {
 
 /// Its dtype is f32, f64, i64 for integers only, or else that of every member.
 #[derive(Debug)]
-pub(crate) struct Stack {
+pub(super) struct Stack {
     members: Vec<Member>,
     dtype: DType,
     row_bytes: usize,
@@ -39,22 +46,45 @@ pub(crate) struct Stack {
 
 impl Stack {
     /// There is at least one member.
-    pub(crate) fn new(members: Vec<Member>, dtype: DType) -> Self {
+    pub fn new(members: Vec<Member>, dtype: DType) -> Self {
         Self { row_bytes: members.iter().map(|member| member.elements * dtype.size()).sum(), members, dtype }
     }
 
     fn rows(&self, bytes: &Range<u64>) -> Range<u64> {
-        bytes.start / self.row_bytes as u64..bytes.end.div_ceil(self.row_bytes as u64)
+        units(bytes, self.row_bytes as u64)
     }
 
-    fn read_rows(&self, first_row: u64, out: &mut [u8], stored: &mut Vec<u8>) -> Result<()> {
-        let (rows, mut start) = (first_row..first_row + (out.len() / self.row_bytes) as u64, 0);
+    /// Fills `pieces`, and leaves the list empty.
+    fn read_pieces(&self, pieces: &mut Vec<Request>) -> Result<()> {
+        let runs = Vec::from_iter(pieces.iter().map(|piece| self.rows(&piece.bytes())));
+        let length = |rows: &Range<u64>| (rows.end - rows.start) as usize * self.row_bytes;
+        match &mut pieces[..] {
+            [] => {}
+            [only] if only.out.len() == length(&runs[0]) => self.read_rows(&runs, only.out)?,
+            pieces => {
+                let mut rows = Scratch::new(runs.iter().map(length).sum(), PURPOSE)?;
+                self.read_rows(&runs, &mut rows)?;
+                let mut rest = &rows[..];
+                for (piece, run) in pieces.iter_mut().zip(&runs) {
+                    piece.copy_from(
+                        run.start * self.row_bytes as u64,
+                        rest.split_off(..length(run)).expect("it was read"),
+                    );
+                }
+            }
+        }
+        pieces.clear();
+        Ok(())
+    }
+
+    /// Writes these `runs` of rows end to end, with one read of each member.
+    fn read_rows(&self, runs: &[Range<u64>], out: &mut [u8]) -> Result<()> {
+        let (rows, mut start) = (out.len() / self.row_bytes, 0);
         for member in &self.members {
-            let bytes = member.bytes(&rows);
-            stored.resize((bytes.end - bytes.start) as usize, 0);
-            member.source.read(bytes.start, stored)?;
+            let stored = &mut Scratch::new(rows * member.elements * member.dtype.size(), PURPOSE)?[..];
+            <dyn Source>::read_ranges(&member.source, runs.iter().map(|rows| member.bytes(rows)), stored)?;
             if (member.dtype, self.dtype) == (DType::F64, DType::F32) {
-                refuse_overflow(member, first_row, stored)?;
+                refuse_overflow(member, runs, stored)?;
             }
             let place = Place { stored, out: &mut out[start..], elements: member.elements, row_bytes: self.row_bytes };
             match (member.dtype, self.dtype) {
@@ -117,7 +147,7 @@ impl Place<'_> {
     }
 }
 
-fn refuse_overflow(member: &Member, first_row: u64, stored: &[u8]) -> Result<()> {
+fn refuse_overflow(member: &Member, runs: &[Range<u64>], stored: &[u8]) -> Result<()> {
     let values = || stored.as_chunks().0.iter().map(|&bytes| f64::from_le_bytes(bytes));
     let overflows = |value: f64| value.is_finite() & (value as f32).is_infinite();
     // The pass without a branch vectorises.
@@ -125,46 +155,36 @@ fn refuse_overflow(member: &Member, first_row: u64, stored: &[u8]) -> Result<()>
         return Ok(());
     }
     let (index, value) = values().enumerate().find(|&(_, value)| overflows(value)).unwrap_or_default();
-    let row = first_row + (index / member.elements) as u64;
+    let row = runs.iter().cloned().flatten().nth(index / member.elements).unwrap_or_default();
     Err(Error::column(&member.name, format!("row {row} holds {value:e}, which is too large for f32; scale or skip it")))
 }
 
 impl Source for Stack {
-    fn read(&self, mut offset: u64, mut out: &mut [u8]) -> Result<()> {
-        let (row_bytes, mut stored) = (self.row_bytes, Vec::new());
-        while !out.is_empty() {
-            let (row, within) = (offset / row_bytes as u64, (offset % row_bytes as u64) as usize);
-            let whole_rows = if within == 0 { out.len().min(STEP_BYTES.max(row_bytes)) / row_bytes } else { 0 };
-            let bytes = if whole_rows > 0 { whole_rows * row_bytes } else { out.len().min(row_bytes - within) };
-            let (step, rest) = out.split_at_mut(bytes);
-            if whole_rows > 0 {
-                self.read_rows(row, step, &mut stored)?;
-            } else {
-                let mut whole = vec![0; row_bytes];
-                self.read_rows(row, &mut whole, &mut stored)?;
-                step.copy_from_slice(&whole[within..][..bytes]);
+    fn read(&self, requests: &mut [Request]) -> Result<()> {
+        let (row_bytes, step_rows) = (self.row_bytes as u64, (STEP_BYTES / self.row_bytes).max(1) as u64);
+        let (mut pieces, mut room) = (Vec::new(), step_rows);
+        for mut request in requests.iter_mut().map(Request::reborrow) {
+            while !request.out.is_empty() {
+                let piece = request.split_off(room * row_bytes - request.offset % row_bytes);
+                let rows = self.rows(&piece.bytes());
+                pieces.push(piece);
+                room -= rows.end - rows.start;
+                if room == 0 {
+                    self.read_pieces(&mut pieces)?;
+                    room = step_rows;
+                }
             }
-            (offset, out) = (offset + bytes as u64, rest);
         }
-        Ok(())
+        self.read_pieces(&mut pieces)
     }
 
-    fn prefetch(&self, bytes: Range<u64>) -> bool {
-        let rows = self.rows(&bytes);
-        self.members.iter().filter(|member| member.source.prefetch(member.bytes(&rows))).count() > 0
+    fn backing<'a>(&'a self, ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
+        let runs = Vec::from_iter(ranges.iter().map(|bytes| self.rows(bytes)));
+        let stored = |member: &Member| Vec::from_iter(runs.iter().map(|rows| member.bytes(rows)));
+        self.members.iter().try_for_each(|member| member.source.backing(&stored(member), found))
     }
 
-    fn check(&self, ranges: &[Range<u64>]) -> Result<()> {
-        self.members.iter().try_for_each(|member| {
-            member.source.check(&ranges.iter().map(|bytes| member.bytes(&self.rows(bytes))).collect::<Vec<_>>())
-        })
-    }
-
-    fn block_rows(&self) -> u64 {
-        self.members.iter().map(|member| member.source.block_rows()).max().unwrap_or(1)
-    }
-
-    fn checksums(&self) -> Checksums {
-        Checksums::of(self.members.iter().map(|member| &member.source))
+    fn extents(&self) -> Result<Option<Vec<Extent>>> {
+        Ok(None)
     }
 }

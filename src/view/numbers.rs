@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use super::Source;
 use crate::dtype::DType;
 use crate::error::Result;
-use crate::watch;
+use crate::source::Source;
 
 /// Calls `visit` with the index and the value of each of `elements`. Integers past 2^53 are rounded.
 pub(crate) fn for_each_number(
@@ -16,20 +15,12 @@ pub(crate) fn for_each_number(
 ) -> Result<()> {
     const STEP: u64 = 1 << 15;
 
-    let (size, mut bytes, mut values) = (dtype.size() as u64, Vec::new(), Vec::new());
-    for first in elements.clone().step_by(STEP as usize) {
-        watch::tick("reading", first - elements.start, elements.end - elements.start)?;
-        let end = elements.end.min(first + STEP);
-        if end < elements.end {
-            source.prefetch(end * size..elements.end.min(end + STEP) * size);
-        }
-        bytes.resize(((end - first) * size) as usize, 0);
-        source.read(first * size, &mut bytes)?;
-        values.resize((end - first) as usize, 0.0);
-        widen(dtype, &bytes, &mut values);
-        (first..).zip(&values).try_for_each(|(index, &value)| visit(index, value))?;
-    }
-    Ok(())
+    let (size, mut values) = (dtype.size() as u64, Vec::new());
+    source.scan("reading", elements.start * size..elements.end * size, STEP * size, |offset, bytes| {
+        values.resize(bytes.len() / dtype.size(), 0.0);
+        widen(dtype, bytes, &mut values);
+        (offset / size..).zip(&values).try_for_each(|(index, &value)| visit(index, value))
+    })
 }
 
 /// Fills `out` from the first elements of `bytes`.

@@ -1,18 +1,21 @@
 //! Compressed sparse rows: one array of the entries' places in their rows, and one of their values.
 
-use std::cell::RefCell;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
 use half::{bf16, f16};
 
-use super::{Checksums, Source, Sparse};
+use super::sparse::{Sparse, Starts};
 use crate::dtype::{DType, NO_ELEMENT};
 use crate::error::{Error, Result};
+use crate::memory::Scratch;
+use crate::source::{Backing, Extent, Request, Source};
 
 /// Entries read at a time, unless one row has more.
 const STEP_ENTRIES: u64 = 16 << 10;
+
+const PURPOSE: &str = "the entries of sparse rows";
 
 /// Turns the reason for a fault into an error that names the file or the column.
 pub(crate) type Blame = Arc<dyn Fn(String) -> Error + Send + Sync>;
@@ -23,7 +26,7 @@ pub(crate) struct Csr {
     /// At most 2^31, so that a negative index of any width is out of range.
     pub row_elements: u64,
     /// As [`Sparse::starts`]. Both arrays have at least that many entries.
-    pub starts: Arc<[u64]>,
+    pub starts: Starts,
     pub indices: Arc<dyn Source>,
     /// An integer of 32 or 64 bits.
     pub index_dtype: DType,
@@ -38,11 +41,38 @@ impl Csr {
         Sparse { starts: self.starts.clone(), entry_bytes: self.dtype.entry_bytes() as u64, entries: Arc::new(self) }
     }
 
-    /// Each array, with the bytes in it that make `bytes` of entries.
-    fn arrays(&self, bytes: &Range<u64>) -> [(&dyn Source, Range<u64>); 2] {
-        let [start, end] = [bytes.start, bytes.end].map(|at| at / self.dtype.entry_bytes() as u64);
+    /// Each array, with the size of its elements.
+    fn arrays(&self) -> [(&dyn Source, u64); 2] {
         [(&*self.indices, self.index_dtype.size() as u64), (&*self.values, self.dtype.size() as u64)]
-            .map(|(array, size)| (array, start * size..end * size))
+    }
+
+    /// Fills each piece from its rows, which have `entries` in all.
+    fn read_rows(&self, pieces: &mut Vec<(Range<usize>, Request)>, entries: u64) -> Result<()> {
+        let (starts, entry_bytes) = (&self.starts[..], self.dtype.entry_bytes() as u64);
+        let [indices, values] = self.arrays().map(|(array, size)| {
+            let mut stored = Scratch::new((entries * size) as usize, PURPOSE)?;
+            let ranges = pieces.iter().map(|(rows, _)| starts[rows.start] * size..starts[rows.end] * size);
+            array.read_ranges(ranges, &mut stored).map(|()| stored)
+        });
+        let (indices, values) = (indices?, values?);
+        let (mut indices, mut values) = (&indices[..], &values[..]);
+        for (rows, mut piece) in pieces.drain(..) {
+            for row in rows {
+                let count = (starts[row + 1] - starts[row]) as usize;
+                let indices = indices.split_off(..count * self.index_dtype.size()).expect("the row was read");
+                let values = values.split_off(..count * self.dtype.size()).expect("the row was read");
+                let (start, end) = (starts[row] * entry_bytes, starts[row + 1] * entry_bytes);
+                let mut part = piece.split_off(end - piece.offset);
+                if part.bytes() == (start..end) {
+                    self.join(row, indices, values, part.out)?;
+                } else {
+                    let mut whole = Scratch::new((end - start) as usize, PURPOSE)?;
+                    self.join(row, indices, values, &mut whole)?;
+                    part.copy_from(start, &whole);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Writes all the entries of one row.
@@ -65,54 +95,43 @@ impl Csr {
 }
 
 impl Source for Csr {
-    fn read(&self, offset: u64, mut out: &mut [u8]) -> Result<()> {
-        thread_local!(static SCRATCH: RefCell<[Vec<u8>; 2]> = RefCell::default());
+    /// Whole rows are read, since only they show which entries share an element.
+    fn read(&self, requests: &mut [Request]) -> Result<()> {
         let (starts, entry_bytes) = (&self.starts[..], self.dtype.entry_bytes() as u64);
-        let wanted = offset / entry_bytes..(offset + out.len() as u64) / entry_bytes;
-        let mut first = starts.partition_point(|&start| start <= wanted.start) - 1;
-        SCRATCH.with_borrow_mut(|scratch| {
-            // Whole rows are read, since only they show which entries share an element.
-            while !out.is_empty() {
-                let limit = wanted.end.min(starts[first] + STEP_ENTRIES);
-                let end = first + starts[first..].partition_point(|&start| start < limit);
-                let arrays = self.arrays(&(starts[first] * entry_bytes..starts[end] * entry_bytes));
-                for ((array, bytes), buffer) in arrays.into_iter().zip(&mut *scratch) {
-                    buffer.resize((bytes.end - bytes.start) as usize, 0);
-                    array.read(bytes.start, buffer)?;
+        let (mut pieces, mut entries) = (Vec::new(), 0);
+        for mut request in requests.iter_mut().map(Request::reborrow) {
+            while !request.out.is_empty() {
+                let first = starts.partition_point(|&start| start * entry_bytes <= request.offset) - 1;
+                let limit = (request.end() / entry_bytes).min(starts[first] + STEP_ENTRIES);
+                // A subset asks for single rows, which need no second search.
+                let count = if starts[first + 1] >= limit {
+                    1
+                } else {
+                    starts[first..].partition_point(|&start| start < limit)
+                };
+                pieces.push((
+                    first..first + count,
+                    request.split_off(starts[first + count] * entry_bytes - request.offset),
+                ));
+                entries += starts[first + count] - starts[first];
+                if entries >= STEP_ENTRIES {
+                    self.read_rows(&mut pieces, std::mem::take(&mut entries))?;
                 }
-                let [mut indices, mut values] = scratch.each_ref().map(Vec::as_slice);
-                for row in first..end {
-                    let count = (starts[row + 1] - starts[row]) as usize;
-                    let indices = indices.split_off(..count * self.index_dtype.size()).expect("the row was read");
-                    let values = values.split_off(..count * self.dtype.size()).expect("the row was read");
-                    let [skipped, bytes] = [wanted.start.saturating_sub(starts[row]), count as u64]
-                        .map(|entries| (entries * entry_bytes) as usize);
-                    let out = out.split_off_mut(..(bytes - skipped).min(out.len())).expect("within the buffer");
-                    if out.len() == bytes {
-                        self.join(row, indices, values, out)?;
-                    } else {
-                        let mut whole = vec![0; bytes];
-                        self.join(row, indices, values, &mut whole)?;
-                        out.copy_from_slice(&whole[skipped..][..out.len()]);
-                    }
-                }
-                first = end;
             }
-            Ok(())
+        }
+        self.read_rows(&mut pieces, entries)
+    }
+
+    fn backing<'a>(&'a self, ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
+        let entry_bytes = self.dtype.entry_bytes() as u64;
+        self.arrays().into_iter().try_for_each(|(array, size)| {
+            let stored = ranges.iter().map(|bytes| bytes.start / entry_bytes * size..bytes.end / entry_bytes * size);
+            array.backing(&Vec::from_iter(stored), found)
         })
     }
 
-    fn prefetch(&self, bytes: Range<u64>) -> bool {
-        self.arrays(&bytes).map(|(array, bytes)| array.prefetch(bytes)).contains(&true)
-    }
-
-    fn check(&self, ranges: &[Range<u64>]) -> Result<()> {
-        let within = |array: usize| Vec::from_iter(ranges.iter().map(|bytes| self.arrays(bytes)[array].1.clone()));
-        self.indices.check(&within(0)).and_then(|()| self.values.check(&within(1)))
-    }
-
-    fn checksums(&self) -> Checksums {
-        Checksums::of([&self.indices, &self.values])
+    fn extents(&self) -> Result<Option<Vec<Extent>>> {
+        Ok(None)
     }
 }
 
@@ -191,15 +210,16 @@ pub(crate) fn add_element(dtype: DType, sum: &mut [u8], value: &[u8]) {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::source::Plain;
     use crate::tile::Tile;
 
     #[test]
     fn entries_read_the_same_in_any_pieces() {
-        let tile = |values: Vec<u32>| Arc::new(Tile::from_vec(values, 7, 1).unwrap());
+        let tile = |values: Vec<u32>| Arc::new(Plain(Tile::from_vec(values, 7, 1).unwrap().into()));
         let csr = Csr {
             dtype: DType::U32,
             row_elements: 9,
-            starts: [0, 0, 4, 4, 4, 5, 7, 7].into(),
+            starts: vec![0, 0, 4, 4, 4, 5, 7, 7].into(),
             indices: tile(vec![5, 2, 5, 0, 8, 1, 3]),
             index_dtype: DType::U32,
             values: tile(vec![10, 20, 30, 40, 50, 60, 70]),
@@ -209,7 +229,7 @@ mod tests {
         let due = [[0, 40], [2, 20], [5, 40], [NO_ELEMENT, 30], [8, 50], [1, 60], [3, 70]];
         for (start, end) in (0..=7).flat_map(|start| (start..=7).map(move |end| (start, end))) {
             let mut found = vec![[0u32; 2]; end - start];
-            csr.read(8 * start as u64, bytemuck::cast_slice_mut(&mut found)).unwrap();
+            <dyn Source>::read_at(&csr, 8 * start as u64, bytemuck::cast_slice_mut(&mut found)).unwrap();
             assert_eq!(found, due[start..end]);
         }
     }

@@ -1,9 +1,12 @@
 //! From a subset's rows to the whole's.
 
+use std::borrow::BorrowMut;
+use std::ops::Range;
+
 use super::{Kind, Picks, Table};
 
 /// Finds any row, and remembers enough to find those after it quickly.
-pub(super) struct Cursor<'a> {
+pub(crate) struct Cursor<'a> {
     kind: &'a Kind,
     /// The run of a table, or the part of a chain, that was found last.
     at: usize,
@@ -13,14 +16,37 @@ pub(super) struct Cursor<'a> {
     below: Vec<Cursor<'a>>,
 }
 
+/// As [`Picks::runs`].
+pub(super) fn runs<'a>(mut cursor: impl BorrowMut<Cursor<'a>>, rows: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+    let (mut row, mut held) = (rows.start, None::<Range<u64>>);
+    std::iter::from_fn(move || {
+        while row < rows.end {
+            let (start, length) = cursor.borrow_mut().run_at(row);
+            let run = start..start + length.min(rows.end - row);
+            row += run.end - run.start;
+            match &mut held {
+                Some(held) if held.end == run.start => held.end = run.end,
+                Some(held) => return Some(std::mem::replace(held, run)),
+                None => held = Some(run),
+            }
+        }
+        held.take()
+    })
+}
+
 impl<'a> Cursor<'a> {
-    pub fn new(picks: &'a Picks) -> Self {
+    pub(super) fn new(picks: &'a Picks) -> Self {
         let below = match &*picks.kind {
             Kind::Nested { outer, inner } => vec![Self::new(outer), Self::new(inner)],
             Kind::Times(picks, _) => vec![Self::new(picks)],
             _ => Vec::new(),
         };
         Self { kind: &picks.kind, at: 0, window: Table::default(), below }
+    }
+
+    /// As [`Picks::runs`].
+    pub fn runs(&mut self, rows: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        runs(self, rows)
     }
 
     /// The whole's row behind `row`, and the length of a run from there: at least 1, and perhaps past the subset's end.
@@ -32,6 +58,7 @@ impl<'a> Cursor<'a> {
     fn seek(&mut self, row: u64) -> (u64, u64) {
         let (window, before, members) = match self.kind {
             Kind::Range(start) => return (start + row, u64::MAX),
+            Kind::Step(first, step) => return (first.wrapping_add(row.wrapping_mul(*step as u64)), 1),
             Kind::Table(table) => return table.run_at(row, &mut self.at),
             Kind::Nested { .. } => {
                 let (middle, inner_length) = self.below[1].run_at(row);

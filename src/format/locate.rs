@@ -2,12 +2,14 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::gzip::unzipped_name;
+use super::raw::Raw;
+use super::tell;
 use crate::error::{Error, Result};
-use crate::format::{self, Raw, folders, unzipped_name};
+use crate::store::Location;
 use crate::watch;
 
 /// How many files there are is known only at its end.
@@ -23,27 +25,29 @@ pub(super) struct Located {
 }
 
 /// Lists the files of a folder that a source means.
-type Lister = fn(&Path) -> Result<Vec<PathBuf>>;
+type Lister = fn(&Location) -> Result<Vec<PathBuf>>;
 
 #[derive(Debug)]
 pub(super) struct DataFile {
-    pub(super) path: PathBuf,
+    pub(super) location: Location,
     /// What to call an array that has no name of its own.
     pub(super) stem: String,
 }
 
 impl DataFile {
-    fn new(path: PathBuf) -> Self {
-        Self { stem: stem(&path), path }
+    fn new(location: Location) -> Self {
+        Self { stem: stem(location.path()), location }
     }
 }
 
-fn stem(path: &Path) -> String {
+/// What an array with no name is called after its file.
+pub(crate) fn stem(path: &Path) -> String {
     unzipped_name(path).file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-pub(super) fn locate(source: &OsStr) -> Result<Located> {
-    let whole = Path::new(source);
+/// `store` is any place in the store that the source's path leads to.
+pub(super) fn locate(store: &Location, source: &OsStr) -> Result<Located> {
+    let whole = &store.at(source);
     if let Some(files) = find(whole, data_files)? {
         return Ok(Located { name: None, raw: None, files });
     }
@@ -51,7 +55,7 @@ pub(super) fn locate(source: &OsStr) -> Result<Located> {
     let Some(equals) = bytes.iter().position(|&byte| byte == b'=').filter(|&at| 0 < at && at + 1 < bytes.len()) else {
         return Err(not_found(whole));
     };
-    let (name, path) = (String::from_utf8_lossy(&bytes[..equals]), Path::new(OsStr::from_bytes(&bytes[equals + 1..])));
+    let (name, path) = (String::from_utf8_lossy(&bytes[..equals]), &store.at(OsStr::from_bytes(&bytes[equals + 1..])));
     let (name, raw) = if name.contains('/') { Raw::parse(&name).unwrap_or((&name, None)) } else { Raw::parse(&name)? };
     match find(path, if raw.is_some() { raw_files } else { data_files })? {
         Some(files) => Ok(Located { name: Some(name.to_owned()), raw, files }),
@@ -61,65 +65,68 @@ pub(super) fn locate(source: &OsStr) -> Result<Located> {
 }
 
 /// The raw files at a path or a glob.
-pub(super) fn locate_raw(name: String, path: &Path, raw: Raw) -> Result<Located> {
+pub(super) fn locate_raw(name: String, path: &Location, raw: Raw) -> Result<Located> {
     let files = find(path, raw_files)?.ok_or_else(|| not_found(path))?;
     Ok(Located { name: Some(name), raw: Some(raw), files })
 }
 
 /// The files at a path or a glob, or none if there is nothing.
-fn find(path: &Path, list: Lister) -> Result<Option<Vec<DataFile>>> {
-    if path.is_dir() && !folders::is_whole(path) {
-        let files: Vec<_> = list(path)?.into_iter().map(DataFile::new).collect();
+fn find(path: &Location, list: Lister) -> Result<Option<Vec<DataFile>>> {
+    if is_listed(path) {
+        let files: Vec<_> = list(path)?.into_iter().map(|file| DataFile::new(path.at(file))).collect();
         if files.is_empty() {
             let reason =
-                format!("the folder holds no data files ({}); for subfolders, use a glob with **", format::names());
+                format!("the folder holds no data files ({}); for subfolders, use a glob with **", tell::names());
             return Err(Error::format(path, reason));
         }
         return Ok(Some(files));
     }
-    if path.symlink_metadata().is_ok() {
-        return Ok(Some(vec![DataFile::new(path.to_owned())]));
+    if path.exists() {
+        return Ok(Some(vec![DataFile::new(path.clone())]));
     }
     Ok(Some(expand(path, list)?).filter(|files| !files.is_empty()))
 }
 
+/// Whether this is a folder that means the files in it.
+fn is_listed(location: &Location) -> bool {
+    location.is_folder() && tell::of_folder(location).is_none()
+}
+
 /// A folder's entries in natural order, but for those that start with `.` or `_`.
-fn entries(folder: &Path) -> Result<Vec<PathBuf>> {
-    let (fault, mut paths) = (|cause| Error::io(folder, cause), Vec::new());
-    for entry in fs::read_dir(folder).map_err(fault)? {
-        watch::tick(TASK, 0, 1)?;
-        paths.push(entry.map_err(fault)?.path());
-    }
+fn entries(folder: &Location) -> Result<Vec<PathBuf>> {
+    watch::tick(TASK, 0, 1)?;
+    let mut paths = Vec::from_iter(folder.names()?.into_iter().map(|name| folder.path().join(name)));
     paths.retain(|path| !matches!(first_byte(path), Some(b'.' | b'_')));
     sort_naturally(&mut paths)?;
     Ok(paths)
 }
 
-fn data_files(folder: &Path) -> Result<Vec<PathBuf>> {
+fn data_files(folder: &Location) -> Result<Vec<PathBuf>> {
     // A damaged shard may have neither contents nor an extension that tell, but it is named as the others are.
     let series = |path: &Path| -> Vec<u8> {
         path.file_name().unwrap_or_default().as_bytes().iter().copied().filter(|byte| !byte.is_ascii_digit()).collect()
     };
     let (paths, mut known) = (entries(folder)?, HashSet::new());
     for path in &paths {
-        if !known.contains(&series(path)) && watch::check().and_then(|()| format::is_data(path))? {
+        if !known.contains(&series(path)) && watch::check().and_then(|()| tell::is_data(&folder.at(path)))? {
             known.insert(series(path));
         }
     }
     let mut data = Vec::new();
     for path in paths {
         watch::check()?;
-        let is_data = if path.is_dir() { folders::is_data(&path) } else { known.contains(&series(&path)) };
+        let entry = folder.at(&path);
+        let is_data = if entry.is_folder() { tell::is_data_folder(&entry) } else { known.contains(&series(&path)) };
         data.extend(is_data.then_some(path));
     }
-    drop_zipped_twins(&mut data);
+    drop_zipped_twins(folder, &mut data);
     Ok(data)
 }
 
 /// Nothing tells raw rows from a README, so the files must all be of a kind.
-fn raw_files(folder: &Path) -> Result<Vec<PathBuf>> {
+fn raw_files(folder: &Location) -> Result<Vec<PathBuf>> {
     let mut paths = entries(folder)?;
-    paths.retain(|path| !path.is_dir());
+    paths.retain(|path| !folder.at(path).is_folder());
     if let Some([first, other]) = paths.windows(2).find(|pair| pair[0].extension() != pair[1].extension()) {
         let reason = format!("it holds both {first:?} and {other:?}; choose the raw files with a glob");
         return Err(Error::format(folder, reason));
@@ -128,37 +135,35 @@ fn raw_files(folder: &Path) -> Result<Vec<PathBuf>> {
 }
 
 /// Leaves out `x.gz` beside `x`, as downloaders leave them, or each row would come twice.
-fn drop_zipped_twins(paths: &mut Vec<PathBuf>) {
+fn drop_zipped_twins(store: &Location, paths: &mut Vec<PathBuf>) {
     let all: HashSet<_> = paths.iter().cloned().collect();
-    paths.retain(|path| all.get(&unzipped_name(path)).is_none_or(|plain| plain == path || plain.is_dir()));
+    paths.retain(|path| all.get(&unzipped_name(path)).is_none_or(|plain| plain == path || store.at(plain).is_folder()));
 }
 
-fn expand(pattern: &Path, list: Lister) -> Result<Vec<DataFile>> {
+fn expand(at: &Location, list: Lister) -> Result<Vec<DataFile>> {
+    let pattern = at.path();
     // To the matcher a final `**` is only the folders.
     let pattern = &if pattern.ends_with("**") { pattern.join("*") } else { pattern.to_owned() };
-    let Some(Ok(matches)) = glob_text(pattern).map(|text| glob::glob(&text)) else { return Ok(Vec::new()) };
-    let mut paths = Vec::new();
-    for found in matches {
-        watch::tick(TASK, 0, 1)?;
-        let path = found.map_err(|error| Error::Io { path: error.path().to_owned(), cause: error.into() })?;
-        if !is_hidden(&path, pattern) {
-            paths.push(path);
-        }
-    }
+    let Some(text) = glob_text(&at.at(pattern)) else { return Ok(Vec::new()) };
+    watch::tick(TASK, 0, 1)?;
+    let mut paths = at.matching(&text)?;
+    paths.retain(|path| !is_hidden(path, pattern));
     sort_naturally(&mut paths)?;
     // With `**`, a file can match in several ways, or both itself and through its folder.
     paths.dedup();
     // It also matches the insides of a folder that is opened whole, which come right after that.
-    paths.dedup_by(|inside, folder| inside.starts_with(&*folder) && folders::is_data(folder));
-    drop_zipped_twins(&mut paths);
+    paths.dedup_by(|inside, folder| inside.starts_with(&*folder) && tell::is_data_folder(&at.at(&*folder)));
+    drop_zipped_twins(at, &mut paths);
     let matched: HashSet<_> = paths.iter().collect();
     let (stem, mut files) = (glob_stem(pattern), Vec::new());
     for path in &paths {
         watch::check()?;
-        if path.is_dir() && !folders::is_whole(path) {
-            files.extend(list(path)?.into_iter().filter(|file| !matched.contains(file)).map(DataFile::new));
+        let location = at.at(path);
+        if is_listed(&location) {
+            let inside = list(&location)?.into_iter().filter(|file| !matched.contains(file));
+            files.extend(inside.map(|file| DataFile::new(at.at(file))));
         } else {
-            files.push(DataFile { path: path.clone(), stem: stem.clone() });
+            files.push(DataFile { location, stem: stem.clone() });
         }
     }
     Ok(files)
@@ -175,9 +180,11 @@ fn is_hidden(path: &Path, pattern: &Path) -> bool {
 }
 
 /// The pattern for the matcher, if it has wildcards. Those in the names of folders that exist are taken literally.
-fn glob_text(pattern: &Path) -> Option<String> {
+fn glob_text(at: &Location) -> Option<String> {
+    let pattern = at.path();
     let text = pattern.to_str()?;
-    let existing = pattern.ancestors().find(|folder| folder.is_dir()).map_or(0, |folder| folder.as_os_str().len());
+    let existing =
+        pattern.ancestors().find(|folder| at.at(folder).is_folder()).map_or(0, |folder| folder.as_os_str().len());
     let (folder, rest) = text.split_at_checked(existing)?;
     rest.contains(WILDCARDS).then(|| glob::Pattern::escape(folder) + rest)
 }
@@ -200,12 +207,12 @@ fn glob_stem(pattern: &Path) -> String {
     words.find(|word| !word.is_empty()).unwrap_or("data").to_owned()
 }
 
-fn not_found(path: &Path) -> Error {
+fn not_found(path: &Location) -> Error {
     let io = |kind, reason: String| Error::io(path, std::io::Error::new(kind, reason));
     match glob_text(path).map(|text| glob::Pattern::new(&text)) {
         Some(Ok(_)) => io(std::io::ErrorKind::NotFound, "no file matches this pattern".into()),
         Some(Err(error)) => io(std::io::ErrorKind::NotFound, format!("no such file, and not a glob: {}", error.msg)),
-        None => Error::io(path, path.metadata().err().unwrap_or_else(|| std::io::ErrorKind::NotFound.into())),
+        None => Error::io(path, path.kind().err().unwrap_or_else(|| std::io::ErrorKind::NotFound.into())),
     }
 }
 

@@ -4,7 +4,7 @@ mod cursor;
 mod marks;
 mod table;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
 use std::fmt;
 use std::ops::Range;
@@ -13,10 +13,12 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::order::{SplitPart, Window};
 use crate::watch;
-use cursor::Cursor;
+pub(crate) use cursor::Cursor;
 pub(crate) use marks::Marks;
 use table::Table;
 
+/// The most rows that can be numbered. It keeps the byte offsets of their numbers within 64 bits.
+pub(crate) const MAX_ROWS: u64 = 1 << 60;
 const PURPOSE: &str = "the list of a subset's rows";
 
 /// Rows of a whole, in the subset's order. Clones share their tables.
@@ -32,6 +34,8 @@ pub(crate) struct Picks {
 enum Kind {
     /// The rows from this one on.
     Range(u64),
+    /// The first row, and what is added for each further one, which is not 1.
+    Step(u64, i64),
     Table(Table),
     /// For each window of the whole, the picks before it and those in it.
     Mask(Vec<u64>, Vec<Window>),
@@ -65,6 +69,15 @@ impl Picks {
             table.push(run)?;
         }
         Ok(table.into())
+    }
+
+    /// `rows` rows from `first` on, each `step` after the one before. None is negative.
+    pub fn step(first: u64, step: i64, rows: u64) -> Self {
+        match (rows, step) {
+            (0, _) => Self::range(0..0),
+            (1, _) | (_, 1) => Self::range(first..first + rows),
+            _ => Self::new(rows, rows, step > 0, Kind::Step(first, step)),
+        }
     }
 
     pub fn split(part: SplitPart) -> Self {
@@ -122,20 +135,12 @@ impl Picks {
     /// The first run can take a microsecond to find, and each further one takes nanoseconds.
     pub fn runs(&self, rows: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         assert!(rows.end <= self.rows);
-        let (mut cursor, mut row, mut held) = (Cursor::new(self), rows.start, None::<Range<u64>>);
-        std::iter::from_fn(move || {
-            while row < rows.end {
-                let (start, length) = cursor.run_at(row);
-                let run = start..start + length.min(rows.end - row);
-                row += run.end - run.start;
-                match &mut held {
-                    Some(held) if held.end == run.start => held.end = run.end,
-                    Some(held) => return Some(std::mem::replace(held, run)),
-                    None => held = Some(run),
-                }
-            }
-            held.take()
-        })
+        cursor::runs(self.cursor(), rows)
+    }
+
+    /// For the runs behind many ranges of rows, which are quick to find where each is near the last.
+    pub fn cursor(&self) -> Cursor<'_> {
+        Cursor::new(self)
     }
 
     /// From the first to the last of the whole's rows behind `rows`, if the picks are in stored order.

@@ -1,0 +1,123 @@
+//! The list of formats, and telling which of them a file or a folder has.
+
+use std::path::Path;
+
+use super::kind::{Format, Opened, Sample, Told};
+use super::options::OpenOptions;
+use super::{arrow, burnpack, csv, folders, foreign, gzip, idx, npy, npz, parquet, safetensors, tokens};
+use crate::error::{Error, Result};
+use crate::store::{Kind, Location};
+
+/// The first that fits a file is taken. The length that starts a safetensors file can look like a short magic number.
+const FORMATS: &[Format] = &[
+    burnpack::FORMAT,
+    npy::FORMAT,
+    safetensors::FORMAT,
+    npz::FORMAT,
+    parquet::FORMAT,
+    arrow::FORMAT,
+    csv::FORMAT,
+    idx::FORMAT,
+    tokens::FORMAT,
+    gzip::FORMAT,
+    folders::TILEDB,
+];
+
+/// Opens a file or a folder of any format.
+pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
+    if let Some(format) = of_folder(location) {
+        return (format.open)(location, options);
+    }
+    let file = location.open()?;
+    let format = match told_by_content(&Sample::of(&file, Sample::SHORT_BYTES)?) {
+        Some(format) => format,
+        None => tell(&Sample::of(&file, Sample::LONG_BYTES)?, location.path())
+            .map_err(|reason| Error::format(location, reason))?,
+    };
+    (format.open)(&location.holding(file), options)
+}
+
+/// The format of a folder that is opened whole.
+pub(super) fn of_folder(location: &Location) -> Option<&'static Format> {
+    let fits = |format: &&Format| matches!(format.told, Told::Folder { whole, .. } if whole(location));
+    location.is_folder().then(|| FORMATS.iter().find(fits))?
+}
+
+/// Whether a subfolder is among a folder's data.
+pub(super) fn is_data_folder(location: &Location) -> bool {
+    FORMATS.iter().any(|format| matches!(format.told, Told::Folder { data, .. } if data(location)))
+}
+
+/// The format of a file that goes by `name`, or else what the file is.
+pub(super) fn tell(bytes: &Sample, name: &Path) -> Result<&'static Format, String> {
+    /// No format that is told by its contents fits in fewer, bar an empty IDX array.
+    const MIN_BYTES: usize = 10;
+
+    if let Some(format) = told_by_content(bytes) {
+        return Ok(format);
+    }
+    if let Some(description) = foreign::describe(bytes) {
+        return Err(description.into());
+    }
+    let starts_magic = |format: &Format| matches!(format.told, Told::Magic(magic) if magic.starts_with(bytes));
+    let head = bytes[..bytes.len().min(16)].escape_ascii();
+    match named(name) {
+        Some(format) if matches!(format.told, Told::Extension) => Ok(format),
+        None if csv::resembles(bytes) => Ok(&csv::FORMAT),
+        named if FORMATS.iter().any(starts_magic) || (named.is_some() && bytes.len() < MIN_BYTES) => Err(format!(
+            "the file is cut off: it has only {} bytes, \"{head}\"; copy or download it again",
+            bytes.len()
+        )),
+        Some(format) if bytes.len() <= 200 && bytes.trim_ascii().iter().all(|byte| matches!(byte, b' '..=b'~')) => {
+            Err(format!(
+                "this is no {} file but a line of text, probably a server's answer to a failed download: \"{}\"",
+                format.name,
+                bytes.trim_ascii().escape_ascii()
+            ))
+        }
+        _ => Err(format!(
+            "this is not in a format that can be read ({}): it starts with \"{head}\"; raw data opens as \
+             NAME:DTYPE[SHAPE]=PATH",
+            names()
+        )),
+    }
+}
+
+/// Whether an entry of a folder is data. Damaged data counts, so that a bad shard is reported and not left out.
+pub(super) fn is_data(location: &Location) -> Result<bool> {
+    let path = location.path();
+    if burnpack::is_shard(path) {
+        return Ok(false);
+    }
+    let named = named(path);
+    if named.is_some_and(|format| format.name != gzip::FORMAT.name) {
+        return Ok(true);
+    }
+    if !matches!(location.kind(), Ok(Kind::File { bytes: 1.. })) {
+        return Ok(named.is_some());
+    }
+    let file = location.open()?;
+    Ok(match told_by_content(&Sample::of(&file, Sample::SHORT_BYTES)?) {
+        Some(format) if format.name == gzip::FORMAT.name => gzip::holds_data(&file),
+        told => told.or(named).is_some(),
+    })
+}
+
+/// The formats' names, for messages.
+pub(super) fn names() -> String {
+    FORMATS.iter().map(|format| format.name).collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn told_by_content(bytes: &Sample) -> Option<&'static Format> {
+    FORMATS.iter().find(|format| match format.told {
+        Told::Magic(magic) => bytes.starts_with(magic),
+        Told::Content(test) => test(bytes),
+        Told::Extension | Told::Folder { .. } => false,
+    })
+}
+
+/// The format that a path's extension suggests.
+pub(super) fn named(path: &Path) -> Option<&'static Format> {
+    let extension = path.extension()?;
+    FORMATS.iter().find(|format| format.extensions.iter().any(|known| extension.eq_ignore_ascii_case(known)))
+}

@@ -1,0 +1,64 @@
+//! The trait that every source implements.
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::ops::Range;
+
+use super::extent::Extent;
+use crate::error::Result;
+use crate::store::{File, Request};
+
+/// A run of little-endian elements. Many threads call it at once.
+///
+/// Ranges may be empty. They are in bytes, so that a row larger than a staging buffer can be read in parts. They start and end on an
+/// element and lie within the source, and they may come in any order and overlap.
+pub(crate) trait Source: Debug + Send + Sync {
+    /// Fills every request, and checks whatever checksums its bytes have. It may reorder the requests and change their
+    /// offsets, but leaves each its buffer.
+    fn read(&self, requests: &mut [Request]) -> Result<()>;
+
+    /// Adds to `found` what reading `ranges` would read from files. That is how they are fetched ahead, and how a file
+    /// that has changed is noticed.
+    fn backing<'a>(&'a self, ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()>;
+
+    /// The extents that hold all its bytes end to end, if they need no decoding. None is empty.
+    fn extents(&self) -> Result<Option<Vec<Extent>>>;
+}
+
+/// The files behind some bytes of a source, and perhaps the ranges of each.
+pub(crate) struct Backing<'a> {
+    wants_ranges: bool,
+    files: Vec<(&'a File, Vec<Range<u64>>)>,
+    /// Each file's place in `files`, by its address.
+    places: HashMap<usize, usize>,
+    last: usize,
+}
+
+impl<'a> Backing<'a> {
+    pub(super) fn new(wants_ranges: bool) -> Self {
+        Self { wants_ranges, files: Vec::new(), places: HashMap::new(), last: 0 }
+    }
+
+    /// If not, a source may spare itself the work, and name any files that include the right ones.
+    pub fn wants_ranges(&self) -> bool {
+        self.wants_ranges
+    }
+
+    /// With no `ranges`, the file is checked for changes but not fetched from.
+    pub fn add(&mut self, file: &'a File, ranges: impl IntoIterator<Item = Range<u64>>) {
+        if !self.files.get(self.last).is_some_and(|(last, _)| std::ptr::eq(*last, file)) {
+            self.last = *self.places.entry(std::ptr::from_ref(file).addr()).or_insert_with(|| {
+                self.files.push((file, Vec::new()));
+                self.files.len() - 1
+            });
+        }
+        if self.wants_ranges {
+            self.files[self.last].1.extend(ranges.into_iter().filter(|range| !range.is_empty()));
+        }
+    }
+
+    /// In the order in which they were first added.
+    pub(super) fn into_files(self) -> Vec<(&'a File, Vec<Range<u64>>)> {
+        self.files
+    }
+}

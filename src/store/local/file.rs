@@ -1,0 +1,272 @@
+//! An open local file: a mapping, and a descriptor while the cache has room for one.
+
+use std::fs::{self, Metadata};
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::path::{self, Path, PathBuf};
+use std::sync::Arc;
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+
+use super::descriptors::{self, Slot};
+use super::pages::Pages;
+use crate::error::{Error, Result};
+use crate::store::file::{Contents, File, Mapping};
+use crate::store::ranges::{Request, copy_all};
+
+/// What tells a file from its replacement, or from itself after a write.
+#[derive(Clone, Copy, Debug)]
+struct Identity {
+    device: u64,
+    inode: u64,
+    bytes: u64,
+    modified: (i64, i64),
+}
+
+impl Identity {
+    fn of(file: &Metadata) -> Self {
+        Self { device: file.dev(), inode: file.ino(), bytes: file.len(), modified: (file.mtime(), file.mtime_nsec()) }
+    }
+}
+
+struct LocalFile {
+    /// Absolute, since the program may change its working directory. For a nameless file, the one that it came from.
+    path: PathBuf,
+    identity: Identity,
+    pages: Pages,
+    descriptor: Slot,
+}
+
+pub(super) fn open(path: &Path) -> Result<Arc<File>> {
+    let io = |cause| Error::io(path, cause);
+    // Merely opening a pipe or a device can have effects, so look first.
+    refuse_unmappable(path, &fs::metadata(path).map_err(io)?)?;
+    let file = open_descriptor(path).map_err(io)?;
+    let metadata = file.metadata().map_err(io)?;
+    refuse_unmappable(path, &metadata)?;
+    Ok(LocalFile::map(&file, &metadata, path, false).map_err(io)?.into_file())
+}
+
+impl File {
+    /// Takes a nameless file, which may be empty, that was converted from the one at `origin`.
+    pub fn nameless(file: fs::File, origin: &Path) -> Result<Arc<Self>> {
+        /// A smaller one can stay in our resident set, and leave its descriptor to others.
+        const SMALL_BYTES: u64 = 256 << 10;
+
+        let local = file.metadata().and_then(|metadata| LocalFile::map(&file, &metadata, origin, true));
+        let local = local.map_err(|cause| Error::io(origin, cause))?;
+        if local.identity.bytes > SMALL_BYTES {
+            local.keep(file);
+        }
+        Ok(local.into_file())
+    }
+}
+
+impl LocalFile {
+    fn map(file: &fs::File, metadata: &Metadata, path: &Path, nameless: bool) -> io::Result<Self> {
+        let (pages, path) = (Pages::map(file, metadata.len(), nameless)?, path::absolute(path)?);
+        Ok(Self { path, identity: Identity::of(metadata), pages, descriptor: Slot::default() })
+    }
+
+    fn into_file(self) -> Arc<File> {
+        File::new(self.path.clone(), self.identity.bytes, self)
+    }
+
+    /// None where no path leads to the file any more. It then lives on in the mapping.
+    fn descriptor(&self) -> Result<Option<Arc<fs::File>>> {
+        let kept = self.descriptor.get();
+        if kept.is_some() || self.pages.is_nameless() {
+            return Ok(kept);
+        }
+        let file = match open_descriptor(&self.path) {
+            Ok(file) => file,
+            Err(cause) if is_gone(&cause) => return Ok(None),
+            Err(cause) => return Err(Error::io(&self.path, cause)),
+        };
+        self.compare(&file.metadata().map_err(|cause| Error::io(&self.path, cause))?)?;
+        Ok(Some(self.keep(file)))
+    }
+
+    fn keep(&self, file: fs::File) -> Arc<fs::File> {
+        // Blocks are read in shuffled order, so the kernel's own read-ahead would fetch the wrong ones.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::Random);
+        self.descriptor.fill(file)
+    }
+
+    fn read_one(&self, file: &fs::File, request: &mut Request) -> Result<()> {
+        file.read_exact_at(request.out, request.offset).map_err(|cause| match cause.kind() {
+            ErrorKind::UnexpectedEof => {
+                self.changed(format!("it had {} bytes and now ends before byte {}", self.identity.bytes, request.end()))
+            }
+            _ => Error::io(&self.path, cause),
+        })
+    }
+
+    /// For a file with no descriptor. Long pieces leave our resident set again. For short ones that would cost a
+    /// hundred times the copy.
+    fn read_mapped(&self, requests: &mut [Request]) {
+        const LONG_BYTES: usize = 16 << 10;
+
+        copy_all(self.pages.bytes(), requests);
+        for request in requests.iter().filter(|request| request.out.len() >= LONG_BYTES) {
+            self.pages.release(request.offset as usize..request.end() as usize);
+        }
+    }
+
+    fn compare(&self, now: &Metadata) -> Result<()> {
+        let (then, now) = (self.identity, Identity::of(now));
+        if (then.device, then.inode) != (now.device, now.inode) {
+            Err(self.changed("another file took its place".into()))
+        } else if then.bytes != now.bytes {
+            Err(self.changed(format!("it had {} bytes and now has {}", then.bytes, now.bytes)))
+        } else if then.modified != now.modified {
+            Err(self.changed("its modification time differs".into()))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn changed(&self, change: String) -> Error {
+        Error::Changed { path: self.path.clone(), change }
+    }
+}
+
+impl Contents for LocalFile {
+    /// Copies with `pread`, which keeps the pages out of our resident set and makes a cut file an error, not a
+    /// `SIGBUS`. At the first request that the page cache lacks, all that are left are queued at the device.
+    fn read(&self, mut requests: &mut [Request]) -> Result<()> {
+        if requests.iter().all(|request| request.out.is_empty()) {
+            return Ok(());
+        }
+        let Some(file) = self.descriptor()? else {
+            self.read_mapped(requests);
+            return Ok(());
+        };
+        let mut may_be_warm = true;
+        while !requests.is_empty() {
+            let count = 1 + requests.windows(2).take(15).take_while(|pair| pair[0].end() == pair[1].offset).count();
+            let adjacent = requests.split_off_mut(..count).expect("within the requests");
+            if may_be_warm && !requests.is_empty() {
+                match system::read_warm(&file, adjacent) {
+                    Some(true) => continue,
+                    Some(false) => self.fetch(&Vec::from_iter(adjacent.iter().chain(&*requests).map(Request::bytes))),
+                    None => {}
+                }
+                may_be_warm = false;
+            }
+            if count == 1 || !system::read_adjacent(&file, adjacent) {
+                adjacent.iter_mut().try_for_each(|request| self.read_one(&file, request))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn call_bytes(&self) -> u64 {
+        8 << 10
+    }
+
+    fn is_at_hand(&self, offset: u64) -> bool {
+        let Ok(Some(file)) = self.descriptor() else { return true };
+        system::read_warm(&file, &mut [Request { offset, out: &mut [0] }]) == Some(true)
+    }
+
+    fn fetch(&self, ranges: &[Range<u64>]) {
+        /// The kernel cuts each request down to the device's read-ahead window, by default this size.
+        const PIECE_BYTES: u64 = 128 << 10;
+
+        for range in ranges {
+            for start in range.clone().step_by(PIECE_BYTES as usize) {
+                self.pages.fetch(start as usize..range.end.min(start + PIECE_BYTES) as usize);
+            }
+        }
+    }
+
+    /// A file that was moved or deleted has not changed.
+    fn check(&self) -> Result<()> {
+        if self.pages.is_nameless() {
+            return Ok(());
+        }
+        match fs::metadata(&self.path) {
+            Ok(now) => self.compare(&now),
+            Err(cause) if is_gone(&cause) => Ok(()),
+            Err(cause) => Err(Error::io(&self.path, cause)),
+        }
+    }
+
+    fn mapping(&self) -> Option<&dyn Mapping> {
+        Some(&self.pages)
+    }
+}
+
+/// Reads of up to 16 requests that follow each other without a gap. Any fault is left for a plain read to name.
+mod system {
+    use std::fs::File;
+    use std::io::IoSliceMut;
+
+    use super::Request;
+
+    fn read_with(
+        requests: &mut [Request],
+        read: impl FnOnce(&mut [IoSliceMut], u64) -> rustix::io::Result<usize>,
+    ) -> rustix::io::Result<bool> {
+        let (offset, count, bytes) =
+            (requests[0].offset, requests.len(), requests.iter().map(|it| it.out.len()).sum::<usize>());
+        let mut outs = requests.iter_mut().map(|request| &mut *request.out);
+        let mut slices: [_; 16] = std::array::from_fn(|_| IoSliceMut::new(outs.next().unwrap_or_default()));
+        read(&mut slices[..count], offset).map(|read| read == bytes)
+    }
+
+    /// Whether they were all read.
+    pub fn read_adjacent(file: &File, requests: &mut [Request]) -> bool {
+        read_with(requests, |slices, offset| rustix::io::preadv(file, slices, offset)) == Ok(true)
+    }
+
+    /// Whether they were all in the page cache, and so were read. None where the system cannot tell.
+    #[cfg(target_os = "linux")]
+    pub fn read_warm(file: &File, requests: &mut [Request]) -> Option<bool> {
+        use rustix::io::{Errno, ReadWriteFlags, preadv2};
+        match read_with(requests, |slices, offset| preadv2(file, slices, offset, ReadWriteFlags::NOWAIT)) {
+            Err(Errno::AGAIN) => Some(false),
+            other => other.ok(),
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn read_warm(_file: &File, _requests: &mut [Request]) -> Option<bool> {
+        None
+    }
+}
+
+/// Opens for reading, without waiting should the path have become a pipe.
+fn open_descriptor(path: &Path) -> io::Result<fs::File> {
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+    let open = || rustix::io::retry_on_intr(|| rustix::fs::open(path, flags, Mode::empty()));
+    let descriptor = match open() {
+        Err(Errno::MFILE | Errno::NFILE) => {
+            descriptors::shrink_to(0);
+            open()
+        }
+        other => other,
+    }?;
+    // Some file systems in user space would honour the flag on reads too.
+    rustix::fs::fcntl_setfl(&descriptor, OFlags::empty())?;
+    Ok(descriptor.into())
+}
+
+fn is_gone(cause: &io::Error) -> bool {
+    matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
+
+fn refuse_unmappable(path: &Path, metadata: &Metadata) -> Result<()> {
+    let reason = match metadata.file_type() {
+        kind if kind.is_file() && metadata.len() > 0 => return Ok(()),
+        kind if kind.is_file() => "the file is empty; its download or its writer may have failed",
+        kind if kind.is_dir() => "this is a folder, not a file",
+        kind if kind.is_fifo() => "this is a pipe, which cannot be mapped; save its data to a file first",
+        _ => "this is a device or a socket, not a regular file",
+    };
+    Err(Error::format(path, reason))
+}

@@ -1,0 +1,109 @@
+//! Stores, and the places in them.
+
+use std::ffi::OsString;
+use std::fmt::Debug;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::file::File;
+use crate::error::{Error, Result};
+
+/// What lies at a path, once links are followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    File {
+        bytes: u64,
+    },
+    Folder,
+    /// A pipe, a device or a broken link. Opening it says which.
+    Other,
+}
+
+/// Somewhere that files lie.
+pub(crate) trait Store: Debug + Send + Sync {
+    fn kind(&self, path: &Path) -> io::Result<Kind>;
+
+    /// The names in a folder, in any order.
+    fn list(&self, folder: &Path) -> io::Result<Vec<OsString>>;
+
+    /// The paths that match a glob, in any order. One that is not valid matches none.
+    fn matching(&self, pattern: &str) -> Result<Vec<PathBuf>>;
+
+    /// The path with its links followed.
+    fn resolve(&self, path: &Path) -> io::Result<PathBuf>;
+
+    /// Opens a regular file that is not empty.
+    fn open(&self, path: &Path) -> Result<Arc<File>>;
+}
+
+/// A file or a folder in a store.
+#[derive(Clone, Debug)]
+pub(crate) struct Location {
+    store: Arc<dyn Store>,
+    path: PathBuf,
+    /// What [`open`](Self::open) gives, where that is at hand.
+    file: Option<Arc<File>>,
+}
+
+impl Location {
+    pub fn new(store: Arc<dyn Store>, path: impl Into<PathBuf>) -> Self {
+        Self { store, path: path.into(), file: None }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Another path in the same store.
+    pub fn at(&self, path: impl Into<PathBuf>) -> Self {
+        Self::new(self.store.clone(), path)
+    }
+
+    pub fn join(&self, name: impl AsRef<Path>) -> Self {
+        self.at(self.path.join(name))
+    }
+
+    /// The same place, which opens as `file`: itself if it is open already, or what it decompresses to.
+    pub fn holding(&self, file: Arc<File>) -> Self {
+        Self { file: Some(file), ..self.clone() }
+    }
+
+    pub fn open(&self) -> Result<Arc<File>> {
+        self.file.clone().map_or_else(|| self.store.open(&self.path), Ok)
+    }
+
+    pub fn kind(&self) -> io::Result<Kind> {
+        self.store.kind(&self.path)
+    }
+
+    pub fn exists(&self) -> bool {
+        self.kind().is_ok()
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.kind().is_ok_and(|kind| kind == Kind::Folder)
+    }
+
+    /// The names in this folder, in any order.
+    pub fn names(&self) -> Result<Vec<OsString>> {
+        let names = self.store.list(&self.path).map_err(|cause| Error::io(self, cause))?;
+        crate::watch::check().map(|()| names)
+    }
+
+    /// The paths in its store that match a glob, in any order. One that is not valid matches none.
+    pub fn matching(&self, pattern: &str) -> Result<Vec<PathBuf>> {
+        self.store.matching(pattern)
+    }
+
+    /// Where its links lead.
+    pub fn resolved(&self) -> Option<Self> {
+        self.store.resolve(&self.path).ok().map(|path| self.at(path))
+    }
+}
+
+impl AsRef<Path> for Location {
+    fn as_ref(&self) -> &Path {
+        &self.path
+    }
+}

@@ -1,0 +1,21 @@
+//! Bytes by location. No other module reads from the file system.
+//!
+//! A [`Store`] lists folders and opens files, and a [`Location`] is a path in one. A [`File`] reads many ranges in one
+//! call, fetches ahead, and notices a change. A local file also has a mapping, which nothing but speed depends on.
+
+mod file;
+mod lent;
+mod local;
+mod location;
+mod mapped;
+mod ranges;
+#[cfg(test)]
+pub(crate) mod slow;
+
+pub(crate) use file::File;
+#[cfg(test)]
+pub(crate) use file::{Contents, Mapping};
+pub(crate) use local::Local;
+pub(crate) use location::{Kind, Location, Store};
+pub(crate) use mapped::Mapped;
+pub(crate) use ranges::{Request, read_merged};

@@ -1,0 +1,145 @@
+//! Views that are made from others. None reads or copies a row.
+
+use std::sync::Arc;
+
+use super::coded::Recoded;
+use super::computed::{Constant, Numbers};
+use super::kind::{Checksums, Layout, View};
+use super::picked::picked;
+use super::picks::Picks;
+use super::repeated::Repeated;
+use super::sparse::Sparse;
+use super::stack::{Member, Stack};
+use super::windows::Windows;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::source::Joined;
+use crate::tile::Tile;
+
+impl View {
+    /// Rows of one f64 each, all the same.
+    pub fn constant(rows: u64, value: f64) -> Self {
+        Self::plain(rows, 8, Layout::Dense(Arc::new(Constant(value))))
+    }
+
+    /// Rows of one i64 each: the numbers of the rows that are picked.
+    pub fn numbers(picks: &Picks) -> Self {
+        Self::plain(picks.rows(), 8, Layout::Dense(Arc::new(Numbers(picks.clone()))))
+    }
+
+    /// The rows that `picks` names, which lie within it.
+    pub fn pick(&self, picks: &Picks) -> Self {
+        let Self { rows, row_bytes, block_rows, checksums, classes, layout } = self.clone();
+        let layout = match layout {
+            Layout::Dense(source) => Layout::Dense(picked(source, rows, row_bytes, picks)),
+            Layout::Sparse(whole) => {
+                let picks = picks.clone();
+                Layout::Sparse(whole.derive(move |whole| whole.pick(&picks)))
+            }
+            Layout::Windows(windows, earlier) => Layout::Windows(windows, earlier.take(picks)),
+        };
+        Self { rows: picks.rows(), row_bytes, block_rows, checksums, classes, layout }
+    }
+
+    /// Shards end to end. There is at least one, they agree in their rows' form and classes, and their bytes fit a `u64`.
+    pub fn join(shards: &[&Self]) -> Self {
+        let sparse = shards.iter().map(|shard| match &shard.layout {
+            Layout::Sparse(rows) => Some(rows.clone()),
+            // Which windows are cached by their frames is frozen, because a budget's cache rows follow from it.
+            Layout::Dense(_) | Layout::Windows(..) => None,
+        });
+        let layout = match sparse.collect::<Option<Vec<_>>>() {
+            Some(all) => Layout::Sparse(all[0].with_entries({
+                let all = all.clone();
+                move || Sparse::join(&all.iter().map(|shard| shard.opened()).collect::<Result<Vec<_>>>()?)
+            })),
+            None => Layout::Dense(Arc::new(Joined::new(shards.iter().map(|shard| (shard.source(), shard.bytes()))))),
+        };
+        Self {
+            rows: shards.iter().fold(0, |rows, shard| rows.saturating_add(shard.rows)),
+            row_bytes: shards[0].row_bytes,
+            block_rows: shards.iter().map(|shard| shard.block_rows).fold(1, u64::max),
+            checksums: Checksums::of(shards.iter().map(|shard| shard.checksums)),
+            classes: shards[0].classes.clone(),
+            layout,
+        }
+    }
+
+    /// Columns side by side, each with its name and dtype. There is at least one, they have the same rows, and none has
+    /// empty ones. `dtype` is f32, f64, i64 for integers only, or else that of every member.
+    pub fn stack(members: &[(&str, DType, &Self)], dtype: DType) -> Self {
+        let views = || members.iter().map(|&(_, _, view)| view);
+        let elements = |dtype: DType, view: &Self| view.row_bytes as usize / dtype.size();
+        let member = |&(name, dtype, view): &(&str, DType, &Self)| {
+            Member::new(name, view.source(), dtype, elements(dtype, view))
+        };
+        Self {
+            rows: members[0].2.rows,
+            row_bytes: members.iter().map(|&(_, from, view)| (elements(from, view) * dtype.size()) as u64).sum(),
+            block_rows: views().map(|view| view.block_rows).fold(1, u64::max),
+            checksums: Checksums::of(views().map(|view| view.checksums)),
+            classes: None,
+            layout: match members {
+                [(_, only, view)] if *only == dtype => view.layout.clone(),
+                _ => Layout::Dense(Arc::new(Stack::new(members.iter().map(member).collect(), dtype))),
+            },
+        }
+    }
+
+    /// Its i64 codes as places among `classes`. `stored` gives each code that it holds with its name, and a name that
+    /// `classes` lacks is a fault of `column`.
+    pub fn recode<'a>(
+        &self,
+        column: &str,
+        stored: impl IntoIterator<Item = (i64, &'a String)>,
+        classes: &Arc<[String]>,
+    ) -> Result<Self> {
+        let Self { rows, row_bytes, block_rows, checksums, classes: _, layout: _ } = *self;
+        let layout = Layout::Dense(Recoded::source(column, self.source(), stored, classes)?);
+        Ok(Self { rows, row_bytes, block_rows, checksums, classes: Some(classes.clone()), layout })
+    }
+
+    /// The same bytes, with each row cut into `times` rows of `row_bytes`.
+    pub fn cut(&self, times: u64, row_bytes: u64) -> Self {
+        let Self { rows, row_bytes: _, block_rows, checksums, classes, layout: _ } = self.clone();
+        let block_rows = match (block_rows, checksums) {
+            (1, Checksums::None) => 1,
+            // A long row has several chunks, and each is read whole.
+            (1, _) => times.min(Tile::MAX_CHUNK_BYTES as u64 / row_bytes.max(1)),
+            (rows, _) => rows.saturating_mul(times),
+        };
+        let layout = Layout::Dense(self.source());
+        Self { rows: rows * times, row_bytes, block_rows: block_rows.max(1), checksums, classes, layout }
+    }
+
+    /// Each row `times` times in a row.
+    pub fn repeat(&self, times: u64) -> Self {
+        let Self { rows, row_bytes, block_rows: _, checksums, classes, layout } = self.clone();
+        let layout = match layout {
+            Layout::Sparse(once) => Layout::Sparse(once.derive(move |once| {
+                once.pick(&Picks::list((0..rows).flat_map(|row| std::iter::repeat_n(row..row + 1, times as usize)))?)
+            })),
+            Layout::Dense(_) | Layout::Windows(..) => {
+                Layout::Dense(Arc::new(Repeated { source: self.source(), times, row_bytes }))
+            }
+        };
+        // A chunk of labels spans so many rows that blocks of them would leave nothing to shuffle.
+        Self { rows: rows * times, row_bytes, block_rows: 1, checksums, classes, layout }
+    }
+
+    /// Runs of `length` of its rows, one every `stride`. Both are from 1 to its rows.
+    pub fn windows(&self, length: u64, stride: u64) -> Self {
+        let Self { rows: frame_count, row_bytes: frame_bytes, block_rows, checksums, classes, layout: _ } =
+            self.clone();
+        let windows = Windows { frames: self.source(), frame_count, frame_bytes, length, stride };
+        let (rows, row_bytes, block_rows) = (windows.count(), length * frame_bytes, block_rows.div_ceil(stride));
+        Self {
+            rows,
+            row_bytes,
+            block_rows,
+            checksums,
+            classes,
+            layout: Layout::Windows(windows, Picks::range(0..rows)),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! What a column is, as data.
+
+use std::sync::Arc;
+
+use super::picked::picked;
+use super::picks::Picks;
+use super::sparse::{Sparse, SparseRows};
+use super::windows::Windows;
+use crate::error::Result;
+use crate::source::Source;
+
+/// A column's rows, and all that is known of how they are stored. Clones share the data.
+///
+/// Whatever makes one view from another names every field and matches every layout, so that a new one cannot be forgotten.
+#[derive(Clone, Debug)]
+pub(crate) struct View {
+    pub rows: u64,
+    /// Of a dense row.
+    pub row_bytes: u64,
+    /// The fewest rows that storage can read without waste. The order of streamed rows depends on it, so it is frozen.
+    pub block_rows: u64,
+    pub checksums: Checksums,
+    /// The names that its i64 codes stand for.
+    pub classes: Option<Arc<[String]>>,
+    pub layout: Layout,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Layout {
+    /// Row-major bytes, end to end.
+    Dense(Arc<dyn Source>),
+    /// Lists of entries.
+    Sparse(Arc<SparseRows>),
+    /// These of some overlapping runs of frames.
+    Windows(Windows, Picks),
+}
+
+/// How much of a view has checksums. Every read checks those.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Checksums {
+    None,
+    Partial,
+    All,
+}
+
+impl Checksums {
+    /// Those of something that is made of `parts`.
+    pub fn of(parts: impl IntoIterator<Item = Self>) -> Self {
+        parts.into_iter().reduce(|all, next| if all == next { all } else { Self::Partial }).unwrap_or(Self::None)
+    }
+}
+
+impl View {
+    /// Rows that can be read one by one, and have neither checksums nor classes.
+    pub fn plain(rows: u64, row_bytes: u64, layout: Layout) -> Self {
+        Self { rows, row_bytes, block_rows: 1, checksums: Checksums::None, classes: None, layout }
+    }
+
+    /// The length of its [`source`](Self::source).
+    pub fn bytes(&self) -> u64 {
+        self.rows * self.row_bytes
+    }
+
+    /// Its rows as row-major bytes, whatever the layout.
+    pub fn source(&self) -> Arc<dyn Source> {
+        match &self.layout {
+            Layout::Dense(source) => source.clone(),
+            Layout::Sparse(rows) => rows.clone(),
+            Layout::Windows(windows, picks) => {
+                picked(Arc::new(windows.clone()), windows.count(), self.row_bytes, picks)
+            }
+        }
+    }
+
+    /// Its rows as lists of entries, where they are stored so. The first call may have to read much.
+    pub fn sparse(&self) -> Result<Option<&Sparse>> {
+        match &self.layout {
+            Layout::Sparse(rows) => rows.opened().map(Some),
+            Layout::Dense(_) | Layout::Windows(..) => Ok(None),
+        }
+    }
+}

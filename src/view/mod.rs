@@ -1,0 +1,25 @@
+//! How a column's rows lie over its sources, and the picks, shards and stacks that are made of them.
+
+mod coded;
+mod compose;
+mod computed;
+mod csr;
+mod kind;
+mod numbers;
+mod picked;
+mod picks;
+mod repeated;
+mod sparse;
+mod stack;
+#[cfg(test)]
+mod tests;
+mod windows;
+
+#[cfg(feature = "tiledb")]
+pub(crate) use csr::add_element;
+pub(crate) use csr::{Blame, Csr, integer};
+pub(crate) use kind::{Checksums, Layout, View};
+pub(crate) use numbers::{for_each_number, widen};
+pub(crate) use picks::{MAX_ROWS, Marks, Picks};
+pub(crate) use sparse::{Sparse, SparseRows, Starts};
+pub(crate) use windows::Windows;
