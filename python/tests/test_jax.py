@@ -8,6 +8,13 @@ import bunchline as bl
 jax = pytest.importorskip("jax")
 
 
+@pytest.fixture(autouse=True)
+def on_the_cpu():
+    """Where JAX has a GPU, it would make its arrays there, and a cache on the CPU refuses those."""
+    with jax.default_device(jax.local_devices(backend="cpu")[0]):
+        yield
+
+
 @pytest.mark.parametrize("batch_size", [7, 256])
 def test_values_equal_those_of_numpy(batch_size):
     data = {"x": np.arange(3075, dtype=np.float32).reshape(-1, 3), "y": np.arange(1025), "empty": np.zeros((1025, 0))}
