@@ -11,10 +11,10 @@ from .contenders import OURS, PEERS
 from .report import best, distinct, where
 from .run import MODES, Record
 
-COLOURS = ["#0072b2", "#0072b2", "#56b4e9", "#009e73", "#cc79a7", "#7f3c8d", "#e69f00"]
+COLOURS = ["#0072b2", "#000000", "#0072b2", "#56b4e9", "#009e73", "#cc79a7", "#7f3c8d", "#e69f00"]
 LINES: list[tuple[str, list[str], dict[str, Any]]] = [
     (OURS, [OURS], {"color": "#d55e00", "linewidth": 2.8, "marker": "o", "zorder": 3}),
-    *((name, [name], {"color": c, "marker": m}) for name, c, m in zip(PEERS, COLOURS, "ssD^v<>", strict=True)),
+    *((name, [name], {"color": c, "marker": m}) for name, c, m in zip(PEERS, COLOURS, "sPsD^v<>", strict=True)),
     ("plain copy or read", [COPY, PINNED, DISK], {"color": "gray", "linestyle": ":", "marker": "_"}),
 ]
 

@@ -16,7 +16,8 @@ CORES = len(os.sched_getaffinity(0))
 WORKERS = min(CORES, 8)
 OURS, SELECT, TAKE, INDEXED = "bunchline", "index_select", "numpy.take", "x_gpu[perm]"
 BY_ROW, BY_BUNCH, TENSORDICT, GRAIN = "DataLoader", "DataLoader by bunch", "tensordict", "Grain"
-PEERS = [INDEXED, SELECT, TAKE, TENSORDICT, BY_BUNCH, BY_ROW, GRAIN]
+SHUFFLED = "shuffled copy"
+PEERS = [INDEXED, SHUFFLED, SELECT, TAKE, TENSORDICT, BY_BUNCH, BY_ROW, GRAIN]
 MISSING = [name for name in (TENSORDICT, GRAIN) if importlib.util.find_spec(name.lower()) is None]
 
 
@@ -50,8 +51,10 @@ def peers(device: str) -> list[Contender]:
 
     found = by_workers(BY_BUNCH, partial(feeds.dataloader, by_bunch=True)) + by_workers(BY_ROW, feeds.dataloader)
     if device != "cpu":
+        found.append(Contender(SHUFFLED, "on the GPU", feeds.shuffled_copy))
         ways = {"x[rows]": False, "index_select": True}
         return [Contender(INDEXED, way, partial(feeds.indexed, select=select)) for way, select in ways.items()] + found
     found += [*by_threads(SELECT, feeds.index_select), Contender(TAKE, "1 thread", feeds.numpy_take)]
+    found += by_threads(SHUFFLED, feeds.shuffled_copy)
     found += by_threads(TENSORDICT, feeds.tensordict) + by_workers(GRAIN, feeds.grain)
     return [contender for contender in found if contender.name not in MISSING]

@@ -9,7 +9,7 @@ import bunchline as bl
 
 from . import feeds
 from .ceilings import COPY, DISK, PINNED, copy_rates
-from .contenders import BY_BUNCH, COMPRESSED, INDEXED, OURS, RESIDENT, SELECT, STREAMING, TAKE, peers
+from .contenders import BY_BUNCH, COMPRESSED, INDEXED, OURS, RESIDENT, SELECT, SHUFFLED, STREAMING, TAKE, peers
 from .feeds import Job
 from .run import Run
 from .timing import measure
@@ -38,11 +38,14 @@ def epochs(run: Run, work: Workload) -> None:
 
 
 def _peers_on_files(run: Run, work: Workload) -> list[tuple[int, str, str, float]]:
-    """The peers on mapped, warm files. That is their way to stream, and one of their settings for resident data."""
+    """The peers on mapped, warm files. That is their way to stream, and one of their settings for resident data.
+
+    Those that hold all rows in memory cannot stream.
+    """
     arrays, rates = work.mapped(), []
     touch(*arrays)
     for size in run.sizes:
-        for peer in (peer for peer in peers(run.device) if peer.name != INDEXED):
+        for peer in (peer for peer in peers(run.device) if peer.name not in (INDEXED, SHUFFLED)):
             timing = measure(peer, Job(work, size, run.device, arrays), run.seconds, read=True, whole=False)
             setting = f"{peer.setting}, mapped"
             rates.append((size, peer.name, setting, timing.rows_per_s))
@@ -58,12 +61,12 @@ def _resident(run: Run, work: Workload) -> None:
     if run.device == "cpu" and work.dtype == "uint8":
         stores["normalised beforehand"] = normalized(x), y
     # The others spend their time in Python, wherever the data is.
-    names = (SELECT, TAKE, BY_BUNCH) if run.device == "cpu" else (INDEXED,)
+    names = (SELECT, TAKE, SHUFFLED, BY_BUNCH) if run.device == "cpu" else (INDEXED, SHUFFLED)
     quick = [peer for peer in peers(run.device) if peer.name in names and not peer.workers]
     for size in run.sizes:
         for contender, store in [(RESIDENT, "in memory"), *((peer, store) for peer in quick for store in stores)]:
             job = Job(work, size, run.device, stores[store])
-            timing = measure(contender, job, run.seconds, read=True, whole=contender is RESIDENT)
+            timing = measure(contender, job, run.seconds, read=True, whole=contender.name in (OURS, SHUFFLED))
             values = {"bunch": size, "contender": contender.name, "setting": f"{contender.setting}, {store}"}
             run.record("epochs", work.name, mode="resident", **values, **asdict(timing))
 

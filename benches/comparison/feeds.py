@@ -112,6 +112,20 @@ def indexed(job: Job, select: bool) -> Epochs:
             yield ((x[rows], y[rows]) for rows in _order(job, job.device))
 
 
+def shuffled_copy(job: Job) -> Epochs:
+    """One shuffled copy of all rows for each epoch, cut into bunches. It holds the data twice."""
+    x, y = (column.to(job.device) for column in job.tensors())
+    x_out, y_out = (column.new_empty(job.steps * job.size, *column.shape[1:]) for column in (x, y))
+    floats = torch.empty_like(x_out, dtype=torch.float32) if x.dtype == torch.uint8 else x_out
+    while True:
+        rows = torch.randperm(job.work.rows, device=job.device)[: len(x_out)]
+        torch.index_select(x, 0, rows, out=x_out)
+        torch.index_select(y, 0, rows, out=y_out)
+        if floats is not x_out:
+            floats.copy_(x_out).sub_(MEAN).mul_(SCALE)
+        yield zip(floats.split(job.size), y_out.split(job.size), strict=True)
+
+
 class _Sampler:
     def __init__(self, job: Job) -> None:
         self.job = job

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from . import feeds
-from .contenders import GRAIN, MISSING, OURS, RESIDENT, STREAMING, TENSORDICT, Contender, peers
+from .contenders import GRAIN, MISSING, OURS, RESIDENT, SHUFFLED, STREAMING, TENSORDICT, Contender, peers
 from .feeds import Job
 from .run import Run
 from .timing import LEAST_BUNCHES, consume, verify
@@ -53,7 +53,9 @@ def start(run: Run, work: Workload) -> None:
     optional = {TENSORDICT: "tensordict", GRAIN: "grain"}
     context.set_forkserver_preload([__name__, *(module for name, module in optional.items() if name not in MISSING)])
     # Workers and threads would add to both figures.
-    contenders = [*OUR_SETTINGS, *(peer for peer in peers("cpu") if peer.threads == 1 and not peer.workers)]
+    # A shuffled copy of the larger files may not fit in memory.
+    plain = (peer for peer in peers("cpu") if peer.threads == 1 and not peer.workers and peer.name != SHUFFLED)
+    contenders = [*OUR_SETTINGS, *plain]
 
     def measure(times: int, work: Workload) -> None:
         work.read_through()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .ceilings import COPY, DISK, PAGEABLE, PINNED
-from .contenders import BY_ROW, INDEXED, OURS, PEERS, SELECT, TAKE
+from .contenders import BY_ROW, INDEXED, OURS, PEERS, SELECT, SHUFFLED, TAKE
 from .run import MODES, Record
 from .targets import RUST
 
@@ -51,6 +51,7 @@ def _targets(records: list[Record], ours: str) -> Iterator[dict[str, Any]]:
         row = {"workload": workload, "bunch": found[0]["bunch"], "resident": _rate(resident)}
         row |= {name: _rate(best(found, name)) for name in (SELECT, TAKE, INDEXED)}
         row["vs the faster" if best(found, TAKE) else "vs that"] = _ratio(resident, best(found, SELECT, TAKE, INDEXED))
+        row |= {SHUFFLED: _rate(best(found, SHUFFLED)), f"vs {SHUFFLED}": _ratio(resident, best(found, SHUFFLED))}
         if ours == OURS:
             row |= {BY_ROW: _rate(best(found, BY_ROW)), f"vs {BY_ROW}": _ratio(resident, best(found, BY_ROW))}
         row |= {"streaming": _rate(streaming), "vs resident": _ratio(streaming, resident)}

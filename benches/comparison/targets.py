@@ -10,7 +10,7 @@ from pathlib import Path
 
 from . import feeds
 from .ceilings import copy_rates
-from .contenders import BY_ROW, INDEXED, OURS, RESIDENT, SELECT, STREAMING, TAKE, Contender, peers
+from .contenders import BY_ROW, INDEXED, OURS, RESIDENT, SELECT, SHUFFLED, STREAMING, TAKE, Contender, peers
 from .feeds import Job
 from .run import Run
 from .timing import measure
@@ -29,7 +29,7 @@ def from_python(run: Run, work: Workload) -> None:
     record = partial(run.record, "targets", work.name, bunch=job.size)
     for mode, contender, its_job in [("resident", RESIDENT, job), ("streaming", STREAMING, replace(job, arrays=None))]:
         record(contender=OURS, mode=mode, **asdict(measure(contender, its_job, seconds, read=False, whole=True)))
-    for peer in (peer for peer in peers(run.device) if peer.name in (SELECT, TAKE, INDEXED, BY_ROW)):
+    for peer in (peer for peer in peers(run.device) if peer.name in (SELECT, TAKE, INDEXED, SHUFFLED, BY_ROW)):
         slow = peer.name == BY_ROW
         timing = measure(peer, job, run.seconds if slow else seconds, read=False, whole=not slow)
         record(contender=peer.name, setting=peer.setting, **asdict(timing))
