@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fmt::Debug;
 use std::io;
+use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ pub(crate) enum Kind {
 }
 
 /// Somewhere that files lie.
-pub(crate) trait Store: Debug + Send + Sync {
+pub(crate) trait Store: Debug + Send + Sync + RefUnwindSafe {
     fn kind(&self, path: &Path) -> io::Result<Kind>;
 
     /// The names in a folder, in any order.

@@ -101,6 +101,10 @@ fn a_new_loader_gives_the_bunches_and_the_state_that_it_gave() {
         // A new state may have a later version. That the old one still resumes is checked in `states`.
         let state = record["state"].as_object_mut().unwrap();
         state.remove("version");
+        // Version 2 hashes a mix's weights by its sources.
+        if run.case.name.starts_with("mix") {
+            state.remove("weights");
+        }
         if !run.case.numbered {
             state.remove("subset");
         }
