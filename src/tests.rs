@@ -11,8 +11,11 @@ fn far(store: &Slow) -> OpenOptions {
     Dataset::options().in_store(Arc::new(store.clone()))
 }
 
-/// Every column's name, shape and bytes, or the error's message.
-fn contents(data: Result<Dataset>) -> Result<Vec<(String, Vec<u64>, Vec<u8>)>, String> {
+/// A column's name, shape and bytes.
+type Contents = (String, Vec<u64>, Vec<u8>);
+
+/// Those of every column, or the error's message.
+fn contents(data: Result<Dataset>) -> Result<Vec<Contents>, String> {
     let small = |column: &&crate::Column| column.bytes() < 64 << 20;
     let read = |column: &crate::Column| Ok((column.name().into(), column.shape().into(), column.read_bytes()?));
     data.and_then(|data| data.columns().iter().filter(small).map(read).collect()).map_err(|error| error.to_string())

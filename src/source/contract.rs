@@ -25,10 +25,13 @@ pub(crate) trait Source: Debug + Send + Sync {
     fn extents(&self) -> Result<Option<Vec<Extent>>>;
 }
 
+/// Files, each with some of its ranges.
+pub(super) type Files<'a> = Vec<(&'a File, Vec<Range<u64>>)>;
+
 /// The files behind some bytes of a source, and perhaps the ranges of each.
 pub(crate) struct Backing<'a> {
     wants_ranges: bool,
-    files: Vec<(&'a File, Vec<Range<u64>>)>,
+    files: Files<'a>,
     /// Each file's place in `files`, by its address.
     places: HashMap<usize, usize>,
     last: usize,
@@ -58,7 +61,7 @@ impl<'a> Backing<'a> {
     }
 
     /// In the order in which they were first added.
-    pub(super) fn into_files(self) -> Vec<(&'a File, Vec<Range<u64>>)> {
+    pub(super) fn into_files(self) -> Files<'a> {
         self.files
     }
 }

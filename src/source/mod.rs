@@ -16,6 +16,6 @@ pub(crate) use contract::{Backing, Source};
 pub(crate) use extent::{Checks, Extent};
 pub(crate) use joined::{Joined, Part, Plain};
 pub(crate) use reading::{Batch, read_each, read_near, units};
-pub(crate) use scattered::Scattered;
+pub(crate) use scattered::{Guard, Scattered};
 
 pub(crate) use crate::store::Request;

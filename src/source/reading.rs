@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::contract::{Backing, Source};
+use super::contract::{Backing, Files, Source};
 use crate::error::Result;
 use crate::memory::Scratch;
-use crate::store::{File, Request, read_merged};
+use crate::store::{Request, read_merged};
 use crate::watch;
 
 /// The rows, or other units of this size, that `bytes` touch.
@@ -127,7 +127,7 @@ impl dyn Source + '_ {
         self.files(ranges, false)?.into_iter().try_for_each(|(file, _)| file.check())
     }
 
-    fn files(&self, ranges: &[Range<u64>], with_ranges: bool) -> Result<Vec<(&File, Vec<Range<u64>>)>> {
+    fn files(&self, ranges: &[Range<u64>], with_ranges: bool) -> Result<Files<'_>> {
         let (ranges, mut found) =
             (Vec::from_iter(ranges.iter().filter(|it| !it.is_empty()).cloned()), Backing::new(with_ranges));
         if !ranges.is_empty() {

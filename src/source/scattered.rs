@@ -12,7 +12,7 @@ use super::joined::Borders;
 use crate::error::Result;
 use crate::fork::Lazy;
 use crate::memory;
-use crate::store::Request;
+use crate::store::{Request, copy_all};
 
 /// Pieces are small if their mean is below this.
 const SMALL_BYTES: u64 = 1 << 10;
@@ -23,9 +23,19 @@ const FEW: usize = 4;
 /// Bytes whose checksums are checked together, the first time that any of them is copied.
 const UNIT_BYTES: u64 = 256 << 10;
 
+/// What keeps a copy from the pages of a file that was cut, which would end the process.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Guard {
+    /// The file is checked just before. `docs/order.md` warns of a cut that comes between the two.
+    Check,
+    /// The kernel makes the copy, which is always safe but adds about 100 ns for each piece.
+    Kernel,
+}
+
 #[derive(Debug)]
 pub(crate) struct Scattered {
     source: Arc<dyn Source>,
+    guard: Guard,
     /// None where the source has no extents, or one has no mapping.
     mapped: Lazy<Option<Mappings>>,
 }
@@ -37,8 +47,8 @@ struct Mappings {
 }
 
 impl Scattered {
-    pub fn new(source: Arc<dyn Source>) -> Self {
-        Self { source, mapped: Lazy::default() }
+    pub fn new(source: Arc<dyn Source>, guard: Guard) -> Self {
+        Self { source, guard, mapped: Lazy::default() }
     }
 }
 
@@ -66,7 +76,7 @@ impl Mappings {
     }
 
     /// The requests count from the start of the extent.
-    fn copy(&self, index: usize, requests: &mut [Request]) -> Result<()> {
+    fn copy(&self, index: usize, requests: &mut [Request], guard: Guard) -> Result<()> {
         let (extent, verified) = &self.extents[index];
         if !verified.is_empty() {
             for unit in requests.iter().flat_map(|it| it.offset / UNIT_BYTES..it.end().div_ceil(UNIT_BYTES)) {
@@ -78,7 +88,10 @@ impl Mappings {
         }
         // The offsets are put back, for the source may yet be asked.
         requests.iter_mut().for_each(|request| request.offset += extent.bytes.start);
-        let gathered = extent.file.mapping().is_some_and(|mapping| mapping.gather(requests));
+        let gathered = extent.file.mapping().is_some_and(|mapping| match guard {
+            Guard::Check => extent.file.check().map(|()| copy_all(mapping.bytes(), requests)).is_ok(),
+            Guard::Kernel => mapping.gather(requests),
+        });
         let result = if gathered { Ok(()) } else { extent.file.read(requests) };
         requests.iter_mut().for_each(|request| request.offset -= extent.bytes.start);
         result
@@ -90,7 +103,7 @@ impl Source for Scattered {
         // A fault may lie beside the pieces, where it is none of theirs. The source itself can tell.
         if are_scattered(requests)
             && let Ok(Some(mapped)) = self.mapped.get_or_make(|| Mappings::of(&*self.source))
-            && mapped.borders.deal(requests, |index, requests| mapped.copy(index, requests)).is_ok()
+            && mapped.borders.deal(requests, |index, requests| mapped.copy(index, requests, self.guard)).is_ok()
         {
             return Ok(());
         }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::Source;
+use super::{Guard, Scattered, Source};
 use crate::{Dataset, Error, Tile};
 
 const DATA_START: u64 = 128;
@@ -90,10 +90,15 @@ fn taken_rows_stay_mapped_and_check_only_their_files() {
 fn scattered_rows_of_a_file_that_was_cut_are_an_error() {
     let file = tempfile::NamedTempFile::new().unwrap();
     write_npy(file.path(), "|u1", "False", &[1 << 20], &vec![1; 1 << 20]);
-    let data = Dataset::open(file.path()).unwrap().take(Vec::from_iter((0..100).map(|nth| nth * 10_000))).unwrap();
-    assert_eq!(data.columns()[0].read_bytes().unwrap(), [1; 100]);
+    let (source, ranges) = (source_of(file.path()), (0..100).map(|nth| nth * 10_000..nth * 10_000 + 1));
+    let guarded = [Guard::Check, Guard::Kernel].map(|guard| Scattered::new(source.clone(), guard));
+    let read = |source: &Scattered| {
+        let mut out = [0; 100];
+        <dyn Source>::read_ranges(source, ranges.clone(), &mut out).map(|()| out)
+    };
+    assert!(guarded.iter().all(|source| read(source).unwrap() == [1; 100]));
     file.as_file().set_len(1 << 16).unwrap();
-    assert!(matches!(data.columns()[0].source().read_at(0, &mut [0; 100]), Err(Error::Changed { .. })));
+    assert!(guarded.iter().all(|source| matches!(read(source), Err(Error::Changed { .. }))));
 }
 
 #[test]

@@ -48,7 +48,7 @@ impl<'a> Request<'a> {
 }
 
 /// Fills `requests` from memory, and asks the processor for each one's bytes some requests ahead.
-pub(super) fn copy_all(bytes: &[u8], requests: &mut [Request]) {
+pub(crate) fn copy_all(bytes: &[u8], requests: &mut [Request]) {
     const AHEAD: usize = 8;
 
     for index in 0..requests.len() {

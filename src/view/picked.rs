@@ -5,14 +5,19 @@ use std::sync::Arc;
 
 use super::picks::Picks;
 use crate::error::Result;
-use crate::source::{Backing, Batch, Extent, Part, Request, Scattered, Source, units};
+use crate::source::{Backing, Batch, Extent, Guard, Part, Request, Scattered, Source, units};
 
 /// The rows that `picks` names among the `rows` of `source`.
 pub(super) fn picked(source: Arc<dyn Source>, rows: u64, row_bytes: u64, picks: &Picks) -> Arc<dyn Source> {
     match picks.as_range() {
         Some(all) if all == (0..rows) => source,
         Some(some) => Arc::new(Part(source, some.start * row_bytes..some.end * row_bytes)),
-        None => Arc::new(Picked { whole: Scattered::new(source), whole_rows: rows, row_bytes, picks: picks.clone() }),
+        None => Arc::new(Picked {
+            whole: Scattered::new(source, Guard::Check),
+            whole_rows: rows,
+            row_bytes,
+            picks: picks.clone(),
+        }),
     }
 }
 

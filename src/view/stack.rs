@@ -8,7 +8,7 @@ use bytemuck::{Pod, pod_read_unaligned};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::memory::Scratch;
-use crate::source::{Backing, Extent, Request, Scattered, Source, units};
+use crate::source::{Backing, Extent, Guard, Request, Scattered, Source, units};
 use crate::transform::cast::{Flag, Stored};
 
 /// Rows are assembled in steps of about this size, which stay in the CPU's cache.
@@ -27,7 +27,7 @@ pub(super) struct Member {
 
 impl Member {
     pub fn new(name: &str, source: Arc<dyn Source>, dtype: DType, elements: usize) -> Self {
-        Self { name: name.into(), source: Scattered::new(source), dtype, elements }
+        Self { name: name.into(), source: Scattered::new(source, Guard::Kernel), dtype, elements }
     }
 
     fn bytes(&self, rows: &Range<u64>) -> Range<u64> {

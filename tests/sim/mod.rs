@@ -20,6 +20,7 @@
 //!
 //! It cannot show speed, the PTX or its compilation, races between the threads of one kernel, overruns that stay inside
 //! one allocation, or the host's own use of device memory.
+#![allow(clippy::disallowed_types, reason = "these tests never fork")]
 #![allow(dead_code, reason = "each test binary uses a part")]
 #![allow(unsafe_code, reason = "the controls are C functions")]
 

@@ -7,7 +7,7 @@ use crate::dtype::DType;
 use crate::error::Result;
 use crate::format::Array;
 use crate::memory::Scratch;
-use crate::source::{Backing, Extent, Plain, Request, Scattered, Source, read_near, units};
+use crate::source::{Backing, Extent, Guard, Plain, Request, Scattered, Source, read_near, units};
 
 /// The array, if what is stored of it is big-endian.
 pub(in crate::format) fn from_big_endian(array: Array) -> Array {
@@ -67,7 +67,7 @@ pub(super) struct Transposed {
 
 impl Transposed {
     pub(super) fn new(extent: Extent, dtype: DType, shape: &[u64]) -> Self {
-        let (stored, row_shape) = (Scattered::new(Arc::new(Plain(extent))), shape[1..].to_vec());
+        let (stored, row_shape) = (Scattered::new(Arc::new(Plain(extent)), Guard::Check), shape[1..].to_vec());
         Self { stored, size: dtype.size() as u64, rows: shape[0], row_elements: row_shape.iter().product(), row_shape }
     }
 
