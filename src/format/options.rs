@@ -44,7 +44,7 @@ impl OpenOptions {
         self
     }
 
-    #[cfg(test)]
+    #[cfg(all(test, feature = "cpu"))]
     pub(crate) fn in_store(self, store: Arc<dyn Store>) -> Self {
         Self { store: Some(store), ..self }
     }

@@ -85,6 +85,7 @@ impl Spill {
 
 /// The file at `location` in our address space, for a parser that takes it as one slice. One that has no mapping is
 /// copied to a temporary file.
+#[cfg_attr(not(any(feature = "arrow", feature = "parquet")), allow(dead_code))]
 pub(super) fn mapped(location: &Location, options: &OpenOptions) -> Result<Mapped> {
     let file = location.open()?;
     if let Some(mapped) = Mapped::new(&file) {

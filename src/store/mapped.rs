@@ -29,6 +29,7 @@ impl Mapped {
     }
 
     /// As [`Mapping::release`].
+    #[cfg_attr(not(any(feature = "arrow", feature = "parquet")), allow(dead_code))]
     pub fn release(&self, bytes: Range<usize>) {
         self.mapping().release(bytes);
     }

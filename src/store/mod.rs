@@ -13,7 +13,7 @@ mod ranges;
 pub(crate) mod slow;
 
 pub(crate) use file::File;
-#[cfg(test)]
+#[cfg(all(test, feature = "cpu"))]
 pub(crate) use file::{Contents, Mapping};
 pub(crate) use local::Local;
 pub(crate) use location::{Kind, Location, Store};
