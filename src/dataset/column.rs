@@ -116,8 +116,8 @@ impl Column {
         Self { name: name.into(), ..self.clone() }
     }
 
-    /// Joins columns of one name, at least one, end to end.
-    pub(super) fn join(mut shards: Vec<Self>) -> Result<Self> {
+    /// Joins columns of one name, at least one, end to end. `share` is as for [`Numbering::join`].
+    pub(super) fn join(mut shards: Vec<Self>, share: bool) -> Result<Self> {
         if shards.len() == 1 {
             return Ok(shards.remove(0));
         }
@@ -142,7 +142,7 @@ impl Column {
         let view = View::join(&Vec::from_iter(shards.iter().map(|shard| &shard.view)));
         let origin =
             shards.iter().any(|shard| shard.origin.is_some()).then(|| Self::join_origins(&shards)).transpose()?;
-        let numbering = Numbering::join(shards.iter().map(|shard| &shard.numbering));
+        let numbering = Numbering::join(&Vec::from_iter(shards.iter().map(Self::numbering)), share)?;
         let file = shards.iter().find_map(|shard| shard.file.clone());
         let (mut seams, mut levels, mut start) = (Vec::new(), Vec::new(), 0u64);
         for shard in &shards {
@@ -338,6 +338,10 @@ impl Column {
     /// Its rows as row-major bytes, over all shards.
     pub(crate) fn source(&self) -> Arc<dyn Source> {
         self.view.source()
+    }
+
+    pub(super) fn numbering(&self) -> &Numbering {
+        &self.numbering
     }
 
     /// Its rows' numbers, unless each is the row's place in the column.

@@ -23,6 +23,7 @@ use crate::source::Plain;
 use crate::tile::{Tile, shape_bytes};
 pub use column::Column;
 pub(crate) use mix::WEIGHT;
+use numbering::Numbering;
 pub(crate) use numbering::Taken;
 pub use open::Input;
 pub use stats::Stats;
@@ -47,6 +48,11 @@ pub use take::Selection;
 pub struct Dataset {
     columns: Arc<[Column]>,
     files: Arc<[Arc<Path>]>,
+}
+
+/// Fails unless there is memory for the lists that so many columns or shards pass through.
+fn require_for_columns(count: usize) -> Result<()> {
+    crate::memory::require(count.saturating_mul(8 * size_of::<Column>()), "the description of the columns")
 }
 
 impl Dataset {
@@ -135,6 +141,7 @@ impl Dataset {
     /// Joins datasets. Columns of one name are shards, joined end to end; different names stand side by side.
     pub fn join(parts: impl IntoIterator<Item = Dataset>) -> Result<Self> {
         let parts = Vec::from_iter(parts);
+        require_for_columns(parts.iter().map(|part| part.columns.len()).sum())?;
         let joined = Self::from_columns(parts.iter().flat_map(|part| part.columns.to_vec()))?;
         Ok(joined.opened_from(parts.iter().flat_map(|part| part.files.to_vec())))
     }
@@ -148,7 +155,11 @@ impl Dataset {
             });
             groups[place].push(column);
         }
-        Ok(Self { columns: groups.into_iter().map(Column::join).collect::<Result<_>>()?, files: Arc::default() })
+        let share = Numbering::can_share(groups.iter().map(|shards| shards.iter().map(Column::numbering).collect()))?;
+        Ok(Self {
+            columns: groups.into_iter().map(|shards| Column::join(shards, share)).collect::<Result<_>>()?,
+            files: Arc::default(),
+        })
     }
 
     fn opened_from(self, files: impl IntoIterator<Item = Arc<Path>>) -> Self {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use unicode_normalization::UnicodeNormalization;
 
-use super::{Column, Dataset};
+use super::{Column, Dataset, require_for_columns};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
 use crate::format::{self, Found, OpenOptions};
@@ -43,7 +43,9 @@ impl OpenOptions {
             Input::Source(source) => Some(source.as_os_str()),
             Input::Data(_) => None,
         });
-        let mut found = format::open_all(&Vec::from_iter(sources), &options)?.into_iter().map(unjoined);
+        let found = format::open_all(&Vec::from_iter(sources), &options)?;
+        require_for_columns(found.iter().flatten().map(|file| file.arrays.len()).sum())?;
+        let mut found = found.into_iter().map(unjoined);
         let all = inputs.into_iter().map(|input| match input {
             Input::Source(_) => found.next().expect("each source was opened"),
             Input::Data(data) => data,

@@ -1,6 +1,6 @@
 //! Subsets of a dataset's rows.
 
-use bunchline::{DType, Dataset, Tail};
+use bunchline::{DType, Dataset, Selection, Tail};
 
 use crate::support::{Plain, assert_fails, dataset, ids, loader, numbers, order};
 
@@ -20,6 +20,7 @@ fn taken_rows_keep_their_values_and_numbers() {
     let thirds = shards.take(Vec::from_iter((0..90).map(|row| row % 3 == 0))).unwrap();
     let cases = [
         (shards.take([89, 30, 4, 30, 31, 32, 0]).unwrap(), vec![0, 4, 30, 30, 31, 32, 89]),
+        (shards.take(Selection::stepped(89, -29, 4)).unwrap(), vec![2, 31, 60, 89]),
         (thirds.clone(), Vec::from_iter((0..90).step_by(3))),
         (
             Dataset::join([thirds, take(&shards, 70..80), take(&shards, 5..25)])
@@ -80,6 +81,19 @@ fn a_join_numbers_its_wholes_on_from_each_other() {
 }
 
 #[test]
+fn rows_that_have_only_some_columns_in_common_are_numbered_apart() {
+    let labels = ids(10);
+    let part = || {
+        Dataset::join([labels.clone(), Plain::noise("x", DType::U8, 10, &[]).dataset()]).unwrap().take(2..4).unwrap()
+    };
+    let data = Dataset::join([part(), part()]).unwrap();
+    for first in ["id", "x"] {
+        let loader = loader(&data).columns([first, "@row"]).shuffle(false).build().unwrap();
+        assert_eq!(order(loader.epoch(), "@row"), [2, 3, 12, 13]);
+    }
+}
+
+#[test]
 fn a_selection_must_lie_within_the_data() {
     assert_eq!(ids(5).take(5..5).unwrap().rows().unwrap(), 0);
     assert_eq!(ids(0).take(0..0).unwrap().rows().unwrap(), 0);
@@ -89,5 +103,7 @@ fn a_selection_must_lie_within_the_data() {
     assert_eq!(ids(5).take(Vec::<u64>::new()).unwrap().rows().unwrap(), 0);
     assert_fails(ids(5).take([0, 5]), &["row 5", "5 rows"]);
     assert_fails(ids(5).take([u64::MAX]), &[&u64::MAX.to_string()]);
+    assert_fails(ids(5).take(Selection::stepped(1, 2, 3)), &["row 5", "5 rows"]);
+    assert_fails(ids(5).take(Selection::stepped(3, -2, 3)), &["row -1"]);
     assert_fails(ids(5).take([true; 4]), &["4 values", "5 rows"]);
 }

@@ -62,6 +62,23 @@ fn memory_stays_within_the_budget_for_data_ten_times_its_size_and_larger_than_ra
 }
 
 #[test]
+fn a_streamed_part_of_a_split_stays_out_of_the_resident_set() {
+    if !is_alone("memory::a_streamed_part_of_a_split_stays_out_of_the_resident_set") {
+        return;
+    }
+    warm_up();
+    let (file, before) = (tempfile::NamedTempFile::new().unwrap(), resident_bytes());
+    data::sparse(file.path(), 1 << 18, 512);
+    let part = Dataset::open(file.path()).unwrap().split([0.9, 0.1], 0).unwrap().remove(1);
+    for shuffle in [true, false] {
+        let loader = builder(&part).shuffle(shuffle).cache_rows(4096).slab_bunches(1).threads(2).build().unwrap();
+        assert_eq!(loader.epoch().map(Result::unwrap).count() as u64, loader.steps());
+        let grown = resident_bytes().saturating_sub(before);
+        assert!(grown <= 32 * MIB + ring_bytes(), "a file of 128 MiB: grew by {grown} bytes");
+    }
+}
+
+#[test]
 fn a_thousand_abandoned_epochs_leave_memory_and_threads_flat() {
     if !is_alone("memory::a_thousand_abandoned_epochs_leave_memory_and_threads_flat") {
         return;

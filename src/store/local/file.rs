@@ -184,14 +184,16 @@ impl Contents for LocalFile {
         }
     }
 
-    /// A file that was moved or deleted has not changed.
+    /// Moving or deleting a file is no change. What happens to it afterwards is seen only while it has a descriptor.
     fn check(&self) -> Result<()> {
         if self.pages.is_nameless() {
             return Ok(());
         }
         match fs::metadata(&self.path) {
             Ok(now) => self.compare(&now),
-            Err(cause) if is_gone(&cause) => Ok(()),
+            Err(cause) if is_gone(&cause) => {
+                self.descriptor.get().and_then(|file| file.metadata().ok()).map_or(Ok(()), |now| self.compare(&now))
+            }
             Err(cause) => Err(Error::io(&self.path, cause)),
         }
     }

@@ -125,6 +125,11 @@ impl Picks {
         self.rows
     }
 
+    /// Whether the picks are in stored order.
+    pub fn is_ascending(&self) -> bool {
+        self.ascending
+    }
+
     /// All its rows make at most this many [`runs`](Self::runs).
     pub fn run_count(&self) -> u64 {
         self.run_count
