@@ -1,4 +1,5 @@
-//! Embeds the checked-in PTX, after checking that it was made from today's kernel source.
+//! Embeds the checked-in PTX, after checking that it was made from today's kernel source, and hashes the code
+//! that converts files.
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -6,17 +7,32 @@ use std::{env, fs};
 
 const SOURCE: &str = "kernels/gather.cu";
 const PTX: &str = "kernels/gather.ptx";
+const CONVERTERS: [&str; 5] = ["src/codec", "src/dtype.rs", "src/format", "src/source", "src/view"];
 const REMEDY: &str = "run `python3 kernels/ptx.py` (it needs no GPU and no CUDA toolkit)";
 
 fn main() -> ExitCode {
     println!("cargo::rerun-if-changed=build.rs");
-    if env::var_os("CARGO_FEATURE_CUDA").is_some()
-        && let Err(message) = embed_ptx()
-    {
+    let has_cuda = env::var_os("CARGO_FEATURE_CUDA").is_some();
+    if let Err(message) = hash_converters().and_then(|()| if has_cuda { embed_ptx() } else { Ok(()) }) {
         eprintln!("{message}");
         return ExitCode::FAILURE;
     }
     ExitCode::SUCCESS
+}
+
+/// The hash is part of every cache entry's key, so there is no version number that anyone could forget to raise.
+fn hash_converters() -> Result<(), String> {
+    let (mut paths, mut code) = (Vec::from(CONVERTERS.map(String::from)), String::new());
+    while let Some(path) = paths.pop() {
+        if let Ok(folder) = fs::read_dir(&path) {
+            paths.extend(folder.flatten().map(|entry| entry.path().display().to_string()));
+            paths.sort();
+        } else if path.ends_with(".rs") && !path.contains("/.") {
+            code += &read(&path)?;
+        }
+    }
+    println!("cargo::rustc-env=BUNCHLINE_CONVERTER={:016x}", fnv1a(&code));
+    Ok(())
 }
 
 fn embed_ptx() -> Result<(), String> {

@@ -43,7 +43,7 @@ pub use device::{Device, Stream};
 pub use dtype::{DType, Element, Field};
 pub use error::{Error, Result};
 pub use fill::{Bunch, Reuse, Tensor};
-pub use format::{BurnpackWriter, OpenOptions, PackWriter, Packed};
+pub use format::{BurnpackWriter, CacheDir, CacheEntry, EntryState, OpenOptions, PackWriter, Packed};
 pub use half::{bf16, f16};
 pub use loader::{Epoch, Loader, LoaderBuilder, State};
 pub use order::Tail;

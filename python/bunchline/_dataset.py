@@ -42,6 +42,7 @@ class OpenSettings:
     codes: list[str]
     skip: list[str]
     temp_dir: str | None
+    cache_dir: str | None
 
 
 class Dataset:
@@ -167,6 +168,7 @@ def open(
     codes: str | Iterable[str] = (),
     skip: str | Iterable[str] = (),
     temp_dir: str | os.PathLike[str] | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
 ) -> Dataset:
     """Opens data, reading only the files' headers where they can be mapped in place.
 
@@ -190,6 +192,8 @@ def open(
         skip: Columns to leave out.
         temp_dir: Where tables and compressed files are converted. The default is `BUNCHLINE_TMPDIR`, or else the
             system's temporary folder.
+        cache_dir: Keeps the converted files here, so that one process converts while the others wait, and later runs
+            map the result. The default is `BUNCHLINE_CACHE_DIR`. Without that, or with "", nothing is kept.
     """
     if isinstance(source, Dataset) and fill is not None:
         raise ValueError("this Dataset is open already; give fill= where its files are opened")
@@ -200,6 +204,7 @@ def open(
         codes=names("codes", codes),
         skip=names("skip", skip),
         temp_dir=None if temp_dir is None else os.fsdecode(temp_dir),
+        cache_dir=None if cache_dir is None else os.fsdecode(cache_dir),
     )
     if isinstance(source, Dataset) and label is None and classes is None and not settings.codes + settings.skip:
         return source

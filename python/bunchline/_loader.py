@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
@@ -42,7 +43,7 @@ class Loader:
         batch_size: Rows in a batch, on each rank.
         columns: Names, `col`s or `stack`s. A list yields tuples, a dict dicts, and a single column bare tensors. The
             default is a tuple of all columns, or the only one, bare.
-        label, classes, fill, codes, skip: As for `bunchline.open`.
+        label, classes, fill, codes, skip, cache_dir: As for `bunchline.open`.
         shuffle: Whether each epoch has a new random order.
         seed: The seed of the order, the same on every rank.
         weights: A column of numbers. Rows are then drawn with replacement, in proportion to them.
@@ -77,6 +78,7 @@ class Loader:
         fill: float | None = None,
         codes: str | Iterable[str] = (),
         skip: str | Iterable[str] = (),
+        cache_dir: str | os.PathLike[str] | None = None,
         shuffle: bool = True,
         seed: int = 0,
         weights: str | None = None,
@@ -99,7 +101,9 @@ class Loader:
             raise ValueError("give weights or balance, not both")
         if not isinstance(weights, str | None) or not isinstance(balance, str | None):
             raise TypeError("weights and balance name a column; add an array as one with bl.open([data, {'w': array}])")
-        self._dataset = _dataset.open(data, label=label, classes=classes, fill=fill, codes=codes, skip=skip)
+        self._dataset = _dataset.open(
+            data, label=label, classes=classes, fill=fill, codes=codes, skip=skip, cache_dir=cache_dir
+        )
         self._framework = _frameworks.load(framework)
         self._asked_device = device
         self._follows_group = rank is None and world_size is None

@@ -76,6 +76,7 @@ struct OpenSettings {
     codes: Vec<String>,
     skip: Vec<String>,
     temp_dir: Option<OsString>,
+    cache_dir: Option<OsString>,
 }
 
 impl OpenSettings {
@@ -84,6 +85,7 @@ impl OpenSettings {
         options = self.label.into_iter().fold(options, OpenOptions::label);
         options = self.classes.into_iter().fold(options, OpenOptions::classes);
         options = self.fill.into_iter().fold(options, OpenOptions::fill);
+        options = self.cache_dir.into_iter().fold(options, OpenOptions::cache_dir);
         self.temp_dir.into_iter().fold(options, OpenOptions::temp_dir)
     }
 }

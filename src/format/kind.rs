@@ -9,6 +9,7 @@ use super::options::OpenOptions;
 use crate::error::Result;
 use crate::store::{File, Location};
 
+#[derive(Debug)]
 pub(super) struct Format {
     pub name: &'static str,
     /// In lower case. They mark a file in a folder as data even when its contents are damaged.
@@ -19,6 +20,7 @@ pub(super) struct Format {
 }
 
 /// How a format is recognized. Contents come before any extension.
+#[derive(Debug)]
 pub(super) enum Told {
     /// By the bytes that a file starts with.
     Magic(&'static [u8]),
@@ -35,6 +37,15 @@ pub(super) enum Opened {
     Arrays(Vec<Array>),
     /// Text, whose columns' types depend on the other shards. It is converted once all have been seen.
     Surveyed(Box<Survey>),
+}
+
+impl Opened {
+    pub fn survey(&self) -> Option<&Survey> {
+        match self {
+            Self::Surveyed(survey) => Some(survey),
+            Self::Arrays(_) => None,
+        }
+    }
 }
 
 impl From<Array> for Opened {

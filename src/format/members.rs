@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Array, OpenOptions};
+use super::{Array, OpenOptions, notes};
 use crate::error::{Error, Result, quoted};
 
 pub(super) const MAX_MEMBERS: usize = 100_000;
@@ -41,10 +41,10 @@ impl<'a> Members<'a> {
             return Err(Error::format(self.path, format!("cannot read {first}")));
         }
         for member in self.left_out.iter().take(MAX_WARNINGS) {
-            log::warn!("{:?}: leaving out {member}", self.path);
+            notes::warn(self.path, format_args!("leaving out {member}"));
         }
         if self.left_out.len() > MAX_WARNINGS {
-            log::warn!("{:?}: leaving out {} more", self.path, self.left_out.len() - MAX_WARNINGS);
+            notes::warn(self.path, format_args!("leaving out {} more", self.left_out.len() - MAX_WARNINGS));
         }
         Ok(self.arrays)
     }

@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use super::kept::CacheDir;
 use super::table::TableOptions;
+use crate::error::{Error, Result};
 use crate::store::{Local, Location, Store};
 
 /// How to open sources. Start from [`Dataset::options`](crate::Dataset::options).
@@ -20,6 +22,9 @@ use crate::store::{Local, Location, Store};
 #[must_use]
 pub struct OpenOptions {
     temp_dir: Option<PathBuf>,
+    cache_dir: Option<PathBuf>,
+    /// In a trial of whether a file opens without conversion: whether one has been asked for.
+    refused: Option<Arc<AtomicBool>>,
     quiet: bool,
     /// Where paths lead, if not to the local file system.
     store: Option<Arc<dyn Store>>,
@@ -35,6 +40,16 @@ impl OpenOptions {
     /// `BUNCHLINE_TMPDIR`, or else the system's temporary folder.
     pub fn temp_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.temp_dir = Some(folder.into());
+        self
+    }
+
+    /// Keeps converted files in this folder, which is made if need be. One process then converts while the others
+    /// wait, and later runs map the result. A file that has changed is converted anew. [`CacheDir`] lists and clears
+    /// what is kept.
+    ///
+    /// The default is `BUNCHLINE_CACHE_DIR`. Without that, or with an empty path here, nothing is kept.
+    pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.cache_dir = Some(folder.into());
         self
     }
 
@@ -73,8 +88,35 @@ impl OpenOptions {
         self.temp_dir.clone().or_else(from_env).unwrap_or_else(env::temp_dir)
     }
 
+    pub(super) fn cache(&self) -> Option<CacheDir> {
+        match &self.cache_dir {
+            Some(folder) => (!folder.as_os_str().is_empty()).then(|| CacheDir::new(folder)),
+            None => CacheDir::from_env(),
+        }
+    }
+
+    /// A copy with which any conversion fails before it starts.
+    pub(super) fn refusing_to_convert(&self) -> Self {
+        Self { refused: Some(Arc::default()), ..self.clone() }
+    }
+
+    pub(super) fn ask_to_convert(&self) -> Result<()> {
+        let Some(refused) = &self.refused else { return Ok(()) };
+        refused.store(true, Ordering::Relaxed);
+        Err(Error::Stopped)
+    }
+
+    pub(super) fn has_refused(&self) -> bool {
+        self.refused.as_ref().is_some_and(|refused| refused.load(Ordering::Relaxed))
+    }
+
+    /// True once in each call to `open_all`.
+    pub(super) fn is_first_hint(&self) -> bool {
+        !self.hinted.swap(true, Ordering::Relaxed)
+    }
+
     pub(super) fn hint_to_pack(&self, converted: &Path) {
-        if !self.quiet && !self.hinted.swap(true, Ordering::Relaxed) {
+        if !self.quiet && self.is_first_hint() {
             log::warn!("{converted:?} is converted each time it is opened; run `bunchline pack` once to skip that");
         }
     }

@@ -10,9 +10,10 @@ use super::kind::Opened;
 use super::locate::{self, DataFile, Located};
 use super::options::OpenOptions;
 use super::raw::Raw;
-use super::tell;
+use super::{kept, tell};
 use crate::dtype::DType;
 use crate::error::{Error, Result, listing, quoted};
+use crate::store::Location;
 use crate::watch;
 
 /// A file or a folder, by the path that was used, and its arrays with the names of their columns.
@@ -23,8 +24,20 @@ pub(crate) struct Found {
 
 /// What [`Dataset::open`](crate::Dataset::open) takes: for each source, what each of its files holds.
 pub(crate) fn open_all(sources: &[&OsStr], options: &OpenOptions) -> Result<Vec<Vec<Found>>> {
-    let open = |source: &&OsStr| open_files(locate::locate(&options.root(), source)?, options);
-    finish(in_parts("opening", sources, open)?, options)
+    let (cache, mut texts) = (options.cache(), Vec::new());
+    let mut open_file = |location: &Location, options: &OpenOptions| match &cache {
+        None => tell::open(location, options).map(Some),
+        Some(cache) => kept::open(location, cache, options, &mut texts),
+    };
+    let open = |source: &&OsStr| open_files(locate::locate(&options.root(), source)?, options, &mut open_file);
+    let mut sources = in_parts("opening", sources, open)?;
+    if let Some(cache) = &cache {
+        let waiting = sources.iter_mut().flatten().filter(|file| file.opened.is_none());
+        for (file, arrays) in waiting.zip(kept::open_texts(texts, cache, options)?) {
+            file.opened = Some(Opened::Arrays(arrays));
+        }
+    }
+    finish(sources, options)
 }
 
 /// What [`Dataset::open_raw`](crate::Dataset::open_raw) takes.
@@ -36,7 +49,9 @@ pub(crate) fn open_raw(
     offset: u64,
 ) -> Result<Vec<Found>> {
     let (raw, options) = (Raw::new(dtype, row_shape, offset)?, OpenOptions::default());
-    let files = open_files(locate::locate_raw(name, &options.root().at(path), raw)?, &options)?;
+    let files = open_files(locate::locate_raw(name, &options.root().at(path), raw)?, &options, |it, options| {
+        tell::open(it, options).map(Some)
+    })?;
     Ok(finish(vec![files], &options)?.remove(0))
 }
 
@@ -44,7 +59,8 @@ struct OpenFile {
     file: DataFile,
     /// The `NAME` of its source.
     name: Option<String>,
-    opened: Opened,
+    /// None for text that goes through the cache, until all of that has been seen.
+    opened: Option<Opened>,
 }
 
 /// The results of `work` on each of `items`, which count as equal parts of `task`.
@@ -58,12 +74,16 @@ fn in_parts<I: IntoIterator<IntoIter: ExactSizeIterator>, T>(
     items.enumerate().map(|(index, item)| watch::part(task, index, count, || work(item))).collect()
 }
 
-fn open_files(Located { name, raw, files }: Located, options: &OpenOptions) -> Result<Vec<OpenFile>> {
+fn open_files(
+    Located { name, raw, files }: Located,
+    options: &OpenOptions,
+    mut open: impl FnMut(&Location, &OpenOptions) -> Result<Option<Opened>>,
+) -> Result<Vec<OpenFile>> {
     let options = options.picking(name.as_deref());
     in_parts("opening", files, |file| {
         let opened = match &raw {
-            Some(raw) => raw.open(&file.location)?.into(),
-            None => tell::open(&file.location, &options)?,
+            Some(raw) => Some(raw.open(&file.location)?.into()),
+            None => open(&file.location, &options)?,
         };
         Ok(OpenFile { file, name: name.clone(), opened })
     })
@@ -71,13 +91,10 @@ fn open_files(Located { name, raw, files }: Located, options: &OpenOptions) -> R
 
 /// Converts what had to wait for the other files, and names every array.
 fn finish(sources: Vec<Vec<OpenFile>>, options: &OpenOptions) -> Result<Vec<Vec<Found>>> {
-    let surveys = sources.iter().flatten().filter_map(|file| match &file.opened {
-        Opened::Surveyed(survey) => Some(&**survey),
-        Opened::Arrays(_) => None,
-    });
+    let surveys = sources.iter().flatten().filter_map(|file| file.opened.as_ref()?.survey());
     let types = Types::of(surveys, options)?;
     let finish = |OpenFile { file, name, opened }| {
-        let mut arrays = match opened {
+        let mut arrays = match Option::expect(opened, "the cache has given its files") {
             Opened::Arrays(arrays) => arrays,
             Opened::Surveyed(survey) => types.convert(&survey, options)?,
         };

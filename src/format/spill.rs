@@ -30,6 +30,7 @@ pub(crate) struct Spill {
 #[allow(dead_code)]
 impl Spill {
     pub(crate) fn new(origin: &Path, options: &OpenOptions) -> Result<Self> {
+        options.ask_to_convert()?;
         memory::require_margin("converting a file")?;
         let file = temporary::scratch(&options.temp_folder()).map_err(|cause| fault(origin, options, cause))?;
         let writer = BufWriter::with_capacity(BUFFER_BYTES, file);
@@ -54,14 +55,7 @@ impl Spill {
 
     /// Fails if the folder has no room for `bytes` more, before they fill it.
     pub(crate) fn require_room(&self, bytes: u64) -> Result<()> {
-        // Some file systems give no figures.
-        let space = rustix::fs::fstatvfs(self.writer.get_ref()).ok().filter(|space| space.f_blocks > 0);
-        let free = space.map_or(u64::MAX, |space| space.f_bavail.saturating_mul(space.f_frsize));
-        if bytes <= free {
-            return Ok(());
-        }
-        let cause = io::Error::new(io::ErrorKind::StorageFull, format!("it needs {bytes} bytes, and {free} are free"));
-        Err(fault(&self.origin, &self.options, cause))
+        require_room(self.writer.get_ref(), bytes).map_err(|cause| fault(&self.origin, &self.options, cause))
     }
 
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -98,6 +92,17 @@ pub(super) fn mapped(location: &Location, options: &OpenOptions) -> Result<Mappe
     })?;
     file.check()?;
     Ok(Mapped::new(&spill.finish()?).expect("a temporary file is local"))
+}
+
+/// Fails if the file system of `file` has no room for `bytes` more.
+pub(super) fn require_room(file: &File, bytes: u64) -> io::Result<()> {
+    // Some file systems give no figures.
+    let space = rustix::fs::fstatvfs(file).ok().filter(|space| space.f_blocks > 0);
+    let free = space.map_or(u64::MAX, |space| space.f_bavail.saturating_mul(space.f_frsize));
+    if bytes <= free {
+        return Ok(());
+    }
+    Err(io::Error::new(io::ErrorKind::StorageFull, format!("it needs {bytes} bytes, and {free} are free")))
 }
 
 fn fault(origin: &Path, options: &OpenOptions, cause: io::Error) -> Error {

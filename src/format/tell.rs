@@ -6,7 +6,7 @@ use super::kind::{Format, Opened, Sample, Told};
 use super::options::OpenOptions;
 use super::{arrow, burnpack, csv, folders, foreign, gzip, idx, npy, npz, parquet, safetensors, tokens};
 use crate::error::{Error, Result};
-use crate::store::{Kind, Location};
+use crate::store::{File, Kind, Location};
 
 /// The first that fits a file is taken. The length that starts a safetensors file can look like a short magic number.
 const FORMATS: &[Format] = &[
@@ -29,12 +29,16 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened>
         return (format.open)(location, options);
     }
     let file = location.open()?;
-    let format = match told_by_content(&Sample::of(&file, Sample::SHORT_BYTES)?) {
-        Some(format) => format,
-        None => tell(&Sample::of(&file, Sample::LONG_BYTES)?, location.path())
-            .map_err(|reason| Error::format(location, reason))?,
-    };
-    (format.open)(&location.holding(file), options)
+    (of_file(location, &file)?.open)(&location.holding(file), options)
+}
+
+/// The format of `file`, which was opened at `location`.
+pub(super) fn of_file(location: &Location, file: &File) -> Result<&'static Format> {
+    match told_by_content(&Sample::of(file, Sample::SHORT_BYTES)?) {
+        Some(format) => Ok(format),
+        None => tell(&Sample::of(file, Sample::LONG_BYTES)?, location.path())
+            .map_err(|reason| Error::format(location, reason)),
+    }
 }
 
 /// The format of a folder that is opened whole.

@@ -71,6 +71,10 @@ impl Contents for Cold {
         Ok(())
     }
 
+    fn version(&self) -> Option<crate::store::Version> {
+        None
+    }
+
     fn mapping(&self) -> Option<&dyn Mapping> {
         None
     }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::ranges::{Request, merge, read_merged};
 use crate::error::{Error, Result};
@@ -29,6 +30,18 @@ pub(crate) trait Contents: Send + Sync {
     fn check(&self) -> Result<()>;
 
     fn mapping(&self) -> Option<&dyn Mapping>;
+
+    /// None where there is nothing to know it by once it is closed.
+    fn version(&self) -> Option<Version>;
+}
+
+/// What tells the contents that a file was opened with from any others at its path, even in another process.
+#[derive(Clone, Debug)]
+pub(crate) struct Version {
+    /// As an ETag.
+    pub tag: String,
+    /// Until then, a coarse clock may leave the tag the same after a write.
+    pub settled: SystemTime,
 }
 
 /// A whole file in our address space.
@@ -70,6 +83,10 @@ impl File {
 
     pub fn mapping(&self) -> Option<&dyn Mapping> {
         self.contents.mapping()
+    }
+
+    pub fn version(&self) -> Option<Version> {
+        self.contents.version()
     }
 
     /// The range of `bytes` from `offset`, if the file has it.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::file::{Contents, File, Mapping};
+use super::file::{Contents, File, Mapping, Version};
 use super::ranges::{Request, copy_all};
 use crate::error::Result;
 
@@ -33,6 +33,10 @@ impl<T: AsRef<[u8]> + Send + Sync> Contents for Lent<T> {
 
     fn check(&self) -> Result<()> {
         Ok(())
+    }
+
+    fn version(&self) -> Option<Version> {
+        None
     }
 
     fn mapping(&self) -> Option<&dyn Mapping> {

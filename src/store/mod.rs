@@ -12,9 +12,9 @@ mod ranges;
 #[cfg(test)]
 pub(crate) mod slow;
 
-pub(crate) use file::File;
 #[cfg(all(test, feature = "cpu"))]
 pub(crate) use file::{Contents, Mapping};
+pub(crate) use file::{File, Version};
 pub(crate) use local::Local;
 pub(crate) use location::{Kind, Location, Store};
 pub(crate) use mapped::Mapped;

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::file::{Contents, File, Mapping};
+use super::file::{Contents, File, Mapping, Version};
 use super::local::Local;
 use super::location::{Kind, Store};
 use super::ranges::Request;
@@ -102,6 +102,10 @@ impl Contents for SlowFile {
 
     fn check(&self) -> Result<()> {
         self.far.check()
+    }
+
+    fn version(&self) -> Option<Version> {
+        self.far.version()
     }
 
     fn mapping(&self) -> Option<&dyn Mapping> {

@@ -36,7 +36,7 @@ pub(crate) enum Layout {
 }
 
 /// How much of a view has checksums. Every read checks those.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize, serde::Serialize)]
 pub(crate) enum Checksums {
     None,
     Partial,

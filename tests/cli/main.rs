@@ -1,6 +1,7 @@
 //! The `bunchline` command, run as a user runs it.
 
 mod bench;
+mod cache;
 mod demo;
 mod feed;
 mod inspect;
@@ -60,6 +61,7 @@ impl Folder {
     fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(PROGRAM);
         command.args(arguments.split_whitespace()).current_dir(&self.0).env("BUNCHLINE_DEVICE", "cpu");
+        command.env_remove("BUNCHLINE_CACHE_DIR");
         command
     }
 

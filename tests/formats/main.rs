@@ -9,6 +9,8 @@ mod damage;
 mod dataset;
 mod fashion;
 mod flat;
+#[cfg(all(feature = "arrow", feature = "cpu", feature = "deflate", feature = "parquet"))]
+mod kept;
 mod labels;
 mod npy;
 mod packed;

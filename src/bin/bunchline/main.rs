@@ -1,6 +1,7 @@
 //! The `bunchline` command: a thin front over the library, one file for each subcommand.
 
 mod bench;
+mod cache;
 mod demo;
 mod feed;
 mod inspect;
@@ -43,6 +44,8 @@ enum Command {
     Pack(pack::Args),
     /// Read all the data, and name the rows that fail their checksums
     Verify(verify::Args),
+    /// List or clear the converted files that --cache-dir keeps
+    Cache(cache::Args),
     /// Measure what this machine can feed: uploads, the gather and the whole pipeline, beside their ceilings
     Bench(bench::Args),
 }
@@ -71,6 +74,9 @@ struct Sources {
     /// Where to put converted copies of files that cannot be mapped [default: $BUNCHLINE_TMPDIR, or the system's]
     #[arg(long, value_name = "FOLDER")]
     temp_dir: Option<PathBuf>,
+    /// Keep converted files here, for other processes and later runs [default: $BUNCHLINE_CACHE_DIR, or keep none]
+    #[arg(long, value_name = "FOLDER")]
+    cache_dir: Option<OsString>,
     #[command(flatten)]
     view: view::View,
 }
@@ -91,6 +97,9 @@ impl Sources {
         }
         if let Some(folder) = &self.temp_dir {
             options = options.temp_dir(folder);
+        }
+        if let Some(folder) = &self.cache_dir {
+            options = options.cache_dir(folder);
         }
         options
     }
@@ -118,6 +127,7 @@ fn main() -> ExitCode {
         Command::Feed(args) => feed::run(args),
         Command::Pack(args) => pack::run(args),
         Command::Verify(args) => verify::run(args),
+        Command::Cache(args) => cache::run(args),
         Command::Bench(args) => bench::run(args),
     };
     let Err(error) = outcome else { return ExitCode::SUCCESS };

@@ -7,7 +7,7 @@ use super::survey::{Needs, Survey, Tally};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
 use crate::format::table::{Heading, Output, SKIP, Writer, nothing_to_read};
-use crate::format::{Array, OpenOptions};
+use crate::format::{Array, OpenOptions, notes};
 
 #[derive(Clone, Debug)]
 enum Type {
@@ -116,7 +116,10 @@ impl Types {
         for column in columns.iter().filter(|column| column.dtype.is_some()) {
             if let Tally { words, first_word: Some((line, word)), .. } = &survey.tallies[column.index] {
                 let name = quoted(&survey.names[column.index]);
-                log::warn!("{path:?}: column {name}: words were filled, {words} in all, from {word} on line {line}");
+                notes::warn(
+                    path,
+                    format_args!("column {name}: words were filled, {words} in all, from {word} on line {line}"),
+                );
             }
         }
         let mut arrays = output.finish()?;

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::cell::{Cell, Number};
 use super::records::Record;
 use crate::error::{Error, Result, quoted};
+use crate::format::notes;
 
 /// Whether `top` names the `width` columns of the rows `below`.
 pub(super) fn is_header(path: &Path, top: &Record, below: &[Record], width: usize) -> Result<bool> {
@@ -42,7 +43,10 @@ pub(super) fn is_header(path: &Path, top: &Record, below: &[Record], width: usiz
         _ => return Ok(false),
     };
     let role = if is_header { "the header" } else { "a row; if it is the header, remove it" };
-    log::warn!("{path:?}: taking line {}, which counts up from {}, as {role}", top.line, top.cell(numbers[0]));
+    notes::warn(
+        path,
+        format_args!("taking line {}, which counts up from {}, as {role}", top.line, top.cell(numbers[0])),
+    );
     Ok(is_header)
 }
 

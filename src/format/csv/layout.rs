@@ -7,6 +7,7 @@ use super::cell::Cell;
 use super::header::is_header;
 use super::records::{Record, Records};
 use crate::error::{Error, Result, quoted};
+use crate::format::notes;
 use crate::memory;
 use crate::store::File;
 
@@ -67,7 +68,10 @@ impl Layout {
                 )));
             }
             let role = if layout.header.is_some() { "the header" } else { "the first row" };
-            log::warn!("{:?}: taking line {} as {role}, and what is above it as a title", file.path(), top.line);
+            notes::warn(
+                file.path(),
+                format_args!("taking line {} as {role}, and what is above it as a title", top.line),
+            );
         }
         Ok(layout)
     }

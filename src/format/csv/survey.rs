@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::cell::{Cell, Mark, Number};
 use super::layout::Layout;
 use crate::error::{Error, Result, quoted};
+use crate::format::notes;
 use crate::format::table::COLUMN_BYTES;
 use crate::memory;
 use crate::store::File;
@@ -139,7 +140,10 @@ impl Survey {
         match (&tally.ambiguous, self.layout.delimiter == b';') {
             ([None, None], _) | ([Some(_), None], false) => Ok(Mark::Point),
             ([None, Some((line, text))], true) => {
-                log::warn!("{path:?}: line {line}, column {name}: taking the comma in {text} as a decimal mark");
+                notes::warn(
+                    path,
+                    format_args!("line {line}, column {name}: taking the comma in {text} as a decimal mark"),
+                );
                 Ok(Mark::Comma)
             }
             ([_, Some((line, text))] | [Some((line, text)), _], _) => Err(Error::format(

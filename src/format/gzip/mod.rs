@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::{Format, Told};
 #[cfg(feature = "deflate")]
-pub(super) use read::holds_data;
-#[cfg(feature = "deflate")]
 use read::open;
+#[cfg(feature = "deflate")]
+pub(super) use read::{holds_data, inner_format};
 
 pub(super) const FORMAT: Format =
     Format { name: "gzip", extensions: &["gz"], told: Told::Content(|bytes| is_gzip(bytes)), open };
@@ -27,6 +27,11 @@ pub(crate) fn unzipped_name(path: &Path) -> PathBuf {
 #[cfg(not(feature = "deflate"))]
 fn open(file: &crate::store::Location, _: &super::OpenOptions) -> crate::Result<super::Opened> {
     Err(super::left_out(file, "a gzip file", "deflate"))
+}
+
+#[cfg(not(feature = "deflate"))]
+pub(super) fn inner_format(_: &crate::store::File) -> crate::Result<Option<&'static Format>> {
+    Ok(None)
 }
 
 /// There is no looking inside, so any might.

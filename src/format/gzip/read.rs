@@ -9,7 +9,7 @@ use crate::error::{Error, Result};
 use crate::format::inflate::{self, Compressed, MAX_INFLATED_BYTES};
 use crate::format::kind::Sample;
 use crate::format::tell::{named, tell, told_by_content};
-use crate::format::{OpenOptions, Opened, idx, npy};
+use crate::format::{Format, OpenOptions, Opened, idx, npy};
 use crate::memory;
 use crate::store::{File, Location};
 
@@ -49,6 +49,14 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened>
 pub(in crate::format) fn holds_data(file: &File) -> bool {
     named(&unzipped_name(file.path())).is_some()
         || head(file).ok().is_none_or(|head| told_by_content(&Sample::head(&head)).is_some())
+}
+
+/// The format that [`open`] would find inside, if any.
+pub(in crate::format) fn inner_format(file: &File) -> Result<Option<&'static Format>> {
+    match head(file) {
+        Ok(head) => Ok(tell(&Sample::head(&head), &unzipped_name(file.path())).ok()),
+        Err(cause) => Err(inflate::explain(cause, |reason| Error::format(file.path(), reason))),
+    }
 }
 
 fn head(file: &File) -> io::Result<Vec<u8>> {

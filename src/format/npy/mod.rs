@@ -6,7 +6,7 @@ mod header;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Array, Format, OpenOptions, Opened, Told, array_bytes, cut_off};
+use super::{Array, Format, OpenOptions, Opened, Told, array_bytes, cut_off, notes};
 use crate::error::{Error, Result};
 use crate::source::Extent;
 use crate::store::{File, Location};
@@ -38,7 +38,7 @@ fn open(location: &Location, _: &OpenOptions) -> Result<Opened> {
         Some(rest) if *file.bytes(layout.start as u64 - 1..layout.start as u64)? != *b"\n" => {
             return Err(fault(format!("its header's length is wrong: {rest} bytes are left after the array")));
         }
-        Some(rest) => log::warn!("{:?}: ignoring {rest} bytes after its {dtype} {shape:?}", file.path()),
+        Some(rest) => notes::warn(file.path(), format_args!("ignoring {rest} bytes after its {dtype} {shape:?}")),
     }
     Ok(layout.array(file, 0)?.into())
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::zip::Entry;
 use super::{deflated, members};
 use crate::error::{Error, Result, quoted};
-use crate::format::{Array, OpenOptions, csr};
+use crate::format::{Array, OpenOptions, csr, notes};
 use crate::store::File;
 
 const ARRAYS: [&str; 4] = ["data", "indices", "indptr", "shape"];
@@ -27,7 +27,10 @@ pub(super) fn open(file: &Arc<File>, entries: &[Entry], options: &OpenOptions) -
     }
     let (ours, others): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| ARRAYS.contains(&&*entry.name));
     if let Some(other) = others.iter().find(|entry| !["format", "_is_array"].contains(&&*entry.name)) {
-        log::warn!("{:?}: leaving out members beside its sparse matrix, such as {}", file.path(), quoted(&other.name));
+        notes::warn(
+            file.path(),
+            format_args!("leaving out members beside its sparse matrix, such as {}", quoted(&other.name)),
+        );
     }
     // `NAME=PATH` names the matrix, even if a member has that name.
     let mut arrays = members(file, &ours, &[], &options.picking(None))?;

@@ -1,11 +1,12 @@
 //! The options that concern tables and labels.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::error::quoted;
 use crate::format::OpenOptions;
+use crate::format::notes::{self, Note};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TableOptions {
@@ -58,6 +59,14 @@ impl TableOptions {
         Self { left_out: Arc::default(), ..self.clone() }
     }
 
+    /// All that can change what a table is converted to, for the key of a kept conversion.
+    pub(in crate::format) fn affecting_conversion(&self) -> String {
+        let Self { label, classes, codes, skip, fill, left_out: _ } = self;
+        let [codes, skip] = [codes, skip].map(BTreeSet::from_iter);
+        // The classes themselves are applied later.
+        format!("{:?}", (label, classes.is_some(), codes, skip, fill.map(f64::to_bits)))
+    }
+
     pub(crate) fn has_left_out(&self, name: &str) -> bool {
         self.left_out.lock().unwrap_or_else(PoisonError::into_inner).contains(name)
     }
@@ -73,7 +82,7 @@ impl TableOptions {
     /// Whether the user leaves this column out.
     pub(in crate::format) fn skips(&self, name: &str) -> bool {
         let skipped = self.skip.iter().any(|skipped| skipped == name);
-        if skipped {
+        if skipped && !notes::hold(|| Note::Skipped(name.into())) {
             self.note_left_out(name);
         }
         skipped
@@ -81,6 +90,9 @@ impl TableOptions {
 
     /// Warns of columns that are left out, each with what it holds, once for all shards.
     pub(in crate::format) fn leave_out(&self, path: &Path, columns: &[(String, String)]) {
+        if notes::hold(|| Note::LeftOut(columns.into())) {
+            return;
+        }
         let new = columns.iter().filter(|(name, _)| self.note_left_out(name));
         let new: Vec<_> = new.map(|(name, holds)| format!("{} ({holds})", quoted(name))).collect();
         if !new.is_empty() {

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -13,7 +14,7 @@ use rustix::io::Errno;
 use super::descriptors::{self, Slot};
 use super::pages::Pages;
 use crate::error::{Error, Result};
-use crate::store::file::{Contents, File, Mapping};
+use crate::store::file::{Contents, File, Mapping, Version};
 use crate::store::ranges::{Request, copy_all};
 
 /// What tells a file from its replacement, or from itself after a write.
@@ -23,11 +24,19 @@ struct Identity {
     inode: u64,
     bytes: u64,
     modified: (i64, i64),
+    /// Unlike `modified`, no program can set this back. But a rename or a new link moves it too.
+    touched: (i64, i64),
 }
 
 impl Identity {
     fn of(file: &Metadata) -> Self {
-        Self { device: file.dev(), inode: file.ino(), bytes: file.len(), modified: (file.mtime(), file.mtime_nsec()) }
+        Self {
+            device: file.dev(),
+            inode: file.ino(),
+            bytes: file.len(),
+            modified: (file.mtime(), file.mtime_nsec()),
+            touched: (file.ctime(), file.ctime_nsec()),
+        }
     }
 }
 
@@ -194,6 +203,16 @@ impl Contents for LocalFile {
             Err(cause) if is_gone(&cause) => Ok(()),
             Err(cause) => Err(Error::io(&self.path, cause)),
         }
+    }
+
+    /// The device's number is left out, since it differs between the machines that mount one file system.
+    fn version(&self) -> Option<Version> {
+        let Identity { device: _, inode, bytes, modified, touched } = self.identity;
+        let tick = Duration::from_millis(if touched.1 == 0 { 2000 } else { 20 });
+        let settled =
+            SystemTime::UNIX_EPOCH.checked_add(Duration::new(touched.0.max(0) as u64, touched.1 as u32) + tick)?;
+        (!self.pages.is_nameless())
+            .then(|| Version { tag: format!("{inode} {bytes} {modified:?} {touched:?}"), settled })
     }
 
     fn mapping(&self) -> Option<&dyn Mapping> {

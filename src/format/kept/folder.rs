@@ -1,0 +1,180 @@
+//! The cache folder: where entries lie in it, and listing and removing them.
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStringExt;
+use std::path::{self, Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use std::{env, fs, io};
+
+use super::entry::Entry;
+use super::job::unless_faulty;
+use super::key::{CONVERTER, Key, is_hash, is_unfinished, version_in};
+use super::lock::Lock;
+use super::name_of;
+use crate::error::{Error, Result};
+use crate::store::Location;
+use crate::watch;
+
+/// All that we write lies in this subfolder, in a folder for each source.
+const SUBFOLDER: &str = "bunchline-converted";
+/// For one version of one source, each with other options, fellow shards or converter.
+const MAX_ENTRIES: usize = 8;
+/// An unfinished file that has not grown for this long has lost its writer.
+const ABANDONED: Duration = Duration::from_secs(3600);
+
+/// A folder in which [`OpenOptions::cache_dir`](crate::OpenOptions::cache_dir) keeps converted files.
+///
+/// ```no_run
+/// # fn main() -> bunchline::Result<()> {
+/// use bunchline::{CacheDir, EntryState};
+/// let removed = CacheDir::new("/nvme").clear(|entry| entry.state != EntryState::Current)?;
+/// println!("freed {} bytes", removed.iter().map(|entry| entry.bytes).sum::<u64>());
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct CacheDir(PathBuf);
+
+/// One converted file in a [`CacheDir`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct CacheEntry {
+    /// The entry's own file.
+    pub path: PathBuf,
+    /// The file that it was converted from, unless the entry is unreadable.
+    pub source: Option<PathBuf>,
+    /// The entry's size.
+    pub bytes: u64,
+    /// When it was written.
+    pub written: SystemTime,
+    /// Whether it is still of use.
+    pub state: EntryState,
+}
+
+/// Whether a [`CacheEntry`] is still of use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EntryState {
+    /// Its source is as it was. Its rows are checked only when they are read.
+    Current,
+    /// Its source has changed or gone, or another version of bunchline made it.
+    Stale,
+    /// Its header cannot be read.
+    Unreadable,
+}
+
+impl CacheDir {
+    /// The folder at `path`, which need not exist.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        let path = path.into();
+        Self(path::absolute(&path).unwrap_or(path))
+    }
+
+    /// The folder that `BUNCHLINE_CACHE_DIR` names, if it is set and not empty.
+    pub fn from_env() -> Option<Self> {
+        env::var_os("BUNCHLINE_CACHE_DIR").filter(|folder| !folder.is_empty()).map(Self::new)
+    }
+
+    /// The folder's absolute path.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// Its entries, sorted by their sources.
+    pub fn entries(&self) -> Result<Vec<CacheEntry>> {
+        let mut entries = Vec::new();
+        for folder in self.folders()? {
+            for (path, file) in listed(&folder)? {
+                if file.is_file() && version_in(name_of(&path)).is_some() {
+                    watch::check()?;
+                    entries.push(CacheEntry::new(path, &file)?);
+                }
+            }
+        }
+        entries.sort_by(|a, b| (&a.source, a.written, &a.path).cmp(&(&b.source, b.written, &b.path)));
+        Ok(entries)
+    }
+
+    /// Removes the entries that `chosen` picks, and returns them. What killed conversions left goes too, and no other
+    /// file is touched. Datasets that are open keep working, and their entries' space is freed when they close.
+    pub fn clear(&self, chosen: impl FnMut(&CacheEntry) -> bool) -> Result<Vec<CacheEntry>> {
+        let mut entries = self.entries()?;
+        entries.retain(chosen);
+        for entry in &entries {
+            unless_gone(fs::remove_file(&entry.path)).map_err(|cause| Error::io(&entry.path, cause))?;
+        }
+        for folder in self.folders()? {
+            // The lock takes an empty folder with it.
+            if let Ok(Ok(_lock)) = Lock::attempt(&folder) {
+                let unfinished = listed(&folder)?.into_iter().filter(|(path, _)| is_unfinished(name_of(path)));
+                unfinished.for_each(|(path, _)| drop(fs::remove_file(path)));
+            }
+        }
+        Ok(entries)
+    }
+
+    pub(super) fn folder_of(&self, key: &Key) -> PathBuf {
+        self.0.join(SUBFOLDER).join(key.folder_name())
+    }
+
+    fn folders(&self) -> Result<impl Iterator<Item = PathBuf>> {
+        let all = listed(&self.0.join(SUBFOLDER))?.into_iter();
+        Ok(all.filter(|(path, file)| file.is_dir() && is_hash(name_of(path))).map(|(path, _)| path))
+    }
+}
+
+impl CacheEntry {
+    fn new(path: PathBuf, file: &fs::Metadata) -> Result<Self> {
+        let key = unless_faulty(Entry::open(&path))?.map(|(_, manifest)| manifest.key);
+        let source = key.as_ref().map(|key| PathBuf::from(OsString::from_vec(key.source.clone())));
+        let now = source.as_ref().and_then(|source| Location::local(source).open().ok()?.version());
+        let state = match key {
+            Some(key) if key.converter == CONVERTER && now.is_some_and(|now| now.tag == key.version) => {
+                EntryState::Current
+            }
+            Some(_) => EntryState::Stale,
+            None => EntryState::Unreadable,
+        };
+        Ok(Self { path, source, bytes: file.len(), written: written(file), state })
+    }
+}
+
+/// Removes what lies beside the entry at `newest` and is of another version of its source, abandoned, or too much.
+pub(super) fn prune(newest: &Path) {
+    let mut files = newest.parent().and_then(|folder| listed(folder).ok()).unwrap_or_default();
+    files.retain(|(path, file)| file.is_file() && path != newest);
+    files.sort_by_key(|(_, file)| std::cmp::Reverse(written(file)));
+    let mut kept = 1;
+    for (path, file) in files {
+        let goes = match version_in(name_of(&path)) {
+            None => is_unfinished(name_of(&path)) && written(&file).elapsed().is_ok_and(|age| age > ABANDONED),
+            version if version != version_in(name_of(newest)) => true,
+            Some(_) => {
+                kept += 1;
+                kept > MAX_ENTRIES
+            }
+        };
+        if goes {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+fn written(file: &fs::Metadata) -> SystemTime {
+    file.modified().unwrap_or(SystemTime::UNIX_EPOCH)
+}
+
+/// What a folder holds, with no link followed. Others may be removing it meanwhile.
+fn listed(folder: &Path) -> Result<Vec<(PathBuf, fs::Metadata)>> {
+    let described = |entry: io::Result<fs::DirEntry>| unless_gone(entry.and_then(|it| Ok((it.path(), it.metadata()?))));
+    let list = || {
+        unless_gone(fs::read_dir(folder))?.into_iter().flatten().filter_map(|it| described(it).transpose()).collect()
+    };
+    let all: io::Result<_> = list();
+    all.map_err(|cause| Error::io(folder, cause))
+}
+
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    result.map(Some).or_else(|cause| if cause.kind() == ErrorKind::NotFound { Ok(None) } else { Err(cause) })
+}

@@ -1,0 +1,67 @@
+//! Conversions that are kept in a cache folder, for other processes and later runs.
+//!
+//! An *entry* is one burnpack file with all that opening one file gave: its arrays and its notes. It knows no format,
+//! so whatever writes a [`Spill`](super::Spill) is kept.
+
+mod entry;
+mod folder;
+mod job;
+mod key;
+mod lock;
+mod manifest;
+mod stream;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Array, OpenOptions, Opened, csv, notes, tell};
+use crate::error::Result;
+use crate::store::Location;
+pub use folder::{CacheDir, CacheEntry, EntryState};
+use job::Job;
+pub(super) use key::Origin;
+
+/// As [`tell::open`], but what needs converting comes from `cache`, or goes there. A CSV file gives `None`, and is added
+/// to `texts` for [`open_texts`].
+pub(super) fn open(
+    location: &Location,
+    cache: &CacheDir,
+    options: &OpenOptions,
+    texts: &mut Vec<Origin>,
+) -> Result<Option<Opened>> {
+    if tell::of_folder(location).is_some() {
+        return tell::open(location, options).map(Some);
+    }
+    let file = location.open()?;
+    let origin = Origin::new(location, &file, options)?;
+    if origin.holds(&csv::FORMAT) {
+        texts.push(origin);
+        return Ok(None);
+    }
+    let (format, job) = (origin.format, Job::new(vec![origin], cache, options));
+    let mut found = [job.find(0)?];
+    if found[0].is_none() {
+        // Most files need no conversion, and those take no lock and leave no trace in the folder.
+        let (trial, mut said) = (options.refusing_to_convert(), Vec::new());
+        let opened = notes::record(&mut said, || (format.open)(&location.holding(Arc::clone(&file)), &trial));
+        if !trial.has_refused() {
+            notes::replay(&said, file.path(), &options.table);
+            return opened.map(Some);
+        }
+        job.complete(&mut found)?;
+    }
+    Ok(Some(Opened::Arrays(job.deliver(found).remove(0))))
+}
+
+/// The arrays of all the CSV files of one call, which decide their columns' types together.
+pub(super) fn open_texts(origins: Vec<Origin>, cache: &CacheDir, options: &OpenOptions) -> Result<Vec<Vec<Array>>> {
+    let (count, job) = (origins.len(), Job::new(origins, cache, options));
+    let mut found = (0..count).map(|index| job.find(index)).collect::<Result<Vec<_>>>()?;
+    job.complete(&mut found)?;
+    Ok(job.deliver(found))
+}
+
+/// The last part of a path, where it is text.
+fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}
