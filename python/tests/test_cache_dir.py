@@ -5,9 +5,10 @@ import signal
 import subprocess
 import sys
 
-import bunchline as bl
 import numpy as np
 import pytest
+
+import bunchline as bl
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -57,3 +58,38 @@ def test_ctrl_c_ends_the_wait_for_another_process(table, tmp_path):
         fcntl.lockf(lock, fcntl.LOCK_EX)
         waiter = subprocess.run([sys.executable, "-c", WAITER, table, tmp_path], capture_output=True, timeout=60)
     assert (waiter.returncode, entry.exists()) == (-signal.SIGINT, False)
+
+
+FULL = """
+import resource, sys
+import bunchline as bl
+resource.setrlimit(resource.RLIMIT_FSIZE, (512, 512))
+print(len(bl.open(sys.argv[1], codes="town", cache_dir=sys.argv[2])))
+"""
+
+
+def test_a_write_that_fails_halfway_warns_and_leaves_nothing(table, tmp_path):
+    run = subprocess.run([sys.executable, "-c", FULL, table, tmp_path], capture_output=True, text=True, check=True)
+    assert (run.stdout, "cannot be kept" in run.stderr, list(tmp_path.glob("*/*"))) == ("2\n", True, [])
+
+
+FORKER = """
+import os, sys, threading
+from pathlib import Path
+import bunchline as bl
+path, cache = sys.argv[1:]
+converter = threading.Thread(target=lambda: bl.open(path, cache_dir=cache))
+converter.start()
+while converter.is_alive() and not list(Path(cache).glob("*/*/lock")):
+    pass
+if os.fork() == 0:
+    os._exit(len(bl.open(path, cache_dir=cache, temp_dir="absent")) != 50_000)
+converter.join()
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+
+def test_a_child_that_is_forked_during_a_conversion_gets_its_result(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b\n" + "1,2.5\n" * 50_000)
+    command = [sys.executable, "-c", FORKER, tmp_path / "t.csv", tmp_path / "cache"]
+    assert subprocess.run(command, timeout=60).returncode == 0

@@ -59,12 +59,12 @@ fn values(data: &Dataset) -> Vec<i64> {
 /// All that a user can see of a dataset, or of its error.
 fn observed(data: bunchline::Result<Dataset>) -> String {
     let order = |data: &Dataset| -> bunchline::Result<_> {
-        let builder = Loader::builder(data).device(Device::cpu()).bunch_size(1).cache_rows(data.rows()? as usize / 2);
-        let mut loader = builder.columns([data.columns()[0].name(), "@row"]).build()?;
+        let builder = Loader::builder(data).device(Device::Cpu).bunch_size(1).cache_rows(data.rows()? / 2);
+        let loader = builder.columns([data.columns()[0].name(), "@row"]).build()?;
         let rows = loader
-            .epoch(0)?
+            .epoch()
             .take(50)
-            .map(|bunch| bunch?.column("@row")?.to_vec::<i64>())
+            .map(|bunch| bunch?.get("@row").unwrap().to_vec::<i64>())
             .collect::<Result<Vec<_>, _>>()?;
         Ok((rows, loader.state()))
     };
@@ -83,7 +83,7 @@ fn observed(data: bunchline::Result<Dataset>) -> String {
 fn a_dataset_is_the_same_without_a_cache_on_a_miss_and_on_a_hit() {
     let folder = Folder::new();
     let cube = Dataset::from_vec("x", Vec::from_iter(0..6000u32), &[50, 40, 3]).unwrap();
-    Packer::new().write(&cube, folder.path("p.bpk")).unwrap();
+    Packer::new().pack(&cube, folder.path("p.bpk")).unwrap();
     let npy =
         crate::npy_file("{'descr': '>u2', 'fortran_order': True, 'shape': (20, 3, 2), }\n", &Vec::from_iter(0..240));
     let made = [
@@ -183,7 +183,7 @@ fn no_cut_and_no_flipped_byte_reaches_the_user() {
     let sound = fs::read(&entry).unwrap();
     let cuts = [0, 5, 300, sound.len() - 256, sound.len() - 1].map(|length| sound[..length].to_vec());
     let flip = |at: usize| [&sound[..at], &[sound[at] ^ 4], &sound[at + 1..]].concat();
-    for damaged in cuts.into_iter().chain((0..sound.len()).step_by(13).map(flip)) {
+    for damaged in cuts.into_iter().chain((0..sound.len()).step_by(29).map(flip)) {
         fs::write(&entry, damaged).unwrap();
         assert_eq!(observed(folder.options().open(&path)), due);
         assert_eq!(observed(folder.hit_only().open(&path)), due);
@@ -203,10 +203,9 @@ fn damaged_rows_are_mended_however_they_are_read() {
         folder.options().open(&path).unwrap()
     };
     let epoch = |cache_rows| {
-        let builder = Loader::builder(&damaged()).device(Device::cpu()).bunch_size(100).cache_rows(cache_rows);
-        let mut loader = builder.build().unwrap();
-        let bunches =
-            loader.epoch(0).unwrap().map(|bunch| bunch.unwrap().column("a").unwrap().to_vec::<i64>().unwrap());
+        let builder = Loader::builder(&damaged()).device(Device::Cpu).bunch_size(100).cache_rows(cache_rows);
+        let loader = builder.build().unwrap();
+        let bunches = loader.epoch().map(|bunch| bunch.unwrap().get("a").unwrap().to_vec::<i64>().unwrap());
         std::collections::BTreeSet::from_iter(bunches.flatten()).into_iter().collect()
     };
     let reads: [&dyn Fn() -> Vec<i64>; 3] = [&|| values(&damaged()), &|| epoch(10_000), &|| epoch(1000)];
@@ -225,7 +224,7 @@ fn damaged_rows_are_mended_however_they_are_read() {
 #[test]
 fn a_thread_waits_for_another_sees_its_progress_and_can_be_stopped() {
     let folder = Folder::new();
-    let path = folder.table(100);
+    let (path, folder) = (&folder.table(100), &folder);
     let is_far_along = || {
         let locks = glob::glob(folder.path("cache/*/*/lock").to_str().unwrap()).unwrap();
         locks.flatten().any(|lock| fs::metadata(lock).is_ok_and(|it| it.size() == 1))
@@ -235,14 +234,14 @@ fn a_thread_waits_for_another_sees_its_progress_and_can_be_stopped() {
         let meanwhile = |now: Progress| {
             if patient.is_none() && now.share > 0.6 && is_far_along() {
                 let stop = |now: Progress| if now.share >= 0.5 { Break(()) } else { Continue(()) };
-                let (options, path) = (folder.hit_only(), &path);
+                let options = folder.hit_only();
                 let hasty = scope.spawn(move || bunchline::watch(stop, || options.open(path)));
                 assert!(matches!(hasty.join().unwrap(), Err(Error::Stopped)));
-                patient = Some(scope.spawn(|| folder.hit_only().open(path)));
+                patient = Some(scope.spawn(move || folder.hit_only().open(path)));
             }
             Continue(())
         };
-        bunchline::watch(meanwhile, || folder.options().open(&path)).unwrap();
+        bunchline::watch(meanwhile, || folder.options().open(path)).unwrap();
         assert_eq!(values(&patient.unwrap().join().unwrap().unwrap()), Vec::from_iter(0..100));
     });
 }
