@@ -1,11 +1,15 @@
 //! The crate's one error type.
 
+use std::any::Any;
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Any error of a [`RowSource`](crate::RowSource).
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// What went wrong. Paths and names are printed quoted and escaped, so a file cannot write to the terminal.
 #[derive(Debug, thiserror::Error)]
@@ -61,6 +65,17 @@ pub enum Error {
         name: String,
         /// The fault, with its numbers and the remedy.
         reason: String,
+    },
+    /// A [`RowSource`](crate::RowSource) failed or panicked.
+    #[error("column {column:?}: reading rows {} failed: {source}", listing(rows.iter().map(|run| format!("{run:?}"))))]
+    #[non_exhaustive]
+    RowSource {
+        /// The name that the source gave its column.
+        column: String,
+        /// The runs that it was asked for, in its own numbering.
+        rows: Vec<Range<u64>>,
+        /// Its own error, which `downcast` gives back.
+        source: BoxError,
     },
     /// The data as a whole cannot be fed: it has no columns, say, or too few rows for a bunch.
     #[error("{0}")]
@@ -181,6 +196,12 @@ impl From<Failure> for String {
             Failure::Other(error) => error.to_string(),
         }
     }
+}
+
+/// The message of a panic that was caught.
+pub(crate) fn panic_text(payload: &(dyn Any + Send)) -> &str {
+    let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+    text.unwrap_or("with no message")
 }
 
 /// Text from a file, quoted, escaped and short enough for a message.

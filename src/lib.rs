@@ -41,16 +41,17 @@ pub use cache::{Cache, CacheBuilder, CacheState, Rows};
 pub use dataset::{Column, Dataset, Input, Selection, Stats};
 pub use device::{Device, Stream};
 pub use dtype::{DType, Element, Field};
-pub use error::{Error, Result};
+pub use error::{BoxError, Error, Result};
 pub use fill::{Bunch, Reuse, Tensor};
 pub use format::{BurnpackWriter, OpenOptions, PackWriter, Packed};
 pub use half::{bf16, f16};
 pub use loader::{Epoch, Loader, LoaderBuilder, State};
 pub use order::Tail;
 pub use pack::{Compression, Damage, Packer, Verified};
+pub use source::RowSource;
 pub use tile::Tile;
 pub use transform::{Col, Values, col};
-pub use watch::{Progress, watch};
+pub use watch::{Progress, stop_requested, watch};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
@@ -67,3 +68,7 @@ struct Views;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/windows.md")]
 struct Windows;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/sources.md")]
+struct Sources;

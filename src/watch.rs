@@ -1,7 +1,7 @@
 //! Progress from long calls, and the way to stop them.
 //!
 //! A long loop calls [`tick`] or [`check`] every few milliseconds, and passes the error on. Both do nothing on a thread
-//! that nobody watches, such as a loader's own.
+//! that nobody watches. A loader's own threads are stopped when it is dropped.
 
 use std::cell::Cell;
 use std::fs::File;
@@ -14,7 +14,7 @@ use std::{io, thread};
 use crate::error::{Error, Result};
 
 /// How often a thread that only waits asks its watcher.
-const POLL: Duration = Duration::from_millis(20);
+pub(crate) const POLL: Duration = Duration::from_millis(20);
 const TURNS: u64 = 1 << 14;
 
 /// How far a long call has come.
@@ -60,6 +60,13 @@ pub fn watch<T>(mut watcher: impl FnMut(Progress) -> ControlFlow<()>, work: impl
         if stopped { Err(Error::Stopped) } else { outer(news) }
     };
     with_layer(layer, work)
+}
+
+/// Whether the work on this thread is to stop, because a [watcher](watch()) said so or its loader was dropped.
+///
+/// A [`RowSource`](crate::RowSource) that waits for long should ask every few milliseconds, and if so return any error.
+pub fn stop_requested() -> bool {
+    check().is_err()
 }
 
 /// As [`watch`], for a caller who wants only each new share of one task.

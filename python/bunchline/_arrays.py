@@ -53,13 +53,19 @@ def dtype_name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.") if is_instance(dtype, "torch", "dtype") else str(np.dtype(dtype).name)
 
 
-def _checked_dtype(name: str, array: Any) -> str:
-    dtype = dtype_name(array.dtype)
+def short_dtype(name: str, dtype: Any) -> str:
+    """Our name for the dtype of the column `name`, such as "f32"."""
+    dtype = dtype_name(dtype)
     if dtype not in _SHORT_NAMES:
         raise TypeError(f"column {name!r}: its dtype is {dtype}; convert it to bools, integers or floats")
+    return _SHORT_NAMES[dtype]
+
+
+def _checked_dtype(name: str, array: Any) -> str:
+    dtype = short_dtype(name, array.dtype)
     if array.ndim == 0:
         raise ValueError(f"column {name!r}: a scalar has no rows")
-    return _SHORT_NAMES[dtype]
+    return dtype
 
 
 def on_host(name: str, value: Any) -> HostArray:

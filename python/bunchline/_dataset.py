@@ -16,6 +16,7 @@ from . import _native, _scipy, _selection, _warnings
 from ._arguments import names, whole
 from ._arrays import dtype_name, is_instance, is_scipy, on_host
 from ._columns import Col
+from ._lazy import Reader
 from ._stats import Stats
 
 
@@ -158,6 +159,30 @@ def raw(
     return _Raw(name, (text, dtype if isinstance(dtype, str) else dtype_name(dtype), axes, whole("offset", offset)))
 
 
+class _Lazy(Dataset):
+    """Keeps its array, so that a list or a dict can name it as they name arrays."""
+
+    def __init__(self, array: Any, thread_safe: bool) -> None:
+        self._array, self._thread_safe = array, thread_safe
+        super().__init__(self._named("0"))
+
+    def _named(self, name: str) -> _native.Dataset:
+        return _native.Dataset.from_reader(Reader(name, self._array, self._thread_safe))
+
+
+def lazy(array_like: Any, *, thread_safe: bool = False) -> Dataset:
+    """One column that is read on demand from anything with `shape`, `dtype` and `[a:b]`: h5py, Zarr, dask, or a class
+    of your own. It goes wherever an array does, and is named alike.
+
+    A loader asks for runs of rows, never more than a fill at a time. If the array has `chunks`, their rows are the
+    smallest block in which it streams. An exception from the array is raised as it is by the call that needed the rows.
+
+    The array is called on background threads, one call at a time unless it is `thread_safe`. A row must be the same
+    each time that it is read.
+    """
+    return _Lazy(array_like, bool(thread_safe))
+
+
 def open(
     source: Any,
     *,
@@ -174,6 +199,7 @@ def open(
 
     - a path, a folder or a glob, as a string or a `Path`, or "NAME=PATH";
     - an array or a tensor, which is borrowed if it is contiguous in host memory, and otherwise copied;
+    - `lazy(array_like)`, which is read on demand;
     - a SciPy CSR matrix or array, which stays sparse until its rows are delivered;
     - a `Dataset`, or PyTorch's `TensorDataset`;
     - a list or tuple of sources, in which an array is named after its position: "0", "1" and so on;
@@ -238,7 +264,9 @@ def _is_path(source: Any) -> bool:
 
 
 def _parts(source: Any, position: int = 0) -> Iterator[_native.Dataset | str]:
-    if isinstance(source, Dataset):
+    if isinstance(source, _Lazy):
+        yield source._named(str(position))
+    elif isinstance(source, Dataset):
         yield source._native
     elif _is_path(source):
         yield os.fsdecode(source)
@@ -268,6 +296,8 @@ def _named(name: str, source: Any) -> _native.Dataset | str:
         raise TypeError(f"a column's name must be a string that is not empty, not {name!r}")
     if isinstance(source, _Raw):
         return _native.Dataset.raw(name, *source._layout)
+    if isinstance(source, _Lazy):
+        return source._named(name)
     if is_scipy(source):
         return _scipy.column(name, source)
     if not _is_path(source):

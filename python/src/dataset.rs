@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::error::OrRaise;
+use crate::lazy::Reader;
 use crate::shutdown::Kept;
 use crate::watch::watched;
 
@@ -119,6 +120,12 @@ impl Dataset {
     fn from_array(name: String, array: HostArray) -> PyResult<Self> {
         let row_shape = array.shape[1..].to_vec();
         bunchline::Dataset::from_tile(name, array.into_tile()?, &row_shape).or_raise().map(Self)
+    }
+
+    #[staticmethod]
+    fn from_reader(reader: Reader) -> PyResult<Self> {
+        let chunk_rows = reader.chunk_rows;
+        bunchline::Dataset::from_chunked_source(reader, chunk_rows).or_raise().map(Self)
     }
 
     #[staticmethod]

@@ -5,9 +5,11 @@ mod dataset;
 mod delivery;
 mod dlpack;
 mod error;
+mod lazy;
 mod loader;
 mod pack;
 mod process;
+mod readers;
 mod settings;
 mod shutdown;
 mod tensor;
@@ -22,12 +24,14 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<cache::Cache>()?;
     module.add_class::<dataset::Dataset>()?;
+    module.add_class::<lazy::Rows>()?;
     module.add_class::<loader::Epoch>()?;
     module.add_class::<loader::Loader>()?;
     module.add_class::<pack::Writer>()?;
     module.add_class::<tensor::Tensor>()?;
     module.add_function(wrap_pyfunction!(pack::pack, module)?)?;
     module.add_function(wrap_pyfunction!(pack::verify, module)?)?;
+    module.add_function(wrap_pyfunction!(readers::close_readers, module)?)?;
     module.add_function(wrap_pyfunction!(warnings::take_warnings, module)?)?;
     module.add_function(wrap_pyfunction!(watch::show_progress_with, module)?)?;
     module.add_function(wrap_pyfunction!(process::note_fork, module)?)

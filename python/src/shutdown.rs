@@ -65,6 +65,13 @@ pub fn check_signals(py: Python<'_>) -> PyResult<()> {
 #[derive(FromPyObject)]
 pub struct Kept(Option<Py<PyAny>>);
 
+impl Kept {
+    /// It must have been made from something other than `None`.
+    pub fn get(&self) -> &Py<PyAny> {
+        self.0.as_ref().expect("an object is kept")
+    }
+}
+
 impl Drop for Kept {
     fn drop(&mut self) {
         // SAFETY: this needs no GIL, and gives null once the interpreter is gone.

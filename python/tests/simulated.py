@@ -101,11 +101,11 @@ def new_stream():
     return made_by("cuStreamCreate", 1)
 
 
-def read_epoch(reuse, export, currents, readers):
+def read_epoch(reuse, export, currents, readers, source=DATA):
     """Queues a read of each batch, drops the batch, and looks at the results only at the end."""
     expected = np.stack(list(bl.Loader(DATA, framework="numpy", **OPTIONS)))
     size, host = expected[0].nbytes, made_by("cuMemHostAlloc", c_size_t(expected.nbytes), 0)
-    loader = bl.Loader(DATA, framework="consumer", device="cuda", reuse=reuse, **OPTIONS)
+    loader = bl.Loader(source, framework="consumer", device="cuda", reuse=reuse, **OPTIONS)
     batches, addresses, syncs = iter(loader), [], counter(CONTEXT_SYNCS)
     consumer.export = export
     for step, current, reader in zip(range(len(expected)), itertools.cycle(currents), itertools.cycle(readers)):
@@ -185,6 +185,12 @@ def pushes():
         call("cuMemsetD8Async", c_void_p(source), 99, c_size_t(5), c_void_p(stream))
         seen += cache
     assert list(b"".join(seen)) == [value for value in range(8) for _ in range(5)]
+
+
+def lazy_columns():
+    for cache in ({}, {"cache": None, "cache_rows": len(DATA)}):
+        OPTIONS.update(cache)
+        read_epoch("device", -1, [None], [new_stream()], bl.lazy(DATA))
 
 
 def auto_says_why_it_fell_back():

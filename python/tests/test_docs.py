@@ -8,7 +8,9 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent.parent
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/views.md", "docs/sparse.md", "docs/windows.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/views.md", "docs/sparse.md", "docs/windows.md", "docs/sources.md"]
+)
 def test_snippets_run(page, monkeypatch):
     pytest.importorskip("torch")
     if not (ROOT / "docs/python.md").exists():

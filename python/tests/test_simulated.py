@@ -41,6 +41,7 @@ def simulate(tmp_path_factory):
         "no_stream_means_the_default_one",
         "capsules",
         "pushes",
+        "lazy_columns",
         "auto_says_why_it_fell_back",
     ],
 )

@@ -5,12 +5,12 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use crate::error::Result;
-use crate::fork::{PerProcess, lock};
+use crate::fork::{OnceBox, PerProcess, lock};
 use crate::memory::{self, Scratch};
-use crate::parallel;
+use crate::{parallel, watch};
 
 const MAX_BYTES: usize = 256 << 20;
 /// What a chunk counts for beside its bytes.
@@ -21,8 +21,41 @@ static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new();
 
 /// An owner's serial, and the number of one of its chunks.
 type Key = (u64, u64);
-/// Empty until it is decoded.
-type Decoded = Arc<Mutex<Vec<u8>>>;
+type Decoded = Arc<Slot>;
+
+#[derive(Default)]
+struct Slot {
+    bytes: OnceBox<Vec<u8>>,
+    decoding: Mutex<bool>,
+    turn_ended: Condvar,
+}
+
+impl Slot {
+    /// One thread decodes at a time. The wait for it can be stopped, since it may be running the user's code.
+    fn get_or_decode(&self, decode: impl FnOnce() -> Result<Vec<u8>>) -> Result<&[u8]> {
+        struct Turn<'a>(&'a Slot);
+
+        impl Drop for Turn<'_> {
+            fn drop(&mut self) {
+                *lock(&self.0.decoding) = false;
+                self.0.turn_ended.notify_all();
+            }
+        }
+
+        loop {
+            if let Some(bytes) = self.bytes.get() {
+                return Ok(bytes);
+            }
+            let waited = self.turn_ended.wait_timeout_while(lock(&self.decoding), watch::POLL, |busy| *busy);
+            let was_busy = std::mem::replace(&mut *waited.unwrap_or_else(PoisonError::into_inner).0, true);
+            if !was_busy {
+                let _turn = Turn(self);
+                return self.bytes.get_or_try_init(|| decode().map(Box::new)).map(Vec::as_slice);
+            }
+            watch::check()?;
+        }
+    }
+}
 
 struct Entry {
     decoded: Decoded,
@@ -105,14 +138,11 @@ impl CachedChunks {
             let mut scratch = Scratch::new(bytes, PURPOSE)?;
             return decode(&mut scratch).map(|()| read(&scratch));
         };
-        let mut decoded = lock(&decoded);
-        if decoded.is_empty() {
+        let fresh = || {
             let mut fresh = memory::filled(bytes, 0, PURPOSE)?;
-            decode(&mut fresh)?;
-            *decoded = fresh;
-        }
-        read(&decoded);
-        Ok(())
+            decode(&mut fresh).map(|()| fresh)
+        };
+        decoded.get_or_decode(fresh).map(read)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Named columns over many files.
 
 mod column;
+mod custom;
 mod flatten;
 mod mix;
 mod numbering;

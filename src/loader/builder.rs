@@ -330,6 +330,7 @@ impl Setup {
             rank: rank as u64,
             world_size: world_size as u64,
             threads,
+            calls_user: self.settings.data.columns().iter().any(|column| column.calls_user()),
         };
         pipeline.prepare(Picking::default())?;
         Ok(pipeline)

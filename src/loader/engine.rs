@@ -35,8 +35,7 @@ struct Shared {
 type Guard<'a> = MutexGuard<'a, Guarded>;
 
 fn panic_error(payload: Box<dyn Any + Send>) -> Error {
-    let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-    Error::Worker(format!("it panicked: {}", text.unwrap_or("with no message")))
+    Error::Worker(format!("it panicked: {}", crate::error::panic_text(&*payload)))
 }
 
 impl Shared {
@@ -54,7 +53,8 @@ impl Shared {
         // Each thread that finds a task wakes one more.
         self.wake_worker(&guard);
         drop(guard);
-        let outcome = catch_unwind(AssertUnwindSafe(|| task.run(&self.pipeline)));
+        let run = || crate::source::with_chunks_up_to(self.pipeline.whole_chunk_rows(), || task.run(&self.pipeline));
+        let outcome = catch_unwind(AssertUnwindSafe(run));
         let mut guard = self.lock();
         guard.schedule.complete(ticket, outcome.unwrap_or_else(|payload| Err(panic_error(payload))));
         if guard.waiting_consumers > 0 {
@@ -150,7 +150,8 @@ impl Engine {
         let mut spawn = |body: Box<dyn FnOnce(&Shared) + Send>| {
             let shared = self.shared().clone();
             let spawned = std::thread::Builder::new().name("bunchline".into()).spawn(move || {
-                if let Err(payload) = catch_unwind(AssertUnwindSafe(|| body(&shared))) {
+                let stoppable = || crate::watch::together(&shared.stopping, || body(&shared));
+                if let Err(payload) = catch_unwind(AssertUnwindSafe(stoppable)) {
                     shared.lock().schedule.fail(panic_error(payload));
                     shared.done.notify_all();
                 }
@@ -160,8 +161,8 @@ impl Engine {
                 .map_err(|error| Error::Worker(format!("it did not start: {error}")))
         };
         // On the CPU the consumer is a worker too. With a GPU one more may be waiting for the device.
-        let Pipeline { backend, threads: count, .. } = self.pipeline();
-        let workers = if backend.is_host() { (count - 1).max(1) } else { count + 1 };
+        let Pipeline { backend, threads: count, calls_user, .. } = self.pipeline();
+        let workers = if backend.is_host() && !calls_user { (count - 1).max(1) } else { count + 1 };
         (0..workers).try_for_each(|_| spawn(Box::new(Shared::work)))?;
         let columns = self.in_place.clone();
         if columns.is_empty() { Ok(()) } else { spawn(Box::new(move |shared| shared.warm(&columns))) }
@@ -193,7 +194,7 @@ impl Engine {
             shared.wake_worker(&guard);
         }
         // Working beats sleeping, but a GPU's tasks are left to threads that cannot disturb the caller's streams.
-        let helps = shared.pipeline.backend.is_host() && shared.pipeline.threads > 1;
+        let helps = shared.pipeline.backend.is_host() && shared.pipeline.threads > 1 && !shared.pipeline.calls_user;
         let mut helped = false;
         loop {
             if let Some(bunches) = guard.schedule.take_slab() {
@@ -236,7 +237,8 @@ impl Drop for Engine {
         shared.stopping.store(true, Relaxed);
         drop(guard);
         shared.work.notify_all();
-        for thread in threads {
+        // The user's source may drop the loader on one of these threads.
+        for thread in threads.into_iter().filter(|it| it.thread().id() != std::thread::current().id()) {
             let _ = thread.join();
         }
     }

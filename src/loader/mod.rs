@@ -61,7 +61,8 @@ impl Loader {
     }
 
     fn new(setup: Setup, fallback: Option<String>, state: Option<&State>) -> Result<Self> {
-        let (geometry, identity) = (setup.geometry(state)?, Identity::of(&setup.columns)?);
+        let geometry = setup.geometry(state)?;
+        let identity = crate::source::with_chunks_up_to(0, || Identity::of(&setup.columns))?;
         let position = SharedPosition::new();
         if let Some(state) = state {
             position.lock().next = state.check(geometry, setup.tail, &identity)?;

@@ -35,11 +35,19 @@ pub(super) struct Pipeline {
     /// Slabs gathered ahead of the consumer.
     pub depth: usize,
     pub threads: usize,
+    /// Whether a read may run the user's code. The consumer then takes no task, so that its waits keep their deadlines.
+    pub calls_user: bool,
 }
 
 impl Pipeline {
     pub fn plan(&self, progress: &Progress) -> Arc<Plan> {
         Arc::new(Plan::new(self.geometry, self.tail, progress, self.rank, self.world_size))
+    }
+
+    /// The longest chunk that user code may be asked for whole. That is never more than a fill.
+    pub fn whole_chunk_rows(&self) -> u64 {
+        let Geometry { min_block_rows, cache_rows, .. } = self.geometry;
+        if min_block_rows <= cache_rows { cache_rows } else { 1 }
     }
 
     /// Readies it for epochs that pick their blocks in this way.

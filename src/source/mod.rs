@@ -4,6 +4,7 @@
 
 mod chunked;
 mod contract;
+mod custom;
 mod extent;
 mod joined;
 mod reading;
@@ -13,6 +14,8 @@ mod tests;
 
 pub(crate) use chunked::{Chunked, Chunks};
 pub(crate) use contract::{Backing, Source};
+pub use custom::RowSource;
+pub(crate) use custom::{Custom, with_chunks_up_to};
 pub(crate) use extent::{Checks, Extent};
 pub(crate) use joined::{Joined, Part, Plain};
 pub(crate) use reading::{Batch, read_each, read_near, units};
