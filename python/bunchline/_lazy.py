@@ -90,9 +90,9 @@ def _chunk_rows(name: str, chunks: Any) -> int:
     if chunks is None:
         return 1
     try:
-        first = chunks[0] if np.iterable(chunks) else chunks
+        first = next(iter(chunks), None) if np.iterable(chunks) else chunks
         lengths = [operator.index(it) for it in (first if np.iterable(first) else [first])]
-    except (TypeError, LookupError):
+    except TypeError:
         lengths = []
     if not lengths or not all(0 <= length < 2**63 for length in lengths):
         raise ValueError(f"column {name!r}: its chunks are {chunks!r}; give None, or the shape of a chunk, rows first")
