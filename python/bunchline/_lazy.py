@@ -90,7 +90,7 @@ def _chunk_rows(name: str, chunks: Any) -> int:
     if chunks is None:
         return 1
     try:
-        first = next(iter(chunks), None) if np.iterable(chunks) else chunks
+        first: Any = next(iter(chunks), ()) if np.iterable(chunks) else chunks
         lengths = [operator.index(it) for it in (first if np.iterable(first) else [first])]
     except TypeError:
         lengths = []

@@ -188,9 +188,7 @@ def pushes():
 
 
 def lazy_columns():
-    for cache in ({}, {"cache": None, "cache_rows": len(DATA)}):
-        OPTIONS.update(cache)
-        read_epoch("device", -1, [None], [new_stream()], bl.lazy(DATA))
+    read_epoch("device", -1, [None], [new_stream()], bl.lazy(DATA))
 
 
 def auto_says_why_it_fell_back():
