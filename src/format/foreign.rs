@@ -22,7 +22,7 @@ pub(super) fn describe(bytes: &[u8]) -> Option<&'static str> {
         [0x28, 0xB5, 0x2F, 0xFD, ..] => "this is a zstd file; decompress it first",
         [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => "this is an xz file; decompress it first",
         [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] => "this is a bzip2 file; decompress it first",
-        [0x89, b'H', b'D', b'F', ..] => "this is an HDF5 file; save its arrays with numpy.save",
+        [0x89, b'H', b'D', b'F', ..] => "this is an HDF5 file; open it with h5py and bl.lazy, or save its arrays with numpy.save",
         [b'P', b'A', b'R', b'E', _, _, _, _, ..] if bytes.ends_with(b"PARE") => {
             "this Parquet file is encrypted; decrypt it first"
         }
