@@ -1,12 +1,24 @@
 //! Checking and decoding a chunk, for every format, and the one cache of decoded chunks.
 
+#[cfg(feature = "tiledb")]
+mod bit_shuffle;
 mod cache;
+#[cfg(feature = "tiledb")]
+mod digest;
+#[cfg(feature = "tiledb")]
+mod elements;
 mod filter;
 mod unshuffle;
 #[cfg(feature = "zstd")]
 mod zstandard;
 
+#[cfg(feature = "tiledb")]
+pub(crate) use bit_shuffle::bit_unshuffle;
 pub(crate) use cache::CachedChunks;
+#[cfg(feature = "tiledb")]
+pub(crate) use digest::Digest;
+#[cfg(feature = "tiledb")]
+pub(crate) use elements::{accumulate, integer, rescale, signed, undo_double_delta, widen};
 pub(crate) use filter::Filter;
 
 /// The checksum of a packed chunk: XXH3, which is over twice as fast as CRC-32 here.

@@ -24,8 +24,11 @@ mod sources;
 mod spill;
 mod table;
 mod tell;
+#[cfg(test)]
+mod tests;
 #[cfg(feature = "tiledb")]
 mod tiledb;
+mod tiledb_marks;
 mod tokens;
 
 pub(crate) use array::Array;

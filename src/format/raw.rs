@@ -1,8 +1,8 @@
 //! Files of bare little-endian rows, whose type and shape the user states.
 
 use super::kind::Sample;
-use super::tell::{named, told_by_content};
-use super::{Array, Told, array_bytes, foreign, gzip, tokens};
+use super::tell::{GZIP, named, told_by_content};
+use super::{Array, Told, array_bytes, foreign, tokens};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
 use crate::store::{File, Location};
@@ -89,9 +89,7 @@ impl Raw {
             matches!(format.told, Told::Magic(_)) || named(file.path()).is_some_and(|named| named.name == format.name)
         });
         match known {
-            Some(format) if format.name == gzip::FORMAT.name => {
-                fault("this is a gzip file; decompress it first".into())
-            }
+            Some(format) if format.name == GZIP.name => fault("this is a gzip file; decompress it first".into()),
             Some(format) if self.offset == 0 => fault(format!(
                 "this is a {} file, whose header would be read as rows; open it without a dtype",
                 format.name

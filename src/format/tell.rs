@@ -19,9 +19,17 @@ const FORMATS: &[Format] = &[
     csv::FORMAT,
     idx::FORMAT,
     tokens::FORMAT,
-    gzip::FORMAT,
+    GZIP,
     folders::TILEDB,
 ];
+
+/// What it holds is told by this list in turn.
+pub(super) const GZIP: Format = Format {
+    name: "gzip",
+    extensions: &["gz"],
+    told: Told::Content(|bytes| gzip::is_gzip(bytes)),
+    open: |location, options| gzip::open(location, options, tell),
+};
 
 /// Opens a file or a folder of any format.
 pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
@@ -90,7 +98,7 @@ pub(super) fn is_data(location: &Location) -> Result<bool> {
         return Ok(false);
     }
     let named = named(path);
-    if named.is_some_and(|format| format.name != gzip::FORMAT.name) {
+    if named.is_some_and(|format| format.name != GZIP.name) {
         return Ok(true);
     }
     if !matches!(location.kind(), Ok(Kind::File { bytes: 1.. })) {
@@ -98,7 +106,9 @@ pub(super) fn is_data(location: &Location) -> Result<bool> {
     }
     let file = location.open()?;
     Ok(match told_by_content(&Sample::of(&file, Sample::SHORT_BYTES)?) {
-        Some(format) if format.name == gzip::FORMAT.name => gzip::holds_data(&file),
+        Some(format) if format.name == GZIP.name => {
+            gzip::holds_data(&file, |name| self::named(name).is_some(), |head| told_by_content(head).is_some())
+        }
         told => told.or(named).is_some(),
     })
 }

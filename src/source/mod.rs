@@ -7,6 +7,7 @@ mod contract;
 mod extent;
 mod joined;
 mod reading;
+mod runs;
 mod scattered;
 #[cfg(test)]
 mod tests;
@@ -16,6 +17,7 @@ pub(crate) use contract::{Backing, Source};
 pub(crate) use extent::{Checks, Extent};
 pub(crate) use joined::{Joined, Part, Plain};
 pub(crate) use reading::{Batch, read_each, read_near, units};
+pub(crate) use runs::Runs;
 pub(crate) use scattered::{Guard, Scattered};
 
 pub(crate) use crate::store::Request;

@@ -6,12 +6,12 @@ use std::ops::Range;
 
 use polars_arrow_format::ipc::{CompressionType, RecordBatchRef};
 
-use super::file::{Fault, Parsed};
+use super::fault::{Fault, Parsed};
 use super::schema::{Kind, Node};
 use crate::dtype::DType;
 use crate::error::Error;
 use crate::format::table::Writer;
-use crate::memory;
+use crate::{memory, watch};
 
 /// A compressed buffer is decoded whole.
 const MAX_BUFFER_BYTES: u64 = 2 << 30;
@@ -35,6 +35,10 @@ pub(super) struct Dictionary<'a> {
 impl<'a> Batch<'a> {
     pub(super) fn new(header: RecordBatchRef<'a>, body: &'a [u8]) -> Parsed<Self> {
         Ok(Self { header, body, rows: header.length()?.try_into().map_err(|_| "a batch has a negative length")? })
+    }
+
+    pub(super) fn is_compressed(&self) -> bool {
+        !matches!(self.header.compression(), Ok(None))
     }
 
     fn buffer(&self, index: usize) -> Parsed<Cow<'a, [u8]>> {
@@ -141,6 +145,32 @@ impl<'a> Values<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// The bytes that [`copy`](Self::copy) would write, if one buffer holds them just so.
+    pub(super) fn run(&self, values: Range<usize>, shape: &[u64]) -> Parsed<Option<&[u8]>> {
+        if values.end > self.length || self.validity.is_some() {
+            return Ok(None);
+        }
+        match *self.kind {
+            Kind::Number(dtype) if dtype != DType::Bool => self.cells(values, dtype.size()).map(Some),
+            Kind::FixedList { length, .. } => self.inner[0].run(scaled(values, length)?, &shape[1..]),
+            Kind::List { .. } if values.is_empty() => Ok(Some(&[])),
+            Kind::List { offsets, .. } => {
+                let start = self.integer(values.start, offsets)?;
+                let mut end = start;
+                for value in values {
+                    watch::check_turn(value as u64)?;
+                    let next = self.integer(value + 1, offsets)?;
+                    if next.checked_sub(end) != Some(shape[0] as usize) {
+                        return Ok(None);
+                    }
+                    end = next;
+                }
+                self.inner[0].run(start..end, &shape[1..])
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Writes `values`, each of which must have this shape.

@@ -2,58 +2,21 @@
 
 use std::path::Path;
 
-use polars_arrow_format::ipc::planus::{self, ReadAsRoot};
+use polars_arrow_format::ipc::planus::ReadAsRoot;
 use polars_arrow_format::ipc::{Endianness, FooterRef, MessageHeaderRef, MessageRef, SchemaRef};
 
-use super::MAGIC;
 use super::batch::{Batch, Dictionary, Values};
+use super::fault::{Fault, Parsed};
+use super::in_place;
+use super::marks::MAGIC;
 use super::schema::{Node, Place};
-use crate::error::{Error, Result};
-use crate::format::table::{COLUMN_BYTES, Chooser, Heading, Output, check_width, damaged, in_parallel};
+use crate::error::Result;
+use crate::format::table::{COLUMN_BYTES, Chooser, Heading, Output, check_width, in_parallel};
 use crate::format::{OpenOptions, Opened, spill};
 use crate::memory;
 use crate::store::{Location, Mapped};
 
 const MAX_MESSAGE_BYTES: usize = 100 << 20;
-
-/// What is wrong with a file, before its path is known.
-pub(super) enum Fault {
-    CutOff,
-    Damage(String),
-    Limit(String),
-    Other(Error),
-}
-
-pub(super) type Parsed<T> = Result<T, Fault>;
-
-impl From<planus::Error> for Fault {
-    fn from(cause: planus::Error) -> Self {
-        Self::Damage(cause.to_string())
-    }
-}
-
-impl From<&str> for Fault {
-    fn from(cause: &str) -> Self {
-        Self::Damage(cause.into())
-    }
-}
-
-impl From<Error> for Fault {
-    fn from(error: Error) -> Self {
-        Self::Other(error)
-    }
-}
-
-impl Fault {
-    fn at(self, path: &Path) -> Error {
-        match self {
-            Self::CutOff => Error::format(path, "this Arrow file is cut off; copy or download it again"),
-            Self::Damage(cause) => damaged(path, cause),
-            Self::Limit(reason) => Error::format(path, reason),
-            Self::Other(error) => error,
-        }
-    }
-}
 
 #[derive(Default)]
 struct Contents<'a> {
@@ -68,20 +31,28 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened>
     let file = &spill::mapped(location, options)?;
     let path = file.path();
     let contents = Contents::read(file).map_err(|fault| fault.at(path))?;
-    let (nodes, headings) = contents.choose(path, options).map_err(|fault| fault.at(path))?;
+    let (nodes, mut headings) = contents.choose(path, options).map_err(|fault| fault.at(path))?;
+    for (column, (node, heading)) in nodes.iter().zip(&mut headings).enumerate() {
+        crate::watch::tick("opening", column as u64, nodes.len() as u64)?;
+        let batches = contents.batches.iter().map(|(batch, ..)| batch);
+        heading.in_place = in_place::source(file, node, heading, batches, contents.rows)?;
+    }
+    let converted = Vec::from_iter((0..nodes.len()).filter(|&column| headings[column].in_place.is_none()));
     let output = Output::new(file, contents.rows, headings.clone(), options)?;
-    in_parallel(contents.batches.len() * nodes.len(), |task| {
-        let ((batch, first_row, known), column) = (&contents.batches[task / nodes.len()], task % nodes.len());
+    in_parallel(contents.batches.len() * converted.len(), |task| {
+        let (batch, first_row, known) = &contents.batches[task / converted.len()];
+        let column = converted[task % converted.len()];
         let mut writer = output.writer(column, *first_row..first_row + batch.rows as u64);
         Values::load(&nodes[column], batch, &contents.dictionaries[..*known])
             .and_then(|values| values.copy(0..batch.rows, &headings[column].row_shape, &mut writer))
             .map_err(|fault| fault.at(path))?;
-        if column + 1 == nodes.len() {
+        if Some(&column) == converted.last() {
             let start = batch.body.as_ptr().addr() - file.bytes().as_ptr().addr();
             file.release(start..start + batch.body.len());
         }
         writer.finish()
     })?;
+    file.release(0..file.bytes().len());
     file.check()?;
     output.finish().map(Opened::Arrays)
 }

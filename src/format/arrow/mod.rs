@@ -3,13 +3,17 @@
 #[cfg(feature = "arrow")]
 mod batch;
 #[cfg(feature = "arrow")]
+mod fault;
+#[cfg(feature = "arrow")]
 mod file;
+#[cfg(feature = "arrow")]
+mod in_place;
+mod marks;
 #[cfg(feature = "arrow")]
 mod schema;
 
 use super::{Format, Told};
-
-const MAGIC: &[u8] = b"ARROW1";
+use marks::{MAGIC, is_stream};
 
 pub(super) const FORMAT: Format = Format {
     name: "Arrow",
@@ -22,8 +26,3 @@ pub(super) const FORMAT: Format = Format {
     #[cfg(not(feature = "arrow"))]
     open: |file, _| Err(super::left_out(file, "an Arrow file", "arrow")),
 };
-
-/// A stream has no magic number. It starts with a marker, a message's padded length, and a small offset into that.
-fn is_stream(bytes: &[u8]) -> bool {
-    matches!(bytes, [0xFF, 0xFF, 0xFF, 0xFF, length, _, _, 0..0x80, 4..=64, 0, 0, 0, ..] if length % 8 == 0)
-}

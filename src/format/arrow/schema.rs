@@ -2,7 +2,7 @@
 
 use polars_arrow_format::ipc::{FieldRef, IntRef, Precision, TypeRef, UnionMode};
 
-use super::file::{Fault, Parsed};
+use super::fault::{Fault, Parsed};
 use crate::dtype::DType;
 use crate::format::table::{Heading, MAX_NESTING};
 

@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{MAX_TENSORS, PREFIX_BYTES};
+use super::limits::{MAX_TENSORS, PREFIX_BYTES};
 use crate::dtype::DType;
 use crate::error::quoted;
 use crate::format::MAX_AXES;

@@ -8,7 +8,9 @@ use std::path::{Path, PathBuf};
 
 use super::aside::{Aside, destination, folder_of};
 use super::header::{Descriptor, Header, Shape, StoredType};
-use super::{ALIGNMENT, MAGIC, MAX_FILE_BYTES, MAX_HEADER_BYTES, MAX_TENSOR_BYTES, MAX_TENSORS, PREFIX_BYTES, VERSION};
+use super::limits::{
+    ALIGNMENT, MAGIC, MAX_FILE_BYTES, MAX_HEADER_BYTES, MAX_TENSOR_BYTES, MAX_TENSORS, PREFIX_BYTES, VERSION,
+};
 use crate::dtype::Field;
 use crate::error::{Error, Result};
 use crate::format::array_bytes;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::cell::{Cell, Mark, Number, number};
+use super::header::INDEX;
 use super::survey::{Needs, Survey, Tally};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
@@ -67,7 +68,7 @@ impl Types {
             _ if table.skips(name) => Type::Skipped,
             _ if table.is_label(name) && table.classes.is_some() => Type::Text,
             Some(_) if table.codes.iter().any(|wanted| wanted == name) => Type::Text,
-            _ if name == super::INDEX && !wanted => Type::LeftOut("the index of pandas".into()),
+            _ if name == INDEX && !wanted => Type::LeftOut("the index of pandas".into()),
             _ if is_numeric && needs.fractions => Type::Numbers(DType::F64),
             _ if is_numeric && needs.high_bit && !needs.sign => Type::Numbers(DType::U64),
             _ if is_numeric || !has_rows => Type::Numbers(DType::I64),

@@ -6,6 +6,9 @@ use super::cell::{Cell, Number};
 use super::records::Record;
 use crate::error::{Error, Result, quoted};
 
+/// What pandas calls a first column that has no name, which is its index.
+pub(super) const INDEX: &str = "Unnamed: 0";
+
 /// Whether `top` names the `width` columns of the rows `below`.
 pub(super) fn is_header(path: &Path, top: &Record, below: &[Record], width: usize) -> Result<bool> {
     let cells: Vec<_> = top.cells().take(width).map(|cell| Cell::of(&cell)).collect();

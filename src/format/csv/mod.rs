@@ -15,9 +15,6 @@ pub(crate) use survey::Survey;
 
 pub(super) const FORMAT: Format = Format { name: "CSV", extensions: &["csv", "tsv"], told: Told::Extension, open };
 
-/// What pandas calls a first column that has no name, which is its index.
-const INDEX: &str = "Unnamed: 0";
-
 fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
     Ok(Opened::Surveyed(Survey::of(&location.open()?, options.picked())?.into()))
 }

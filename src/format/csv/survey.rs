@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::cell::{Cell, Mark, Number};
+use super::header::INDEX;
 use super::layout::Layout;
 use crate::error::{Error, Result, quoted};
 use crate::format::table::COLUMN_BYTES;
@@ -111,7 +112,7 @@ impl Survey {
         };
         let mut names: Vec<_> = (0..layout.width).map(name).collect();
         if layout.header.as_ref().is_some_and(|header| header.cell(0).is_empty()) {
-            names[0] = super::INDEX.into();
+            names[0] = INDEX.into();
         }
         let mut marks = tallies.iter().filter(|tally| tally.is_numeric()).filter_map(Tally::mark);
         let proven = marks.next().filter(|&first| marks.all(|mark| mark == first));

@@ -1,14 +1,14 @@
 //! Inflates a gzip file, once its first bytes have shown what is inside and how large it may be.
 
 use std::io::{self, BufRead, Read};
+use std::path::Path;
 
 use flate2::bufread::GzDecoder;
 
-use super::{is_gzip, unzipped_name};
+use super::marks::{is_gzip, unzipped_name};
 use crate::error::{Error, Result};
 use crate::format::inflate::{self, Compressed, MAX_INFLATED_BYTES};
-use crate::format::kind::Sample;
-use crate::format::tell::{named, tell, told_by_content};
+use crate::format::kind::{Format, Sample};
 use crate::format::{OpenOptions, Opened, idx, npy};
 use crate::memory;
 use crate::store::{File, Location};
@@ -18,7 +18,12 @@ const HEAD_BYTES: u64 = 4096;
 const MAX_RATIO: u64 = 200;
 const FREE_BYTES: u64 = 64 << 20;
 
-pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
+/// `tell` gives the format of what is inside, from its first bytes and its name.
+pub(in crate::format) fn open(
+    location: &Location,
+    options: &OpenOptions,
+    tell: impl Fn(&Sample, &Path) -> Result<&'static Format, String>,
+) -> Result<Opened> {
     let file = &*location.open()?;
     let fault = |reason: &str| Error::format(file.path(), reason);
     let inside = |reason: &str| fault(&format!("once decompressed, {reason}"));
@@ -46,9 +51,12 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened>
 }
 
 /// Whether a gzip file in a folder is data, as a damaged one may be.
-pub(in crate::format) fn holds_data(file: &File) -> bool {
-    named(&unzipped_name(file.path())).is_some()
-        || head(file).ok().is_none_or(|head| told_by_content(&Sample::head(&head)).is_some())
+pub(in crate::format) fn holds_data(
+    file: &File,
+    by_name: impl Fn(&Path) -> bool,
+    by_content: impl Fn(&Sample) -> bool,
+) -> bool {
+    by_name(&unzipped_name(file.path())) || head(file).ok().is_none_or(|head| by_content(&Sample::head(&head)))
 }
 
 fn head(file: &File) -> io::Result<Vec<u8>> {

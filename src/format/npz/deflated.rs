@@ -6,7 +6,7 @@ use std::sync::Arc;
 use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
 
-use super::{Entry, fault};
+use super::zip::{Entry, fault};
 use crate::error::Result;
 use crate::format::inflate::{self, Compressed};
 use crate::format::npy::{Fault, Layout};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::arrays::members;
+use super::deflated;
 use super::zip::Entry;
-use super::{deflated, members};
 use crate::error::{Error, Result, quoted};
 use crate::format::{Array, OpenOptions, csr};
 use crate::store::File;

@@ -120,3 +120,7 @@ pub(super) fn list(file: &File) -> Result<(Vec<Entry>, Vec<String>), Failure> {
     }
     Ok((entries, others))
 }
+
+pub(super) fn fault(file: &File, entry: &Entry, reason: &str) -> Error {
+    Error::format(file.path(), format!("member {}: {reason}", quoted(&entry.name)))
+}

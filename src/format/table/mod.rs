@@ -1,19 +1,22 @@
 //! What the table formats share: their columns are converted side by side into temporary files.
 
 mod options;
+mod setters;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
 mod typed;
 mod writer;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Array, OpenOptions, Spill, array_bytes};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
 use crate::memory;
+use crate::source::Source;
 use crate::store::File;
+use crate::view::Layout;
 pub(crate) use options::TableOptions;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
 pub(super) use typed::{Chooser, MAX_NESTING, damaged, in_parallel};
@@ -35,7 +38,7 @@ const MIN_SPILL_BYTES: u64 = 16 << 20;
 /// The remedy for a column that cannot be read.
 pub(super) const SKIP: &str = "leave the column out with --skip (skip=)";
 
-/// A column to be converted.
+/// A column of a table.
 #[derive(Clone, Debug)]
 pub(super) struct Heading {
     pub(super) name: String,
@@ -43,11 +46,13 @@ pub(super) struct Heading {
     pub(super) row_shape: Vec<u64>,
     /// Whether it is text, to be stored as codes.
     pub(super) text: bool,
+    /// Its rows, if the file holds them as they are. They are then not written.
+    pub(super) in_place: Option<Arc<dyn Source>>,
 }
 
 impl Heading {
     pub(super) fn numbers(name: &str, dtype: DType) -> Self {
-        Self { name: name.into(), dtype, row_shape: Vec::new(), text: false }
+        Self { name: name.into(), dtype, row_shape: Vec::new(), text: false, in_place: None }
     }
 
     pub(super) fn text(name: &str) -> Self {
@@ -99,13 +104,15 @@ impl Output {
             let limit = format!("past the limit of 64 GiB or {MAX_RATIO} times its size; save it in smaller shards");
             return Err(Error::format(path, format!("its {rows} rows would take {end} bytes, {limit}")));
         }
-        let mut ends = vec![0; (end / MIN_SPILL_BYTES).min(regions.len() as u64).clamp(1, MAX_SPILLS) as usize];
-        for (region, spill) in regions.iter_mut().zip((0..ends.len()).cycle()) {
+        let written = Vec::from_iter(regions.iter_mut().filter(|region| region.heading.in_place.is_none()));
+        let end: u64 = written.iter().map(|region| (rows * region.row_bytes).next_multiple_of(64)).sum();
+        let mut ends = vec![0; written.len().min((end / MIN_SPILL_BYTES).clamp(1, MAX_SPILLS) as usize)];
+        for (region, spill) in written.into_iter().zip((0..ends.len()).cycle()) {
             (region.spill, region.start) = (spill, ends[spill]);
             ends[spill] += (rows * region.row_bytes).next_multiple_of(64);
         }
         let spills = ends.into_iter().map(|end| Spill::with_length(path, options, end)).collect::<Result<Vec<_>>>()?;
-        spills[0].require_room(end)?;
+        spills.first().map_or(Ok(()), |spill| spill.require_room(end))?;
         Ok(Self { path: path.to_owned(), spills, rows, regions, fill: options.table.fill })
     }
 
@@ -115,7 +122,10 @@ impl Output {
         memory::require(self.regions.len() * COLUMN_BYTES, "the description of a table's columns")?;
         let array = |Region { heading, spill, start, names, .. }| {
             let shape = [&[rows], &heading.row_shape[..]].concat();
-            let mut array = Array::in_file(&files[spill], start, heading.dtype, shape)?;
+            let mut array = match heading.in_place {
+                Some(source) => Array::new(heading.dtype, shape, Layout::Dense(source)),
+                None => Array::in_file(&files[spill], start, heading.dtype, shape)?,
+            };
             if heading.text {
                 let Names { codes, bytes } = names.into_inner().unwrap_or_else(PoisonError::into_inner);
                 memory::require(bytes + codes.len() * CLASS_BYTES, "the classes of a column")?;

@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use crate::error::quoted;
-use crate::format::OpenOptions;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TableOptions {
@@ -16,40 +15,6 @@ pub(crate) struct TableOptions {
     pub(in crate::format) fill: Option<f64>,
     /// The columns that the current call to `open_all` has left out so far.
     left_out: Arc<Mutex<HashSet<String>>>,
-}
-
-impl OpenOptions {
-    /// Gives the columns `features` and `labels`, as [`Dataset::with_label`](crate::Dataset::with_label) does. A
-    /// label of text becomes i64 codes, in the sorted order of its names over all shards.
-    pub fn label(mut self, column: impl Into<String>) -> Self {
-        self.table.label = Some(column.into());
-        self
-    }
-
-    /// Fixes the label's codes, as [`Dataset::with_classes`](crate::Dataset::with_classes) does.
-    pub fn classes(mut self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.table.classes = Some(names.into_iter().map(Into::into).collect());
-        self
-    }
-
-    /// The value for blanks, nulls and stray words in a table's numeric columns, which are otherwise errors. It
-    /// must fit each column that needs it.
-    pub fn fill(mut self, value: f64) -> Self {
-        self.table.fill = Some(value);
-        self
-    }
-
-    /// Text columns of a table to keep, as i64 codes. Others are left out, except the label.
-    pub fn codes(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.table.codes = columns.into_iter().map(Into::into).collect();
-        self
-    }
-
-    /// Columns to leave out. A table's are not read, so they may hold anything.
-    pub fn skip(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.table.skip = columns.into_iter().map(Into::into).collect();
-        self
-    }
 }
 
 impl TableOptions {

@@ -1,4 +1,4 @@
-//! An array's folder: its schemas and fragments, and the columns that its attributes make.
+//! An array's folder: its schemas and fragments.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -6,13 +6,11 @@ use std::sync::Arc;
 
 use super::commits::{self, Stamped};
 use super::cursor::{Parsed, damaged};
-use super::fragment::{Fragment, Unreadable};
-use super::matrix::Matrix;
+use super::fragment::Fragment;
+use super::generic;
 use super::schema::{Attribute, Region, Schema};
-use super::{dense, frame, generic, sparse};
 use crate::error::{Error, Result, quoted};
-use crate::format::members::Members;
-use crate::format::{Array, OpenOptions, array_bytes};
+use crate::format::{Array, array_bytes};
 use crate::store::Location;
 use crate::view::{Checksums, Layout};
 
@@ -89,37 +87,6 @@ impl Folder {
 
     pub fn is_frame(&self) -> bool {
         self.schema.sparse && self.schema.dimensions.len() == 1
-    }
-
-    /// A column over `region` for each attribute that is `wanted` and can be one.
-    pub fn columns(
-        &self,
-        region: &Region,
-        options: &OpenOptions,
-        wanted: impl Fn(&Attribute) -> bool,
-    ) -> Result<Vec<Array>> {
-        let matrix = self.schema.sparse.then(|| Matrix::open(self, region).map(Arc::new)).transpose()?;
-        let attributes = &self.schema.attributes;
-        let mut members = Members::new(self.folder.path(), options, attributes.iter().map(|it| it.name.as_str()));
-        for attribute in attributes {
-            if !members.wants(&attribute.name) || !wanted(attribute) {
-                continue;
-            }
-            let column = match &matrix {
-                Some(matrix) if self.is_frame() => frame::column(self, matrix, attribute, options),
-                _ if attribute.nullable && attribute.dtype().is_ok() => {
-                    Err(Unreadable::Attribute("it is a nullable attribute; write it without nulls".into()))
-                }
-                Some(matrix) => sparse::column(self, matrix, attribute, region),
-                None => dense::column(self, attribute, region),
-            };
-            match column {
-                Ok(column) => members.push(column),
-                Err(Unreadable::Attribute(reason)) => members.leave_out(&attribute.name, &reason),
-                Err(Unreadable::Array(error)) => return Err(error),
-            }
-        }
-        members.finish()
     }
 }
 

@@ -1,15 +1,15 @@
 //! Decoding a band of a sparse array's rows into entries, with one for each coordinate.
 
-use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::cursor::{damaged, integer};
+use super::cursor::damaged;
 use super::matrix::{DataTile, Matrix};
 use super::tiles::DataFile;
+use crate::codec::integer;
 use crate::dtype::{DType, NO_ELEMENT};
 use crate::error::{Error, Result};
-use crate::memory;
+use crate::memory::{self, Scratch};
 use crate::prefetch::prefetch;
 use crate::view::add_element;
 
@@ -39,13 +39,8 @@ struct Row {
 /// When an entry was written, and by which fragment.
 type Stamp = (u64, usize);
 
-#[derive(Default)]
-struct Scratch {
-    coordinates: Vec<u64>,
-    /// Each run of cells in one of the band's rows, with that row.
-    runs: Vec<(usize, Range<usize>)>,
-    values: Vec<u8>,
-}
+/// A run of cells in one of the band's rows, with that row.
+type Run = (usize, Range<usize>);
 
 impl Values {
     /// Entries in a cell.
@@ -71,7 +66,7 @@ impl Values {
         // Times are as large as coordinates, and matter only now.
         let (entry_bytes, mut stamps) = (self.dtype.entry_bytes(), Vec::new());
         let timed = |tile: &DataTile| self.matrix.layers[tile.layer].times.is_some();
-        if !self.matrix.duplicates && self.matrix.tiles(&rows).any(timed) {
+        if !self.matrix.duplicates && self.matrix.tiles(&rows)?.any(timed) {
             memory::resize(&mut stamps, out.len() / entry_bytes, (0, 0), PURPOSE)?;
             self.scatter(starts, &rows, out, &mut stamps)?;
         }
@@ -85,18 +80,15 @@ impl Values {
 
     /// Puts each stored cell in its row, in the order of writing, and notes its stamps if there is room for them.
     fn scatter(&self, starts: &[u64], band: &Range<u64>, out: &mut [u8], stamps: &mut [Stamp]) -> Result<Vec<Row>> {
-        thread_local!(static SCRATCH: Cell<Scratch> = Cell::default());
-
         let within = |start: u64| (start - starts[0]) as usize;
         let row = |pair: &[u64]| Row { next: within(pair[0]), end: within(pair[1]), column: 0, mixed: false };
-        let (mut rows, mut scratch) = (memory::collect(starts.windows(2).map(row), PURPOSE)?, SCRATCH.take());
-        for tile in self.matrix.tiles(band) {
+        let (mut rows, mut runs) = (memory::collect(starts.windows(2).map(row), PURPOSE)?, Vec::new());
+        for tile in self.matrix.tiles(band)? {
             for cells in tile.steps(self.files_of(tile.layer)) {
-                let Some(cells) = self.find_runs(tile, cells, band, &mut scratch)? else { continue };
-                self.place(tile, cells, &mut scratch, &mut rows, out, stamps)?;
+                let Some(cells) = self.find_runs(tile, cells, band, &mut runs)? else { continue };
+                self.place(tile, cells, &runs, &mut rows, out, stamps)?;
             }
         }
-        SCRATCH.set(scratch);
         if rows.iter().all(|row| row.next == row.end) { Ok(rows) } else { Err(self.recounted()) }
     }
 
@@ -106,30 +98,29 @@ impl Values {
         tile: &DataTile,
         cells: Range<u64>,
         band: &Range<u64>,
-        scratch: &mut Scratch,
+        runs: &mut Vec<Run>,
     ) -> Result<Option<Range<u64>>> {
         let (first_row, mut first) = (self.matrix.rows.start + band.start, None);
-        scratch.runs.clear();
+        runs.clear();
         let mut listed = Ok(());
-        self.matrix.each_run(tile, cells.clone(), &mut scratch.coordinates, |row, run| {
+        self.matrix.each_run(tile, cells.clone(), |row, run| {
             if let Some(row) = row.checked_sub(first_row).filter(|&row| row < band.end - band.start) {
                 let first = *first.get_or_insert(run.start);
                 if listed.is_ok() {
-                    listed =
-                        memory::push(&mut scratch.runs, (row as usize, run.start - first..run.end - first), PURPOSE);
+                    listed = memory::push(runs, (row as usize, run.start - first..run.end - first), PURPOSE);
                 }
             }
         })?;
         listed?;
         let start = first.map(|first| cells.start + first as u64);
-        Ok(start.zip(scratch.runs.last()).map(|(start, (_, last))| start..start + last.end as u64))
+        Ok(start.zip(runs.last()).map(|(start, (_, last))| start..start + last.end as u64))
     }
 
     fn place(
         &self,
         tile: &DataTile,
         cells: Range<u64>,
-        Scratch { coordinates, runs, values }: &mut Scratch,
+        runs: &[Run],
         rows: &mut [Row],
         out: &mut [u8],
         stamps: &mut [Stamp],
@@ -139,31 +130,31 @@ impl Values {
         if runs.iter().map(|(_, run)| run.len() * per_cell).sum::<usize>() > out.len() / entry_bytes {
             return Err(self.recounted());
         }
-        let columns = match &layer.columns {
-            Some(columns) => columns.read(tile.number, cells.clone(), coordinates)?,
+        let coordinates = match &layer.columns {
+            Some(columns) => columns.read(tile.number, cells.clone())?,
             None => {
-                coordinates.clear();
-                memory::resize(coordinates, count, 0, PURPOSE)?;
-                coordinates
+                let mut zeros = Scratch::new(8 * count, PURPOSE)?;
+                zeros.fill(0);
+                zeros
             }
         };
+        let columns: &[u64] = bytemuck::cast_slice(&coordinates);
         let mut times = memory::filled(if stamps.is_empty() { 0 } else { count }, layer.time, PURPOSE)?;
         if let Some(file) = layer.times.as_ref().filter(|_| !times.is_empty()) {
             file.tile(tile.number)?.read_at(cells.start * 8, bytemuck::cast_slice_mut(&mut times))?;
         }
         // Cells of many values are read a run at a time, since those between the runs could be any number of bytes.
-        let read = |values: &mut Vec<u8>, run: &Range<usize>| {
-            let bytes = run.len() * cell_bytes;
-            memory::resize(values, values.len().max(bytes), 0, PURPOSE)?;
-            let Some(file) = &self.files[tile.layer] else {
-                values[..bytes].chunks_exact_mut(cell_bytes).for_each(|cell| cell.copy_from_slice(&self.fill));
-                return Ok(());
-            };
-            file.tile(tile.number)?.read_at((cells.start + run.start as u64) * cell_bytes as u64, &mut values[..bytes])
+        let read = |run: &Range<usize>| -> Result<Scratch> {
+            let mut values = Scratch::new(run.len() * cell_bytes, PURPOSE)?;
+            let start = (cells.start + run.start as u64) * cell_bytes as u64;
+            match &self.files[tile.layer] {
+                Some(file) => file.tile(tile.number)?.read_at(start, &mut values)?,
+                None => values.chunks_exact_mut(cell_bytes).for_each(|cell| cell.copy_from_slice(&self.fill)),
+            }
+            Ok(values)
         };
-        if per_cell == 1 {
-            read(values, &(0..count))?;
-        }
+        let all_values = (per_cell == 1).then(|| read(&(0..count))).transpose()?;
+        let all_values = all_values.as_deref();
         for (index, (row, run)) in runs.iter().enumerate() {
             // Each run goes to another row, where the processor would not look ahead.
             if let Some((row, run)) = runs.get(index + 2) {
@@ -176,7 +167,7 @@ impl Values {
                 return Err(self.recounted());
             }
             let out = &mut out[entries.start * entry_bytes..entries.end * entry_bytes];
-            let ascending = if per_cell == 1 {
+            let ascending = if let Some(values) = all_values {
                 let values = &values[run.start * cell_bytes..run.end * cell_bytes];
                 match cell_bytes {
                     1 => write::<1, 8>(row.column, columns, values, out),
@@ -185,7 +176,7 @@ impl Values {
                     _ => write::<8, 16>(row.column, columns, values, out),
                 }
             } else {
-                read(values, run)?;
+                let values = read(run)?;
                 let first = |column: u64| column.wrapping_mul(per_cell as u64) as u32;
                 let elements =
                     columns.iter().flat_map(|&it| (0..per_cell as u32).map(move |at| first(it).wrapping_add(at)));

@@ -1,5 +1,7 @@
 //! Reading little-endian fields off the front of untrusted bytes.
 
+use crate::codec::integer;
+
 /// A value, or what is wrong with the bytes. The caller adds the file.
 pub(super) type Parsed<T> = Result<T, String>;
 
@@ -44,8 +46,8 @@ impl<'a> Cursor<'a> {
         Ok(String::from_utf8_lossy(self.counted(width)?).into_owned())
     }
 
-    pub fn u64s(&mut self, count: u64) -> Parsed<Vec<u64>> {
-        Ok(self.take(count.saturating_mul(8))?.chunks_exact(8).map(integer).collect())
+    pub fn u64s(&mut self, count: u64) -> Parsed<impl Iterator<Item = u64> + use<'a>> {
+        Ok(self.take(count.saturating_mul(8))?.chunks_exact(8).map(integer))
     }
 
     /// A u32 count of things, of which there may be `limit`.
@@ -57,21 +59,6 @@ impl<'a> Cursor<'a> {
     pub fn finish(self) -> Parsed<()> {
         if self.0.is_empty() { Ok(()) } else { Err(damaged(format!("{} bytes are left over", self.0.len()))) }
     }
-}
-
-/// Up to 8 little-endian bytes.
-#[inline(always)]
-pub(super) fn integer(bytes: &[u8]) -> u64 {
-    match *bytes {
-        [a, b, c, d, e, f, g, h] => u64::from_le_bytes([a, b, c, d, e, f, g, h]),
-        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
-        _ => bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)),
-    }
-}
-
-/// The low `width` bytes of `value` as a signed number.
-pub(super) fn signed(value: u64, width: usize) -> i64 {
-    ((value << (64 - 8 * width)) as i64) >> (64 - 8 * width)
 }
 
 pub(super) fn damaged(fault: impl std::fmt::Display) -> String {

@@ -7,11 +7,12 @@ use std::sync::Arc;
 
 use super::array::Folder;
 use super::fragment::Unreadable;
+use super::in_place::{Miss, Search};
 use super::intervals::Intervals;
 use super::schema::{Attribute, Order, Region};
 use super::strided::{Axis, Strided};
 use super::tiles::{self, DataFile};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::format::Array;
 use crate::source::{Backing, Extent, Request, Source, read_near};
 use crate::view::Layout;
@@ -59,7 +60,7 @@ pub(super) fn column(array: &Folder, attribute: &Attribute, region: &Region) -> 
     let dense = Dense {
         strides: strides(&Vec::from_iter(region.iter().map(length)), Order::RowMajor),
         tile_strides: strides(&extents, schema.cell_order),
-        rows: Intervals::new(layers.iter().map(|layer| layer.region[0].clone())),
+        rows: Intervals::new(layers.iter().map(|layer| layer.region[0].clone()))?,
         tile_order: schema.tile_order,
         fill: attribute.fill.clone(),
         region,
@@ -121,9 +122,13 @@ impl Dense {
     }
 
     /// Visits the pieces that make up `bytes`. Where they overlap, the later one holds.
-    fn pieces<'a>(&'a self, bytes: Range<u64>, mut visit: impl FnMut(Piece<'a>) -> Result<()>) -> Result<()> {
+    fn pieces<'a, E: From<Error>>(
+        &'a self,
+        bytes: Range<u64>,
+        mut visit: impl FnMut(Piece<'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
         for wanted in self.boxes(bytes) {
-            let layers = self.rows.meeting(&wanted[0]).into_iter().map(|index| &self.layers[index]);
+            let layers = self.rows.meeting(&wanted[0])?.into_iter().map(|index| &self.layers[index]);
             let parts = Vec::from_iter(layers.filter_map(|it| Some((it, meet(&wanted, it.region.iter().cloned())?))));
             let covering = parts.iter().rposition(|(_, part)| *part == wanted);
             if covering.is_none() {
@@ -140,7 +145,12 @@ impl Dense {
     }
 
     /// Visits each tile of `layer` that meets `part`, with what they share.
-    fn tiles(&self, layer: &Layer, part: &Region, mut visit: impl FnMut(&Region, u64) -> Result<()>) -> Result<()> {
+    fn tiles<E>(
+        &self,
+        layer: &Layer,
+        part: &Region,
+        mut visit: impl FnMut(&Region, u64) -> Result<(), E>,
+    ) -> Result<(), E> {
         let grid = |region: &Region| -> Region {
             region.iter().zip(&self.extents).map(|(it, &extent)| it.start / extent..it.end.div_ceil(extent)).collect()
         };
@@ -155,6 +165,22 @@ impl Dense {
             at[axis] += 1;
             (axis + 1..at.len()).for_each(|later| at[later] = wanted[later].start);
         }
+    }
+
+    fn find_extents(&self) -> Result<Vec<Extent>, Miss> {
+        let (rows, row_bytes) = (&self.region[0], self.strides[0]);
+        // The same fragments meet all the rows between two of these, so the newest that covers one covers all.
+        let ends = self.layers.iter().map(|layer| &layer.region[0]).chain([rows]).flat_map(|it| [it.start, it.end]);
+        let offsets = ends.map(|row| (row.clamp(rows.start, rows.end) - rows.start) * row_bytes);
+        let mut borders = crate::memory::collect(offsets, "the borders of an array's fragments")?;
+        borders.sort_unstable();
+        borders.dedup();
+        let mut search = Search::new(row_bytes);
+        for pair in borders.windows(2) {
+            crate::watch::check()?;
+            self.pieces(pair[0]..pair[1], |it| search.add(it.tile.ok_or(Miss::NoExtents)?, it.from, it.to, &it.cells))?;
+        }
+        search.finish()
     }
 
     fn files(&self) -> impl Iterator<Item = &DataFile> {
@@ -216,6 +242,11 @@ impl Source for Dense {
     }
 
     fn extents(&self) -> Result<Option<Vec<Extent>>> {
-        Ok(None)
+        match self.find_extents() {
+            Ok(extents) => Ok(Some(extents)),
+            // A damaged tile is left for a read of its own rows to report.
+            Err(Miss::NoExtents | Miss::Failed(Error::Format { .. })) => Ok(None),
+            Err(Miss::Failed(error)) => Err(error),
+        }
     }
 }

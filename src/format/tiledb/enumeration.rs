@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::array::Folder;
-use super::cursor::{Cursor, Parsed, damaged, integer, signed};
+use super::cursor::{Cursor, Parsed, damaged};
 use super::datatype::Datatype;
 use super::generic;
 use super::schema::{Attribute, VARIABLE};
+use crate::codec::{integer, signed};
 use crate::dtype::DType;
 use crate::error::{Result, quoted};
 

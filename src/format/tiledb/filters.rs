@@ -1,12 +1,10 @@
 //! One filter of a pipeline, undone on a chunk's metadata and data.
 
-use sha2::Digest;
-
 use super::codecs;
 use super::cursor::{Cursor, Parsed, damaged};
-use crate::codec::Filter;
+use crate::codec::{self, Digest, Filter};
 use crate::error::Failure;
-use crate::memory;
+use crate::memory::{self, Scratch};
 
 /// A filter, with the width of the elements that it sees.
 #[derive(Clone, Copy, Debug)]
@@ -18,8 +16,7 @@ pub(super) enum Step {
     FloatScale { scale: f64, offset: f64, stored_width: usize, width: usize },
     BitWidth { width: usize, signed: bool },
     PositiveDelta(usize),
-    Md5,
-    Sha256,
+    Checksum(Digest),
 }
 
 /// What TileDB counts as a compressor. It packs the metadata of earlier filters too.
@@ -50,7 +47,7 @@ impl Codec {
 pub(super) enum Output<'a> {
     /// The chunk's place in the reader's buffer.
     Last(&'a mut [u8]),
-    Between(&'a mut Vec<u8>),
+    Between(&'a mut Option<Scratch>),
 }
 
 impl<'a> Output<'a> {
@@ -58,8 +55,9 @@ impl<'a> Output<'a> {
         match self {
             Self::Last(out) if out.len() as u64 == bytes => Ok(out),
             Self::Between(buffer) if bytes <= limit => {
-                memory::resize(buffer, bytes as usize, 0, "a chunk between two filters")?;
-                Ok(buffer)
+                // The last one goes back first, to be used again.
+                *buffer = None;
+                Ok(buffer.insert(Scratch::new(bytes as usize, "a chunk between two filters")?))
             }
             _ => Err(damaged(format!("a filter gives {bytes} bytes, which does not fit its chunk")).into()),
         }
@@ -83,10 +81,10 @@ impl Step {
                     let out = next(&mut out, part.len() as u64)?;
                     match self {
                         Self::ByteShuffle(_) => Filter::Shuffle(width).undo(part, out)?,
-                        Self::BitShuffle(_) => codecs::bit_unshuffle(width, part, out)?,
+                        Self::BitShuffle(_) => codec::bit_unshuffle(width, part, out),
                         _ => {
                             out.copy_from_slice(part);
-                            codecs::accumulate(width, 0, out, |before, value| before ^ value);
+                            codec::accumulate(width, 0, out, |before, value| before ^ value);
                         }
                     }
                 }
@@ -96,7 +94,7 @@ impl Step {
                 header.take(4 * parts)?;
                 let count = bytes / stored_width as u64;
                 let (input, out) = (input.take(count * stored_width as u64)?, out.sized(count * width as u64, limit)?);
-                codecs::rescale(scale, offset, stored_width, width, input, out);
+                codec::rescale(scale, offset, stored_width, width, input, out);
             }
             Self::BitWidth { width, signed } => {
                 let mut out = out.sized(header.integer(4)?, limit)?;
@@ -107,7 +105,7 @@ impl Step {
                         window.copy_from_slice(input.take(window.len() as u64)?);
                     } else if matches!(bits, 8 | 16 | 32) {
                         let stored = input.take((window.len() / width * (bits / 8)) as u64)?;
-                        codecs::widen(base, signed, bits / 8, width, stored, window);
+                        codec::widen(base, signed, bits / 8, width, stored, window);
                     } else {
                         return Err(damaged(format!("a window has values of {bits} bits")).into());
                     }
@@ -121,13 +119,12 @@ impl Step {
                     let window = next(&mut out, header.integer(4)?)?;
                     window.copy_from_slice(input.take(window.len() as u64)?);
                     if window.len().is_multiple_of(width) {
-                        codecs::accumulate(width, base, window, u64::wrapping_add);
+                        codec::accumulate(width, base, window, u64::wrapping_add);
                     }
                 }
             }
-            Self::Md5 | Self::Sha256 => {
-                let verify = if matches!(self, Self::Md5) { verify::<md5::Md5> } else { verify::<sha2::Sha256> };
-                verify(&mut header, &mut input)?;
+            Self::Checksum(digest) => {
+                verify(digest, &mut header, &mut input)?;
                 out.sized(bytes, limit)?.copy_from_slice(data);
             }
         }
@@ -146,7 +143,7 @@ fn decompress(
     let counts = [header.integer(4)?, header.integer(4)?];
     let (metadata_parts, data_parts) = (header.take(8 * counts[0])?, header.take(8 * counts[1])?);
     header.finish()?;
-    let mut metadata = Vec::new();
+    let mut metadata = None;
     for (parts, out) in [(metadata_parts, Output::Between(&mut metadata)), (data_parts, out)] {
         // Each part's decoded and stored length.
         let lengths = parts.as_chunks().0.iter().map(|&pair| u64::from_le_bytes(pair));
@@ -157,19 +154,19 @@ fn decompress(
         }
     }
     input.finish()?;
-    Ok(metadata)
+    Ok(memory::concat(metadata.as_deref().as_slice(), "a chunk's metadata")?)
 }
 
 /// Checks the digests at the front of `header` against the rest of it, and against `data`.
-fn verify<D: Digest>(header: &mut Cursor, data: &mut Cursor) -> Parsed<()> {
+fn verify(digest: Digest, header: &mut Cursor, data: &mut Cursor) -> Parsed<()> {
     let (of_metadata, of_data) = (header.integer(4)?, header.integer(4)?);
-    let digest_bytes = <D as Digest>::output_size() as u64;
+    let digest_bytes = digest.bytes();
     let mut digests = Cursor(header.take((of_metadata + of_data) * (8 + digest_bytes))?);
     let mut metadata = Cursor(header.0);
     for index in 0..of_metadata + of_data {
         let bytes = digests.u64()?;
         let piece = if index < of_metadata { metadata.take(bytes) } else { data.take(bytes) }?;
-        if D::digest(piece)[..] != *digests.take(digest_bytes)? {
+        if !digest.matches(piece, digests.take(digest_bytes)?) {
             return Err(damaged("a chunk fails its checksum"));
         }
     }

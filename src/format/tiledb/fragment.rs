@@ -3,14 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::cursor::{Cursor, Parsed, damaged, integer};
+use super::cursor::{Cursor, Parsed, damaged};
 use super::datatype::Datatype;
 use super::generic::{self, require_version};
 use super::pipeline::FilterList;
 use super::schema::{Attribute, Region, Schema};
 use super::tiles::{DataFile, Tiling};
+use crate::codec::integer;
 use crate::dtype::DType;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, Failure, Result, quoted};
+use crate::memory;
 use crate::store::{File, Location};
 
 /// Why an attribute is no column: a fault of the files, or one of its own that leaves the others readable.
@@ -58,6 +60,8 @@ impl Fragment {
         let end = metadata.len().saturating_sub(8);
         let start = end.checked_sub(integer(&metadata.bytes(end..end + 8)?)).filter(|_| metadata.len() >= 8);
         let footer = metadata.bytes(start.ok_or_else(|| fault(damaged("it does not end in a footer")))?..end)?;
+        // What is kept of it is no larger than it is.
+        memory::require(footer.len(), "the footer of a fragment")?;
         let mut footer = Cursor(&footer);
         let version = footer.u32().and_then(require_version).map_err(fault)?;
         let schema = schema(&footer.text(8).map_err(fault)?)?;
@@ -95,16 +99,16 @@ impl Fragment {
         let (sizes, _, validity_sizes) = (footer.u64s(slots)?, footer.u64s(slots)?, footer.u64s(slots)?);
         let rtree = footer.u64()?;
         let (offsets, _, validity_offsets) = (footer.u64s(slots)?, footer.u64s(2 * slots)?, footer.u64s(slots)?);
-        let data = sizes.into_iter().zip(offsets).collect();
-        let validity = validity_sizes.into_iter().zip(validity_offsets).collect();
+        let data = sizes.zip(offsets).collect();
+        let validity = validity_sizes.zip(validity_offsets).collect();
         let metadata = Arc::clone(metadata);
         Ok(Some(Self { folder, metadata, version, schema, time, region, tiling, has_times, rtree, data, validity }))
     }
 
     /// Parses the generic tile at `position` of the metadata.
-    fn index<T>(&self, position: u64, parse: impl FnOnce(Cursor) -> Parsed<T>) -> Result<T> {
+    fn index<T>(&self, position: u64, parse: impl FnOnce(Cursor) -> Result<T, Failure>) -> Result<T> {
         let contents = generic::read_at(&self.metadata, position);
-        let parsed = contents.and_then(|contents| Ok(parse(Cursor(&contents))?));
+        let parsed = contents.and_then(|contents| parse(Cursor(&contents)));
         parsed.map_err(|failure| failure.or(|reason| Error::format(self.metadata.path(), reason)))
     }
 
@@ -118,8 +122,10 @@ impl Fragment {
     ) -> Result<DataFile, Unreadable> {
         let cell_bytes = datatype.width() * values as usize;
         let pipeline = filters.pipeline(datatype, cell_bytes, self.version)?;
-        let mut borders = self.index(position, |mut cursor| cursor.u64().and_then(|count| cursor.u64s(count)))?;
-        borders.push(bytes);
+        let borders = self.index(position, |mut cursor| {
+            let count = cursor.u64()?;
+            Ok(memory::collect(cursor.u64s(count)?.chain([bytes]), "an index of tiles")?)
+        })?;
         Ok(DataFile::open(&self.folder.join(name + ".tdb"), borders, self.tiling, cell_bytes as u64, pipeline)?)
     }
 
@@ -176,9 +182,14 @@ impl Fragment {
                 let count = cursor.u64()?;
                 level = Cursor(cursor.take(count.saturating_mul(box_bytes))?);
             }
-            let rows = (0..self.tiling.tiles)
-                .map(|_| Ok(self.schema.region(&mut level)?.swap_remove(0)))
-                .collect::<Parsed<_>>()?;
+            let mut rows = Vec::new();
+            for _ in 0..self.tiling.tiles {
+                memory::push(
+                    &mut rows,
+                    self.schema.region(&mut level)?.swap_remove(0),
+                    "the rows of an array's tiles",
+                )?;
+            }
             level.finish()?;
             Ok(rows)
         })

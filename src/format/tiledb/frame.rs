@@ -5,16 +5,17 @@ use std::sync::Arc;
 
 use super::array::Folder;
 use super::band::Values;
-use super::cursor::{integer, signed};
 use super::fragment::Unreadable;
 use super::matrix::Matrix;
 use super::schema::Attribute;
 use super::{enumeration, sparse};
+use crate::codec::{integer, signed};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
 use crate::fork::Lazy;
 use crate::format::table::{SKIP, encode};
 use crate::format::{Array, OpenOptions, array_bytes};
+use crate::memory;
 use crate::source::{Backing, Extent, Request, Source, read_each};
 use crate::store::Location;
 use crate::tile::Tile;
@@ -43,7 +44,10 @@ pub(super) fn column(
 ) -> Result<Array, Unreadable> {
     let values = Arc::new(sparse::values(array, matrix, attribute)?);
     let validity = attribute.nullable.then(|| {
-        let files = array.fragments.iter().map(|fragment| fragment.validity(attribute)).collect::<Result<_, _>>()?;
+        let mut files = Vec::new();
+        for fragment in &array.fragments {
+            memory::push(&mut files, fragment.validity(attribute)?, "the files of an attribute")?;
+        }
         let fill = vec![attribute.fill_is_valid.into()];
         Ok::<_, Unreadable>(Arc::new(Values { matrix: Arc::clone(matrix), dtype: DType::Bool, fill, files }))
     });
@@ -87,12 +91,7 @@ impl Rows {
             let starts = &self.sparse.starts[row as usize..self.sparse.rows() as usize];
             self.rows = row..row + starts.partition_point(|start| start - starts[0] < STEP_ENTRIES) as u64;
             let bytes = self.sparse.bytes(self.rows.clone());
-            crate::memory::resize(
-                &mut self.entries,
-                (bytes.end - bytes.start) as usize,
-                0,
-                "the cells of a data frame",
-            )?;
+            memory::resize(&mut self.entries, (bytes.end - bytes.start) as usize, 0, "the cells of a data frame")?;
             self.sparse.entries.read_at(bytes.start, &mut self.entries)?;
         }
         let (first, bytes) = (self.sparse.bytes(self.rows.clone()).start, self.sparse.bytes(row..row + 1));

@@ -2,9 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::cursor::{Cursor, Parsed, damaged, integer};
+use super::cursor::{Cursor, Parsed, damaged};
 use super::datatype::Datatype;
 use super::pipeline::{ChunkHeader, FilterList};
+use crate::codec::integer;
 use crate::error::{Error, Failure, Result};
 use crate::format::foreign;
 use crate::memory;

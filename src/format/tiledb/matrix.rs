@@ -4,14 +4,15 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::array::Folder;
-use super::cursor::{damaged, integer};
+use super::cursor::damaged;
 use super::intervals::Intervals;
 use super::runs::{Collector, Kept, runs};
 use super::schema::{Order, Region};
 use super::tiles::{DataFile, chunk_bytes};
+use crate::codec::integer;
 use crate::error::Result;
 use crate::fork::{Lazy, OnceBox};
-use crate::memory;
+use crate::memory::{self, Scratch};
 use crate::view::Starts;
 
 const PURPOSE: &str = "the index of sparse rows";
@@ -29,12 +30,11 @@ pub(super) struct Coordinates {
 }
 
 impl Coordinates {
-    /// Those of some `cells` of a tile, counted from the low end of the domain.
-    pub fn read<'a>(&self, tile: u64, cells: Range<u64>, buffer: &'a mut Vec<u64>) -> Result<&'a [u64]> {
+    /// Those of some `cells` of a tile, counted from the low end of the domain, each as a `u64`.
+    pub fn read(&self, tile: u64, cells: Range<u64>) -> Result<Scratch> {
         let (width, count) = (self.file.cell_bytes() as usize, (cells.end - cells.start) as usize);
-        memory::resize(buffer, buffer.len().max(count), 0, "the coordinates of a tile")?;
-        let out = &mut buffer[..count];
-        let bytes: &mut [u8] = bytemuck::cast_slice_mut(out);
+        let mut out = Scratch::new(8 * count, "the coordinates of a tile")?;
+        let bytes = &mut *out;
         self.file.tile(tile)?.read_at(cells.start * width as u64, &mut bytes[..count * width])?;
         if width < 8 || self.low != 0 {
             // From the back, so that widening overwrites nothing that is still to be read.
@@ -122,14 +122,20 @@ impl Matrix {
             let axis =
                 |axis| Ok(Coordinates { file: fragment.coordinates(axis)?, low: schema.dimensions[axis].low as u64 });
             let (rows, columns): (_, Result<_>) = (axis(0)?, (region.len() == 2).then(|| axis(1)).transpose());
-            layers.push(Layer { rows, columns: columns?, times: fragment.times()?, time: fragment.time });
+            memory::push(
+                &mut layers,
+                Layer { rows, columns: columns?, times: fragment.times()?, time: fragment.time },
+                PURPOSE,
+            )?;
             let cells = |number| fragment.tiling.cells_in(number);
             let tile = |(number, rows)| DataTile { layer, number, cells: cells(number), rows, runs: OnceBox::new() };
-            tiles.extend((0..).zip(fragment.row_ranges()?).map(tile));
+            let ranges = fragment.row_ranges()?;
+            memory::reserve(&mut tiles, ranges.len(), PURPOSE)?;
+            tiles.extend((0..).zip(ranges).map(tile));
         }
         let width = region.get(1).map_or(1, |columns| columns.end);
 
-        let mut spans = Vec::from_iter(tiles.iter().map(|tile| tile.rows.end - tile.rows.start));
+        let mut spans = memory::collect(tiles.iter().map(|tile| tile.rows.end - tile.rows.start), PURPOSE)?;
         let typical = *spans.select_nth_unstable(tiles.len() / 2).1;
         // Unless whole rows follow each other, a row is spread over all the cells that share its tiles of the grid.
         let one_strip = schema.dimensions.get(1).is_none_or(|columns| width <= columns.extent);
@@ -140,29 +146,24 @@ impl Matrix {
         let unit = if scattered { schema.dimensions[0].extent } else { 1 };
         let band_rows = typical.div_ceil(unit).saturating_mul(unit).min(rows.end - rows.start);
 
-        let index = Intervals::new(tiles.iter().map(|tile| tile.rows.clone()));
+        let index = Intervals::new(tiles.iter().map(|tile| tile.rows.clone()))?;
         let duplicates = schema.duplicates;
         Ok(Self { rows, width, duplicates, band_rows, layers, tiles, index, starts: Lazy::default() })
     }
 
     /// The tiles that may hold some of these rows of a column, in the order of writing.
-    pub fn tiles(&self, rows: &Range<u64>) -> impl Iterator<Item = &DataTile> {
+    pub fn tiles(&self, rows: &Range<u64>) -> Result<impl Iterator<Item = &DataTile>> {
         let rows = self.rows.start + rows.start..self.rows.start + rows.end;
-        self.index.meeting(&rows).into_iter().map(|index| &self.tiles[index])
+        Ok(self.index.meeting(&rows)?.into_iter().map(|index| &self.tiles[index]))
     }
 
     /// Visits each run of `cells` that are in one row, with that row and its place among them.
-    pub fn each_run(
-        &self,
-        tile: &DataTile,
-        cells: Range<u64>,
-        buffer: &mut Vec<u64>,
-        mut visit: impl FnMut(u64, Range<usize>),
-    ) -> Result<()> {
+    pub fn each_run(&self, tile: &DataTile, cells: Range<u64>, mut visit: impl FnMut(u64, Range<usize>)) -> Result<()> {
         if let Some(kept) = tile.runs.get() {
             kept.within(cells).for_each(|(row, run)| visit(tile.rows.start + row, run));
         } else {
-            runs(self.layers[tile.layer].rows.read(tile.number, cells, buffer)?).for_each(|(row, run)| visit(row, run));
+            let rows = self.layers[tile.layer].rows.read(tile.number, cells)?;
+            runs(bytemuck::cast_slice(&rows)).for_each(|(row, run)| visit(row, run));
         }
         Ok(())
     }
@@ -174,12 +175,12 @@ impl Matrix {
 
     fn count(&self) -> Result<Starts> {
         let rows = 0..self.rows.end - self.rows.start;
-        let tiles = Vec::from_iter(self.tiles(&rows));
+        let tiles = memory::collect(self.tiles(&rows)?, PURPOSE)?;
         let counts = memory::collect(rows.map(|_| AtomicU64::new(0)), PURPOSE)?;
         let threads = crate::parallel::threads(MAX_COUNTING_THREADS).min(tiles.len() / 16);
         crate::parallel::map(tiles.len(), threads, |index| {
             crate::watch::tick("indexing", index as u64, tiles.len() as u64)?;
-            self.count_tile(tiles[index], &counts, &mut Vec::new())
+            self.count_tile(tiles[index], &counts)
         })?;
         let mut total = 0;
         let ends = counts.into_iter().map(|count| {
@@ -189,13 +190,13 @@ impl Matrix {
         Ok(memory::collect(std::iter::once(0).chain(ends), PURPOSE)?.into())
     }
 
-    fn count_tile(&self, tile: &DataTile, counts: &[AtomicU64], buffer: &mut Vec<u64>) -> Result<()> {
+    fn count_tile(&self, tile: &DataTile, counts: &[AtomicU64]) -> Result<()> {
         let rows = &self.layers[tile.layer].rows;
         rows.file.file().read_ahead(rows.file.place(tile.number));
         let mut collector = Collector::new(tile.cells);
         for cells in tile.steps([&rows.file].into_iter()) {
             crate::watch::check()?;
-            for (row, run) in runs(rows.read(tile.number, cells.clone(), buffer)?) {
+            for (row, run) in runs(bytemuck::cast_slice(&rows.read(tile.number, cells.clone())?)) {
                 if !tile.rows.contains(&row) {
                     return Err(rows.file.fault(damaged(format!("tile {} has a cell outside its box", tile.number))));
                 }

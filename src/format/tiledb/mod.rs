@@ -3,6 +3,7 @@
 mod array;
 mod band;
 mod codecs;
+mod columns;
 mod commits;
 mod cursor;
 mod datatype;
@@ -12,6 +13,7 @@ mod filters;
 mod fragment;
 mod frame;
 mod generic;
+mod in_place;
 mod intervals;
 mod matrix;
 mod pipeline;
@@ -22,7 +24,7 @@ mod sparse;
 mod strided;
 mod tiles;
 
-use super::folders::{is_array, is_experiment, is_group};
+use super::tiledb_marks::{is_array, is_experiment};
 use super::{OpenOptions, Opened};
 use crate::error::Result;
 use crate::store::Location;

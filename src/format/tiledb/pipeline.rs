@@ -1,13 +1,12 @@
 //! A field's filters: as a schema lists them, and as steps that decode its chunks.
 
-use std::cell::Cell;
-
 use super::codecs;
 use super::cursor::{Cursor, Parsed, damaged};
 use super::datatype::Datatype;
 use super::filters::{Codec, Output, Step};
-use crate::codec::Filter;
+use crate::codec::{Digest, Filter};
 use crate::error::Failure;
+use crate::memory::Scratch;
 
 const MAX_FILTERS: u32 = 32;
 /// The most that a filtered chunk decodes to.
@@ -59,8 +58,8 @@ impl FilterList {
                 0 | 7 | 10 => continue,
                 8 => Step::BitShuffle(width),
                 9 => Step::ByteShuffle(width),
-                12 => Step::Md5,
-                13 => Step::Sha256,
+                12 => Step::Checksum(Digest::Md5),
+                13 => Step::Checksum(Digest::Sha256),
                 15 => {
                     let mut options = Cursor(options);
                     let (scale, offset) = (f64::from_bits(options.u64()?), f64::from_bits(options.u64()?));
@@ -98,26 +97,23 @@ impl Pipeline {
     }
 
     pub fn has_checksums(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::Md5 | Step::Sha256))
+        self.steps.iter().any(|step| matches!(step, Step::Checksum(_)))
     }
 
     /// Fills `out` with a chunk.
     pub fn decode(&self, metadata: &[u8], data: &[u8], out: &mut [u8]) -> Result<(), Failure> {
-        thread_local!(static BETWEEN: Cell<[Vec<u8>; 2]> = Cell::default());
-
         let Some((first, later)) = self.steps.split_first() else { return Ok(codecs::copy(data, out)?) };
         // Run lengths and windows can make data several times larger on its way.
         let limit = (32 * out.len() as u64 + (64 << 10)).min(2 * MAX_CHUNK_BYTES);
-        let [mut done, mut spare] = BETWEEN.take();
+        let (mut done, mut spare) = (None::<Scratch>, None);
         let mut passed = None::<Vec<u8>>;
         for step in later.iter().rev() {
-            let (metadata, data) = passed.as_deref().map_or((metadata, data), |passed| (passed, &done));
+            let (metadata, data) = passed.as_deref().zip(done.as_deref()).unwrap_or((metadata, data));
             passed = Some(step.undo(metadata, data, Output::Between(&mut spare), limit)?);
             std::mem::swap(&mut done, &mut spare);
         }
-        let (metadata, data) = passed.as_deref().map_or((metadata, data), |passed| (passed, &done));
+        let (metadata, data) = passed.as_deref().zip(done.as_deref()).unwrap_or((metadata, data));
         let left = first.undo(metadata, data, Output::Last(out), limit)?;
-        BETWEEN.set([done, spare]);
         Ok(Cursor(&left).finish()?)
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::cursor::{Cursor, Parsed, damaged, integer, signed};
+use super::cursor::{Cursor, Parsed, damaged};
 use super::datatype::Datatype;
 use super::generic::require_version;
 use super::pipeline::FilterList;
+use crate::codec::{integer, signed};
 use crate::dtype::DType;
 use crate::error::quoted;
 

@@ -3,8 +3,8 @@
 use super::array::Folder;
 use super::commits::names;
 use super::schema::Attribute;
-use super::{is_array, is_group};
 use crate::error::{Error, Result, listing, quoted};
+use crate::format::tiledb_marks::{is_array, is_group};
 use crate::format::{Array, OpenOptions};
 use crate::store::Location;
 

@@ -108,7 +108,7 @@ impl Chunks for Bands {
     }
 
     fn backing<'a>(&'a self, bands: Range<u64>, found: &mut Backing<'a>) -> Result<()> {
-        for tile in self.values.matrix.tiles(&self.rows(bands)) {
+        for tile in self.values.matrix.tiles(&self.rows(bands))? {
             self.values.files_of(tile.layer).for_each(|file| found.add(file.file(), [file.place(tile.number)]));
         }
         Ok(())

@@ -43,6 +43,22 @@ impl Strided {
         self.axes.iter().map(|axis| axis.length).product::<u64>() * self.run
     }
 
+    /// The bytes that are together on both sides.
+    pub fn run_bytes(&self) -> u64 {
+        self.run
+    }
+
+    /// Where each such run starts in the tile and in the output.
+    pub fn runs(&self) -> impl Iterator<Item = (u64, u64)> {
+        (0..self.bytes() / self.run).map(|mut index| {
+            self.axes.iter().rev().fold((0, 0), |(from, to), axis| {
+                let step = index % axis.length;
+                index /= axis.length;
+                (from + step * axis.from, to + step * axis.to)
+            })
+        })
+    }
+
     /// Copies from memory. Both sides start at the box's first byte.
     pub fn copy(&self, input: &[u8], out: &mut [u8]) {
         copy(&self.axes, self.run as usize, input, out);

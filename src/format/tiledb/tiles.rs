@@ -10,7 +10,7 @@ use crate::error::{Error, Failure, Result};
 use crate::fork::OnceBox;
 use crate::format::require_length;
 use crate::memory::{self, Scratch};
-use crate::source::{Backing, Batch, Chunked, Chunks, Extent, Plain, Request, Source};
+use crate::source::{Backing, Chunked, Chunks, Runs, Source};
 use crate::store::{File, Location};
 use crate::tile::Tile;
 use crate::view::Checksums;
@@ -55,7 +55,14 @@ pub(super) struct DataFile {
     tiling: Tiling,
     cell_bytes: u64,
     /// A tile's chunks are found when it is first read.
-    tiles: Vec<OnceBox<Box<dyn Source>>>,
+    tiles: Vec<OnceBox<Found>>,
+}
+
+#[derive(Debug)]
+enum Found {
+    /// Its bytes lie in the file as they are, between the headers, so that any of them can be read alone.
+    Plain(Runs),
+    Filtered(Chunked<TileChunks>),
 }
 
 impl DataFile {
@@ -89,17 +96,38 @@ impl DataFile {
         self.cell_bytes
     }
 
-    /// A tile's decoded bytes.
-    pub fn tile(&self, tile: u64) -> Result<&dyn Source> {
+    fn found(&self, tile: u64) -> Result<&Found> {
         let slot = &self.tiles[tile as usize];
-        if let Some(source) = slot.get() {
-            return Ok(&**source);
+        if let Some(found) = slot.get() {
+            return Ok(found);
         }
         let chunks = TileChunks::find(&self.stored, self.place(tile), self.tiling.cells_in(tile) * self.cell_bytes)?;
-        Ok(&**slot.get_or_init(|| match self.pipeline().is_empty() {
-            true => Box::new(Box::new(Unfiltered(chunks))),
-            false => Box::new(Box::new(Chunked::new(chunks))),
-        }))
+        let found = match self.pipeline().is_empty() {
+            true => Found::Plain(chunks.runs()?),
+            false => Found::Filtered(Chunked::new(chunks)),
+        };
+        Ok(slot.get_or_init(|| Box::new(found)))
+    }
+
+    /// A tile's decoded bytes.
+    pub fn tile(&self, tile: u64) -> Result<&dyn Source> {
+        Ok(match self.found(tile)? {
+            Found::Plain(runs) => runs,
+            Found::Filtered(chunks) => chunks,
+        })
+    }
+
+    /// As [`tile`](Self::tile), if it has no filters.
+    pub fn runs(&self, tile: u64) -> Result<Option<&Runs>> {
+        Ok(if let Found::Plain(runs) = self.found(tile)? { Some(runs) } else { None })
+    }
+
+    /// The headers that finding the chunks of an unfiltered tile will read, if TileDB cut it as it usually does.
+    pub fn headers(&self, tile: u64) -> impl Iterator<Item = Range<u64>> {
+        let (start, step) = (self.place(tile).start, chunk_bytes(self.cell_bytes));
+        let last = (self.tiling.cells_in(tile) * self.cell_bytes - 1) / step;
+        let starts = [0, last.saturating_sub(1), last].map(|chunk| start + chunk * (step + ChunkHeader::BYTES));
+        starts.into_iter().map(|start| start..start + COUNT_BYTES + ChunkHeader::BYTES)
     }
 
     /// Where a tile lies in the file.
@@ -162,6 +190,7 @@ impl TileChunks {
         // be the same to add up, they are skipped.
         let even = plain && count > 3 && header.decoded > 0 && count == bytes.div_ceil(header.decoded);
         for chunk in 0..count {
+            crate::watch::check_turn(chunk + 1)?;
             if chunk > 0 && !(even && chunk < count - 2) {
                 header = header_at(at)?;
             }
@@ -183,6 +212,15 @@ impl TileChunks {
         } else {
             Err(misfit())
         }
+    }
+
+    /// The bytes after each header.
+    fn runs(&self) -> Result<Runs> {
+        let mut runs = Runs::new(&self.stored.file);
+        for pair in self.starts.windows(2) {
+            runs.push(pair[0].1 + ChunkHeader::BYTES, pair[1].0 - pair[0].0)?;
+        }
+        Ok(runs)
     }
 
     fn position(&self, chunk: u64) -> u64 {
@@ -227,46 +265,6 @@ impl Chunks for TileChunks {
     fn backing<'a>(&'a self, chunks: Range<u64>, found: &mut Backing<'a>) -> Result<()> {
         found.add(&self.stored.file, Some(self.position(chunks.start)..self.position(chunks.end)));
         Ok(())
-    }
-}
-
-/// A tile whose bytes lie in the file as they are, between the headers, so that any of them can be read alone.
-#[derive(Debug)]
-struct Unfiltered(TileChunks);
-
-impl Unfiltered {
-    /// Where a byte lies in the file, and how many follow it before a header.
-    fn locate(&self, offset: u64) -> (u64, u64) {
-        let chunk = self.0.holding(offset);
-        (self.0.position(chunk) + ChunkHeader::BYTES + (offset - self.0.start(chunk)), self.0.start(chunk + 1) - offset)
-    }
-}
-
-impl Source for Unfiltered {
-    fn read(&self, requests: &mut [Request]) -> Result<()> {
-        let file = &self.0.stored.file;
-        let whole = Plain(Extent::new(file, 0, file.len())?);
-        let mut batch = Batch::new(&whole);
-        for mut request in requests.iter_mut().map(Request::reborrow) {
-            while !request.out.is_empty() {
-                let (offset, bytes) = self.locate(request.offset);
-                batch.push(Request { offset, ..request.split_off(bytes) })?;
-            }
-        }
-        batch.finish()
-    }
-
-    fn backing<'a>(&'a self, ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
-        let stored = |bytes: &Range<u64>| self.locate(bytes.start).0..self.locate(bytes.end - 1).0 + 1;
-        found.add(&self.0.stored.file, ranges.iter().filter(|bytes| !bytes.is_empty()).map(stored));
-        Ok(())
-    }
-
-    fn extents(&self) -> Result<Option<Vec<Extent>>> {
-        let extent = |pair: &[(u64, u64)]| {
-            Extent::new(&self.0.stored.file, pair[0].1 + ChunkHeader::BYTES, pair[1].0 - pair[0].0)
-        };
-        self.0.starts.windows(2).map(extent).collect::<Result<_>>().map(Some)
     }
 }
 

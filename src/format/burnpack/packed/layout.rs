@@ -9,7 +9,7 @@ use crate::codec::Filter;
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result};
 use crate::format::array_bytes;
-use crate::format::burnpack::{MAX_FILE_BYTES, MAX_TENSOR_BYTES, MAX_TENSORS};
+use crate::format::burnpack::limits::{MAX_FILE_BYTES, MAX_TENSOR_BYTES, MAX_TENSORS};
 use crate::view::Sparse;
 
 pub(super) const MAX_TILE_BYTES: u64 = 64 << 20;

@@ -2,6 +2,7 @@
 
 mod batch;
 mod column;
+mod contents;
 mod description;
 mod encode;
 mod grid;
@@ -14,39 +15,19 @@ mod shard;
 mod sparse;
 mod writer;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::Container;
+use super::container::Container;
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
-use crate::format::{Array, array_bytes};
-use crate::source::Extent;
-use crate::store::File;
-use crate::view::{Checksums, Layout};
+use crate::format::Array;
 pub(crate) use batch::Portion;
-use column::{Stored, Tensors};
+use contents::{columns, describe, fault};
+use description::ColumnEntry;
 pub(super) use description::check_seal;
-use description::{ColumnEntry, Description, KEY, Part, SPARSE};
-use grid::Grid;
-use index::Index;
 pub(crate) use layout::{Declared, Settings};
-use pipeline::Pipeline;
 pub(crate) use set::is_shard;
-use sparse::StoredSparse;
 pub use writer::{PackWriter, Packed};
-
-/// A file's description, or none if it is ordinary burnpack. The key and the seal each betray damage to the other.
-fn describe(container: &Container) -> Result<Option<Description>> {
-    let text = container.header.metadata.0.iter().find(|(key, _)| key == KEY).map(|(_, text)| text);
-    match (text, container.seal) {
-        (None, None) => Ok(None),
-        (Some(text), Some(_)) => Description::parse(text).map(Some),
-        (None, Some(_)) => Err(format!("it has the checksum of a packed file, but no {KEY} metadata")),
-        (Some(_), None) => Err("its header is damaged, or was rewritten without its checksum; pack it again".into()),
-    }
-    .map_err(|reason| Error::format(container.file.path(), reason))
-}
 
 /// The columns of a packed file or set, or none for ordinary burnpack.
 pub(super) fn open(container: &Container) -> Result<Option<Vec<Array>>> {
@@ -76,72 +57,4 @@ fn open_as_read(container: &Container) -> Result<Option<Vec<Array>>> {
         Ok(array)
     };
     open(container, &description)?.into_iter().zip(description.columns).map(named).collect::<Result<_>>().map(Some)
-}
-
-/// The columns that one file holds.
-fn columns(container: &Container, description: &Description) -> Result<Vec<Array>> {
-    let Container { file, header, data_start, .. } = container;
-    let &Description { rows, tile_rows, first_row, .. } = description;
-    let mut tensors: HashMap<_, _> = header.tensors.0.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
-    // Taking each tensor out refuses a column that is listed twice. The first axis may be left open.
-    let mut take = |name: String, dtype: DType, first: Option<u64>, rest: &[u64]| -> Result<Extent, String> {
-        let tensor = tensors.remove(&*name).ok_or_else(|| format!("its tensor {} is missing", quoted(&name)))?;
-        let (found, axes) = (tensor.dtype.0, &tensor.shape.0[..]);
-        if found != dtype || axes.get(1..) != Some(rest) || first.is_some_and(|first| first != axes[0]) {
-            return Err(format!("its tensor {} is {found} {axes:?}, which its rows do not make", quoted(&name)));
-        }
-        let (start, end) = tensor.data_offsets;
-        Extent::new(file, data_start + start, end - start).map_err(|error| error.to_string())
-    };
-    // The same for all columns, so that choosing among them leaves the order alone.
-    let block_rows = if description.columns.iter().all(|column| column.filters.is_empty()) { 1 } else { tile_rows };
-    let mut open = |entry: &ColumnEntry| -> Result<Array, String> {
-        let field = entry.field()?;
-        let (dtype, name) = (field.dtype(), entry.name.clone());
-        let shape: Vec<_> = [rows].into_iter().chain(field.row_shape().iter().map(|&axis| axis as u64)).collect();
-        array_bytes(dtype, &shape)?;
-        let first_row = first_row.unwrap_or(0);
-        // A stream's tensors. Where they are known, `counts` are its rows and its chunks.
-        let mut stream = |part, filters: &[String], dtype, row_shape: &[u64], counts: Option<(u64, u64)>| {
-            let ([data, index], (rows, chunks)) = (entry.tensor_names(part), counts.unzip());
-            let pipeline = Pipeline::parse(filters, dtype)?;
-            let (data, index) = if pipeline.is_empty() {
-                (take(data, dtype, rows, row_shape)?, take(index, DType::U64, chunks, &[])?)
-            } else {
-                (take(data, DType::U8, None, &[])?, take(index, DType::U64, chunks, &[2])?)
-            };
-            Ok::<_, String>(Tensors { data, index, pipeline })
-        };
-        let even = |Tensors { data, index, pipeline }, grid| {
-            Stored { name: name.clone(), data, index: Index::new(index), grid, first_row }.into_source(pipeline)
-        };
-        let layout = if entry.kind == SPARSE {
-            array_bytes(DType::U32, &[rows])?;
-            let grid = Grid::new(rows, 4, tile_rows);
-            let lengths = even(stream(Part::Lengths, &[], DType::U32, &[], Some((rows, grid.chunks())))?, grid);
-            let indices = stream(Part::Indices, &entry.filters, DType::U32, &[], None)?;
-            let values = stream(Part::Values, &entry.filters, dtype, &[], None)?;
-            let (file, column) = (Arc::clone(file), quoted(&name));
-            let blame = Arc::new(move |reason| fault(&file, format!("column {column}: {reason}")));
-            StoredSparse { field, lengths, indices, values, rows, tile_rows, first_row, blame }.into_layout()
-        } else {
-            let grid = Grid::new(rows, field.row_bytes() as u64, tile_rows);
-            Layout::Dense(even(
-                stream(Part::Rows, &entry.filters, dtype, &shape[1..], Some((rows, grid.chunks())))?,
-                grid,
-            ))
-        };
-        let mut array = Array::new(dtype, shape, layout).named(name);
-        (array.view.block_rows, array.view.checksums) = (block_rows, Checksums::All);
-        Ok(array)
-    };
-    if tile_rows > layout::MAX_TILE_BYTES {
-        return Err(fault(file, format!("its tiles have {tile_rows} rows, past the limit of 2^26")));
-    }
-    let named = |entry| open(entry).map_err(|reason| fault(file, format!("column {}: {reason}", quoted(&entry.name))));
-    description.columns.iter().map(named).collect()
-}
-
-fn fault(file: &File, reason: String) -> Error {
-    Error::format(file.path(), reason)
 }

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use super::contents::{columns, describe, fault};
 use super::description::{Description, ShardEntry};
-use super::{columns, describe, fault};
 use crate::error::{Error, Result, quoted};
-use crate::format::burnpack::{Container, MAGIC};
+use crate::format::burnpack::container::Container;
+use crate::format::burnpack::limits::MAGIC;
 use crate::format::{Array, array_bytes};
 use crate::store::Location;
 use crate::view::View;

@@ -17,7 +17,7 @@ use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::format::burnpack::aside::{Aside, folder_of};
 use crate::format::burnpack::header::{Descriptor, Entries, Header, Shape, StoredType};
-use crate::format::burnpack::{ALIGNMENT, MAGIC, MAX_HEADER_BYTES, PREFIX_BYTES, VERSION};
+use crate::format::burnpack::limits::{ALIGNMENT, MAGIC, MAX_HEADER_BYTES, PREFIX_BYTES, VERSION};
 use crate::memory;
 use crate::temporary;
 

@@ -1,0 +1,21 @@
+//! Takes the place of `read.rs` in a build that cannot inflate.
+
+use std::path::Path;
+
+use crate::error::Result;
+use crate::format::kind::{Format, Opened, Sample};
+use crate::format::{OpenOptions, left_out};
+use crate::store::{File, Location};
+
+pub(in crate::format) fn open(
+    location: &Location,
+    _: &OpenOptions,
+    _: impl Fn(&Sample, &Path) -> Result<&'static Format, String>,
+) -> Result<Opened> {
+    Err(left_out(location, "a gzip file", "deflate"))
+}
+
+/// There is no looking inside, so any might.
+pub(in crate::format) fn holds_data(_: &File, _: impl Fn(&Path) -> bool, _: impl Fn(&Sample) -> bool) -> bool {
+    true
+}
