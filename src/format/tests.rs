@@ -79,26 +79,47 @@ mod arrow {
 }
 
 #[cfg(feature = "tiledb")]
-#[test]
-fn unfiltered_tiledb_tiles_lie_in_their_files() {
-    let (arrays, unpacked) = (std::fs::read(fixture("tiledb/arrays.tar.gz")).unwrap(), tempfile::tempdir().unwrap());
-    tar::Archive::new(flate2::read::GzDecoder::new(&arrays[..])).unpack(&unpacked).unwrap();
-    let mut found = std::collections::HashMap::new();
-    for entry in unpacked.path().read_dir().unwrap().map(Result::unwrap) {
-        let Ok(data) = without_temp_folder().open(entry.path()) else { continue };
-        let small = data.columns().iter().filter(|column| !column.is_sparse() && column.shape()[0] < 1 << 20);
-        let counts = Vec::from_iter(small.map(|column| extents_in(&entry.path(), column)));
-        found.insert(entry.file_name().into_string().unwrap(), counts.first().copied().flatten());
-    }
-    println!("{found:?}");
-    for name in ["dense_1d", "big_tile_plain", "appended"] {
-        assert!(found[name] > Some(1), "{name}: {found:?}");
-    }
-    for name in ["col_major", "filter_zstd", "fill_default"] {
-        assert_eq!(found[name], None, "{name}");
+mod tiledb {
+    use super::*;
+
+    fn unpack(name: &str) -> tempfile::TempDir {
+        let (packed, folder) = (std::fs::read(fixture("tiledb").join(name)).unwrap(), tempfile::tempdir().unwrap());
+        tar::Archive::new(flate2::read::GzDecoder::new(&packed[..])).unpack(&folder).unwrap();
+        folder
     }
 
-    let data = Dataset::open(unpacked.path().join("big_tile_plain")).unwrap();
-    let stopped = crate::watch(|_| std::ops::ControlFlow::Break(()), || data.columns()[0].source().extents());
-    assert!(matches!(stopped, Err(crate::Error::Stopped)), "{stopped:?}");
+    #[test]
+    fn long_runs_of_any_fragments_lie_in_their_files() {
+        let folder = unpack("in_place.tar.gz");
+        for (name, extents) in
+            [("fragments", Some(6)), ("overwritten", Some(7)), ("long_rows", Some(6)), ("short_runs", None)]
+        {
+            let home = folder.path().join(name);
+            let data = without_temp_folder().open(&home).unwrap();
+            let column = &data.columns()[0];
+            assert_eq!(extents_in(&home, column), extents, "{name}");
+            assert!(column.read::<u8>().unwrap().into_iter().zip(0..).all(|(cell, at)| u32::from(cell) == at % 251));
+        }
+    }
+
+    #[test]
+    fn whatever_extents_an_array_names_hold_its_bytes() {
+        let (folder, mut named) = (unpack("arrays.tar.gz"), Vec::new());
+        for entry in folder.path().read_dir().unwrap().map(Result::unwrap) {
+            let Ok(data) = without_temp_folder().open(entry.path()) else { continue };
+            let dense = data.columns().iter().filter(|column| !column.is_sparse());
+            named.extend(dense.filter_map(|column| extents_in(&entry.path(), column)).map(|_| entry.file_name()));
+        }
+        let has = |name: &str| named.iter().any(|it| it == name);
+        assert!(["dense_1d", "big_tile_plain", "big_tile_unchunked", "from_numpy_3d"].into_iter().all(has));
+        assert!(!["col_major", "filter_zstd", "fill_default"].into_iter().any(has));
+    }
+
+    #[test]
+    fn the_search_for_extents_can_be_stopped() {
+        let folder = unpack("in_place.tar.gz");
+        let data = Dataset::open(folder.path().join("fragments")).unwrap();
+        let stopped = crate::watch(|_| std::ops::ControlFlow::Break(()), || data.columns()[0].source().extents());
+        assert!(matches!(stopped, Err(crate::Error::Stopped)), "{stopped:?}");
+    }
 }
