@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::error::{Error, Result};
+use crate::error::{ColumnKind, Error, Result};
 
 /// The index of a sparse entry that is to be ignored.
 pub(crate) const NO_ELEMENT: u32 = u32::MAX;
@@ -157,7 +157,10 @@ impl Field {
         // Zero axes are skipped so that no partial product can overflow later.
         let bytes = row_shape.iter().try_fold(dtype.size(), |bytes, &axis| bytes.checked_mul(axis.max(1)));
         if bytes.is_none_or(|bytes| bytes > Self::MAX_ROW_BYTES) {
-            return Err(Error::column(name, format!("a row of {dtype} {row_shape:?} is past the limit of 1 GiB")));
+            return Err(Error::column(
+                name,
+                ColumnKind::Limit.because(format!("a row of {dtype} {row_shape:?} is past the limit of 1 GiB")),
+            ));
         }
         Ok(Self { name, dtype, row_shape: row_shape.to_vec() })
     }

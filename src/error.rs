@@ -1,8 +1,13 @@
 //! The crate's one error type.
 
+mod reason;
+
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+
+pub(crate) use reason::Reason;
+pub use reason::{ColumnKind, FormatKind};
 
 /// A result whose error is [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -26,6 +31,8 @@ pub enum Error {
     Format {
         /// The file.
         path: PathBuf,
+        /// What sort of fault it is.
+        kind: FormatKind,
         /// The fault, with its numbers and the remedy.
         reason: String,
     },
@@ -59,6 +66,8 @@ pub enum Error {
     Column {
         /// The column.
         name: String,
+        /// What sort of fault it is.
+        kind: ColumnKind,
         /// The fault, with its numbers and the remedy.
         reason: String,
     },
@@ -120,12 +129,14 @@ impl Error {
         }
     }
 
-    pub(crate) fn format(path: impl AsRef<Path>, reason: impl Into<String>) -> Self {
-        Self::Format { path: path.as_ref().to_owned(), reason: reason.into() }
+    pub(crate) fn format(path: impl AsRef<Path>, reason: impl Into<Reason>) -> Self {
+        let Reason { kind, text } = reason.into();
+        Self::Format { path: path.as_ref().to_owned(), kind, reason: text }
     }
 
-    pub(crate) fn column(name: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self::Column { name: name.into(), reason: reason.into() }
+    pub(crate) fn column(name: impl Into<String>, reason: impl Into<Reason<ColumnKind>>) -> Self {
+        let Reason { kind, text } = reason.into();
+        Self::Column { name: name.into(), kind, reason: text }
     }
 
     pub(crate) fn usage(reason: impl Into<String>) -> Self {
@@ -147,14 +158,14 @@ pub(crate) const RAISE_LIMIT: &str = "raise this process's limit (`ulimit -v` or
 #[derive(Debug)]
 pub(crate) enum Failure {
     /// What is wrong with its input.
-    Reason(String),
+    Reason(Reason),
     /// Its input is not at fault, as when memory runs out.
     Other(Error),
 }
 
 impl Failure {
     /// `blame` makes an error of a reason.
-    pub(crate) fn or(self, blame: impl FnOnce(String) -> Error) -> Error {
+    pub(crate) fn or(self, blame: impl FnOnce(Reason) -> Error) -> Error {
         match self {
             Self::Reason(reason) => blame(reason),
             Self::Other(error) => error,
@@ -164,6 +175,12 @@ impl Failure {
 
 impl From<String> for Failure {
     fn from(reason: String) -> Self {
+        Self::Reason(reason.into())
+    }
+}
+
+impl From<Reason> for Failure {
+    fn from(reason: Reason) -> Self {
         Self::Reason(reason)
     }
 }
@@ -177,7 +194,7 @@ impl From<Error> for Failure {
 impl From<Failure> for String {
     fn from(failure: Failure) -> Self {
         match failure {
-            Failure::Reason(reason) => reason,
+            Failure::Reason(reason) => reason.text,
             Failure::Other(error) => error.to_string(),
         }
     }

@@ -41,7 +41,7 @@ pub use cache::{Cache, CacheBuilder, CacheState, Rows};
 pub use dataset::{Column, Dataset, Input, Selection, Stats};
 pub use device::{Device, Stream};
 pub use dtype::{DType, Element, Field};
-pub use error::{Error, Result};
+pub use error::{ColumnKind, Error, FormatKind, Result};
 pub use fill::{Bunch, Reuse, Tensor};
 pub use format::{BurnpackWriter, OpenOptions, PackWriter, Packed};
 pub use half::{bf16, f16};

@@ -3,7 +3,7 @@
 use super::{Cache, Store};
 use crate::device::{self, Device};
 use crate::dtype::{DType, Field};
-use crate::error::{Error, Result};
+use crate::error::{ColumnKind, Error, Result};
 use crate::fill::{self, Bunches, Gatherer, Input, Output, Reuse, SlabSize};
 use crate::order::Tail;
 use crate::transform::{Action, Col};
@@ -116,7 +116,7 @@ impl CacheBuilder {
         let mut outputs = Vec::<Output>::new();
         for (index, (column, dtype, row_shape)) in self.columns.iter().enumerate() {
             if outputs.iter().any(|output| output.transform.stored.name() == column.name()) {
-                return Err(Error::column(column.name(), "it is declared twice"));
+                return Err(Error::column(column.name(), ColumnKind::Duplicate.because("it is declared twice")));
             }
             let transform = column.resolve(&Field::new(column.name(), *dtype, row_shape)?)?;
             if column.spliced().is_some() || matches!(transform.action, Action::OneHot { .. }) {

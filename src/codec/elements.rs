@@ -33,8 +33,8 @@ pub(crate) fn accumulate(width: usize, first: u64, bytes: &mut [u8], step: impl 
     }
 }
 
-/// Fills `rest` with the elements that follow the two of `head`. Each has a sign and `bits` more in the stream of `next_word`,
-/// from the high end of a word down, which give the change in its difference from the one before.
+/// Fills `rest` with the elements that follow the two of `head`. Each has a sign and `bits` more in the stream of
+/// `next_word`, from the high end of a word down, which give the change in its difference from the one before.
 pub(crate) fn undo_double_delta<E>(
     width: usize,
     bits: u32,

@@ -3,7 +3,7 @@
 use super::unshuffle::unshuffle;
 #[cfg(feature = "zstd")]
 use super::zstandard;
-use crate::error::Failure;
+use crate::error::{Failure, FormatKind, Reason};
 
 /// One step. Each is undone into a buffer of the known, decoded length, so stored bytes never size an allocation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -40,13 +40,14 @@ impl Filter {
     }
 
     /// Fails if this build lacks the filter.
-    pub(crate) fn require(self) -> Result<(), String> {
+    pub(crate) fn require(self) -> Result<(), Reason> {
         let built = [(Self::Lz4, cfg!(feature = "lz4")), (Self::Zstd, cfg!(feature = "zstd"))];
         if built.contains(&(self, false)) { Err(self.left_out()) } else { Ok(()) }
     }
 
-    fn left_out(self) -> String {
-        format!("this build of bunchline has no {0}; enable its cargo feature `{0}`", self.name())
+    fn left_out(self) -> Reason {
+        FormatKind::MissingFeature
+            .because(format!("this build of bunchline has no {0}; enable its cargo feature `{0}`", self.name()))
     }
 
     /// `input` is one chunk, which is small.
@@ -97,8 +98,10 @@ impl Filter {
         };
         match decoded {
             Ok(bytes) if bytes == out.len() => Ok(()),
-            Ok(bytes) => Err(format!("{} gives {bytes} bytes where {} are due", self.name(), out.len()).into()),
-            Err(error) => Err(format!("{} fails: {error}", self.name()).into()),
+            Ok(bytes) => Err(FormatKind::Damaged
+                .because(format!("{} gives {bytes} bytes where {} are due", self.name(), out.len()))
+                .into()),
+            Err(error) => Err(FormatKind::Damaged.because(format!("{} fails: {error}", self.name())).into()),
         }
     }
 }
@@ -125,8 +128,8 @@ mod tests {
             for length in [1, 7, 64, 1001] {
                 let bytes = Vec::from_iter((0..length).map(|at: usize| (at * at / 50) as u8));
                 if let Err(reason) = filter.require() {
-                    assert!(reason.contains("cargo feature"));
-                    assert_eq!(filter.undo(&bytes, &mut [0]).map_err(String::from), Err(reason));
+                    assert!(reason.text.contains("cargo feature"));
+                    assert_eq!(filter.undo(&bytes, &mut [0]).map_err(String::from), Err(reason.text));
                     continue;
                 }
                 let (stored, mut out) = (filter.apply(&bytes).unwrap(), vec![0; length + 1]);

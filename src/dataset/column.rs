@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::numbering::{Numbering, Taken};
 use crate::dtype::{DType, Element, Field, views_as};
-use crate::error::{Error, Result};
+use crate::error::{ColumnKind, Error, Reason, Result};
 use crate::format::Array;
 use crate::source::Source;
 use crate::tile::shape_bytes;
@@ -67,7 +67,8 @@ impl Column {
         shape: Vec<u64>,
         make: impl Fn(Vec<&View>) -> Result<View>,
     ) -> Result<Self> {
-        shape_bytes(dtype, &shape).ok_or_else(|| Error::column(&name, "it is too large to address"))?;
+        shape_bytes(dtype, &shape)
+            .ok_or_else(|| Error::column(&name, ColumnKind::Limit.because("it is too large to address")))?;
         let view = make(parts.iter().map(|part| &part.view).collect())?;
         let same = |first: &Origin| {
             parts.iter().all(|it| it.picks() == Some(&first.picks) && it.whole().rows == first.whole.rows)
@@ -84,7 +85,8 @@ impl Column {
 
     /// A new whole in the same files, whose rows are made of this column's.
     pub(super) fn regrouped(&self, shape: Vec<u64>, make: impl FnOnce(&View) -> View) -> Result<Self> {
-        shape_bytes(self.dtype, &shape).ok_or_else(|| self.fault("it is too large to address"))?;
+        shape_bytes(self.dtype, &shape)
+            .ok_or_else(|| self.fault(ColumnKind::Limit.because("it is too large to address")))?;
         let numbering = Numbering::new(shape[0]);
         Ok(Self {
             shape,
@@ -126,10 +128,10 @@ impl Column {
         let differs = |shard: &&Self| shard.dtype != first.dtype || shard.shape.get(1..) != first.shape.get(1..);
         if let Some(other) = shards.iter().find(differs) {
             let [first_is, other_is] = [first, other].map(|it| format!("{} {:?} {}", it.dtype, it.shape, it.place()));
-            return Err(first.fault(format!(
+            return Err(first.fault(ColumnKind::ShardsDisagree.because(format!(
                 "its shards must agree in dtype and row shape, but it is {first_is} and {other_is}; to make them \
                  separate columns, name each as NAME=PATH"
-            )));
+            ))));
         }
         let mut shape = first.shape.clone();
         if let Some(rows) = shape.first_mut() {
@@ -137,7 +139,7 @@ impl Column {
         }
         let bytes = shards.iter().try_fold(0u64, |bytes, shard| bytes.checked_add(shard.bytes()));
         let (Some(_), Some(_)) = (bytes, shape_bytes(first.dtype, &shape)) else {
-            return Err(first.fault(TOO_LARGE_TOGETHER));
+            return Err(first.fault(ColumnKind::Limit.because(TOO_LARGE_TOGETHER)));
         };
         let view = View::join(&Vec::from_iter(shards.iter().map(|shard| &shard.view)));
         let origin =
@@ -160,7 +162,10 @@ impl Column {
         let Some(coded) = shards.iter().find(|shard| shard.classes().is_some()) else { return Ok(()) };
         if let Some(plain) = shards.iter().find(|shard| shard.classes().is_none()) {
             let (text, numbers) = (coded.place(), plain.place());
-            return Err(coded.fault(format!("its shards must agree, but it is text {text} and numbers {numbers}")));
+            return Err(coded.fault(
+                ColumnKind::ShardsDisagree
+                    .because(format!("its shards must agree, but it is text {text} and numbers {numbers}")),
+            ));
         }
         if shards.iter().any(|shard| shard.classes() != coded.classes()) {
             let names: BTreeSet<_> = shards.iter().filter_map(Self::classes).flatten().collect();
@@ -186,7 +191,8 @@ impl Column {
         }
         self.check_numbered(self.shape[0])?;
         let shape = [&[picks.rows()], &self.shape[1..]].concat();
-        shape_bytes(self.dtype, &shape).ok_or_else(|| self.fault("its subset is too large to address"))?;
+        shape_bytes(self.dtype, &shape)
+            .ok_or_else(|| self.fault(ColumnKind::Limit.because("its subset is too large to address")))?;
         let old = self.origin();
         Ok(Self {
             shape,
@@ -203,7 +209,9 @@ impl Column {
         let bytes_of = |rows: u64| {
             self.check_numbered(rows)?;
             let bytes = shape_bytes(self.dtype, &[&[rows], row_shape].concat());
-            bytes.ok_or_else(|| self.fault(format!("{rows} rows of it are too large to address")))
+            bytes.ok_or_else(|| {
+                self.fault(ColumnKind::Limit.because(format!("{rows} rows of it are too large to address")))
+            })
         };
         let (rows, row_bytes) = (self.shape[0].saturating_mul(times), bytes_of(1)?);
         bytes_of(rows)?;
@@ -232,7 +240,7 @@ impl Column {
         let rows = origins.iter().fold(0, |rows: u64, origin| rows.saturating_add(origin.whole.rows));
         first.check_numbered(rows.max(origins.iter().fold(0, |all, it| all.saturating_add(it.picks.rows()))))?;
         shape_bytes(first.dtype, &[&[rows], &first.shape[1..]].concat())
-            .ok_or_else(|| first.fault(TOO_LARGE_TOGETHER))?;
+            .ok_or_else(|| first.fault(ColumnKind::Limit.because(TOO_LARGE_TOGETHER)))?;
         let whole = View::join(&Vec::from_iter(origins.iter().map(|origin| &origin.whole)));
         let shifted = |next: &mut u64, origin: Origin| Some((replace(next, *next + origin.whole.rows), origin.picks));
         Ok(Origin { whole, picks: Picks::chain(origins.into_iter().scan(0, shifted)) })
@@ -242,7 +250,7 @@ impl Column {
         if rows <= MAX_ROWS {
             return Ok(());
         }
-        Err(self.fault(format!("it has {rows} rows, which is past the limit of 2^60")))
+        Err(self.fault(ColumnKind::Limit.because(format!("it has {rows} rows, which is past the limit of 2^60"))))
     }
 
     /// The column's name.
@@ -297,7 +305,7 @@ impl Column {
         }
         let (source, bytes, mut values) = (self.source(), self.bytes(), Vec::new());
         crate::memory::reserve(&mut values, bytes as usize / size_of::<T>(), "a column")
-            .map_err(|_| self.fault(format!("its {bytes} bytes do not fit in memory")))?;
+            .map_err(|_| self.fault(ColumnKind::Limit.because(format!("its {bytes} bytes do not fit in memory"))))?;
         source.scan("reading", 0..bytes, STEP_BYTES, |_, step| {
             values.extend_from_slice(bytemuck::cast_slice(step));
             Ok(())
@@ -375,7 +383,7 @@ impl Column {
         self.file().map_or_else(|| "in memory".into(), |path| format!("in {path:?}"))
     }
 
-    fn fault(&self, reason: impl Into<String>) -> Error {
+    fn fault(&self, reason: impl Into<Reason<ColumnKind>>) -> Error {
         Error::column(&self.name, reason)
     }
 }

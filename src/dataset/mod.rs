@@ -17,7 +17,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::dtype::Element;
-use crate::error::{Error, Result, listing, quoted};
+use crate::error::{ColumnKind, Error, Reason, Result, listing, quoted};
 use crate::format::{self, Array, OpenOptions};
 use crate::source::Plain;
 use crate::tile::{Tile, shape_bytes};
@@ -133,7 +133,11 @@ impl Dataset {
         let rows = arrays[2].shape[0].saturating_sub(1);
         let shape = [rows].into_iter().chain(row_shape.iter().map(|&axis| axis as u64)).collect();
         let column = name.clone();
-        let array = format::sparse_matrix(shape, arrays, Arc::new(move |reason| Error::column(&column, reason)))?;
+        let array = format::sparse_matrix(
+            shape,
+            arrays,
+            Arc::new(move |reason: Reason| Error::column(&column, reason.of_column())),
+        )?;
         array.view.sparse()?;
         Self::from_columns([Column::new(name, array, None)])
     }
@@ -195,7 +199,7 @@ impl Dataset {
     pub fn column(&self, name: &str) -> Result<&Column> {
         self.columns.iter().find(|column| column.name() == name).ok_or_else(|| {
             let names = listing(self.columns.iter().map(|column| quoted(column.name())));
-            Error::column(name, format!("there is no such column; the data has {names}"))
+            Error::column(name, ColumnKind::Missing.because(format!("there is no such column; the data has {names}")))
         })
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{Column, Dataset};
 use crate::dtype::{DType, Field};
-use crate::error::{Error, Result, quoted};
+use crate::error::{ColumnKind, Error, Result, quoted};
 use crate::view::View;
 use crate::watch;
 
@@ -26,7 +26,10 @@ impl Dataset {
     pub fn stack(&self, name: impl Into<String>, columns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self> {
         let name = name.into();
         if self.column(&name).is_ok() {
-            return Err(Error::column(name, "it exists already; give the stack another name"));
+            return Err(Error::column(
+                name,
+                ColumnKind::Duplicate.because("it exists already; give the stack another name"),
+            ));
         }
         let columns = columns.into_iter().map(|name| self.column(name.as_ref())).collect::<Result<Vec<_>>>()?;
         let dtype = match columns.first().map(|first| first.dtype()) {
@@ -89,7 +92,10 @@ fn stack(name: String, columns: &[&Column], dtype: DType, remedy: &str) -> Resul
             _ => continue,
         };
         let check = |row, value| {
-            let reason = || format!("row {row} holds {value}, which {dtype} cannot hold exactly; {remedy}");
+            let reason = || {
+                ColumnKind::BadValue
+                    .because(format!("row {row} holds {value}, which {dtype} cannot hold exactly; {remedy}"))
+            };
             if fits(value) { Ok(()) } else { Err(Error::column(column.name(), reason())) }
         };
         watch::part("checking", index, integers.len(), || each_integer(column, check))?;
@@ -115,7 +121,8 @@ fn code_integers(column: &Column, classes: &Arc<[String]>) -> Result<Column> {
     let mut values = BTreeSet::new();
     each_integer(column, |_, value| {
         values.insert(value);
-        let reason = || format!("it holds more values than the {} classes given", classes.len());
+        let reason =
+            || ColumnKind::BadValue.because(format!("it holds more values than the {} classes given", classes.len()));
         if values.len() > classes.len() + 1 { Err(Error::column(name, reason())) } else { Ok(()) }
     })?;
     let names: Vec<_> = values.iter().map(i128::to_string).collect();

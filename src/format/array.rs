@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::dtype::DType;
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Reason, Result};
 use crate::source::{Extent, Plain, Source};
 use crate::store::File;
 use crate::tile::shape_bytes;
@@ -49,18 +49,22 @@ impl Array {
 }
 
 /// The bytes in an array that a header describes, or what is wrong with its shape.
-pub(super) fn array_bytes(dtype: DType, shape: &[u64]) -> Result<u64, String> {
+pub(super) fn array_bytes(dtype: DType, shape: &[u64]) -> Result<u64, Reason> {
     if shape.len() > MAX_AXES {
-        return Err(format!("its shape has {} axes, past the limit of {MAX_AXES}", shape.len()));
+        return Err(
+            FormatKind::Limit.because(format!("its shape has {} axes, past the limit of {MAX_AXES}", shape.len()))
+        );
     }
-    shape_bytes(dtype, shape).ok_or_else(|| format!("{dtype} {shape:?} is too large to address"))
+    shape_bytes(dtype, shape)
+        .ok_or_else(|| FormatKind::Limit.because(format!("{dtype} {shape:?} is too large to address")))
 }
 
 /// The error for a file that ends before `part` does, at byte `end`.
 pub(super) fn cut_off(file: &File, part: &str, end: u64) -> Error {
     let bytes = file.len();
-    let reason =
-        format!("the file is cut off: it has {bytes} bytes, but {part} needs {end}; copy or download it again");
+    let reason = FormatKind::CutOff.because(format!(
+        "the file is cut off: it has {bytes} bytes, but {part} needs {end}; copy or download it again"
+    ));
     Error::format(file.path(), reason)
 }
 
@@ -68,7 +72,10 @@ pub(super) fn cut_off(file: &File, part: &str, end: u64) -> Error {
 pub(super) fn require_length(file: &File, part: &str, end: u64) -> Result<()> {
     let bytes = file.len();
     if bytes > end {
-        return Err(Error::format(file.path(), format!("it has {bytes} bytes, but {part} ends at byte {end}")));
+        return Err(Error::format(
+            file.path(),
+            FormatKind::Damaged.because(format!("it has {bytes} bytes, but {part} ends at byte {end}")),
+        ));
     }
     if bytes < end { Err(cut_off(file, part, end)) } else { Ok(()) }
 }

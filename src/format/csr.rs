@@ -2,7 +2,7 @@
 
 use super::{Array, array_bytes};
 use crate::dtype::DType;
-use crate::error::Result;
+use crate::error::{FormatKind, Result};
 use crate::memory;
 use crate::view::{Blame, Csr, Layout, SparseRows, Starts, integer};
 
@@ -16,19 +16,29 @@ pub(crate) fn sparse_matrix(shape: Vec<u64>, [values, indices, indptr]: [Array; 
     array_bytes(dtype, &shape).map_err(&*blame)?;
     let row_elements = shape[1..].iter().fold(1, |elements: u64, &axis| elements.saturating_mul(axis));
     if row_elements > MAX_ROW_ELEMENTS {
-        return Err(blame(format!("its rows have {row_elements} elements, past the limit of 2^31")));
+        return Err(blame(
+            FormatKind::Limit.because(format!("its rows have {row_elements} elements, past the limit of 2^31")),
+        ));
     }
     for (name, array) in [("indices", &indices), ("indptr", &indptr)] {
         if !is_index(array.dtype) {
-            return Err(blame(format!("its {name} array is {}; it must be integers of 32 or 64 bits", array.dtype)));
+            return Err(blame(
+                FormatKind::Unsupported
+                    .because(format!("its {name} array is {}; it must be integers of 32 or 64 bits", array.dtype)),
+            ));
         }
     }
     let entries = count(&values);
     if count(&indices) != entries {
-        return Err(blame(format!("it has {entries} values, but {} indices", count(&indices))));
+        return Err(blame(
+            FormatKind::Damaged.because(format!("it has {entries} values, but {} indices", count(&indices))),
+        ));
     }
     if count(&indptr).checked_sub(1) != Some(rows) {
-        return Err(blame(format!("its indptr has {} numbers; {rows} rows need one more", count(&indptr))));
+        return Err(blame(
+            FormatKind::Damaged
+                .because(format!("its indptr has {} numbers; {rows} rows need one more", count(&indptr))),
+        ));
     }
     let open = move || {
         let (starts, index_dtype) = (starts(&indptr, entries, &blame)?, indices.dtype);
@@ -64,7 +74,7 @@ fn starts(indptr: &Array, entries: u64, blame: &Blame) -> Result<Starts> {
             _ if end > i128::from(entries) => format!("ends at entry {end}, but there are only {entries}"),
             _ => return memory::push(&mut starts, end as u64, PURPOSE),
         };
-        Err(blame(format!("its indptr is damaged: row {row} {fault}")))
+        Err(blame(FormatKind::Damaged.because(format!("its indptr is damaged: row {row} {fault}"))))
     })?;
     Ok(starts.into())
 }

@@ -3,7 +3,7 @@
 use super::npy::from_big_endian;
 use super::{Array, Format, OpenOptions, Opened, Told, array_bytes, header, require_length};
 use crate::dtype::DType;
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Reason, Result};
 use crate::store::Location;
 
 pub(super) const FORMAT: Format = Format {
@@ -42,8 +42,9 @@ pub(super) fn stated_length(head: &[u8]) -> Option<u64> {
 
 fn open(location: &Location, _: &OpenOptions) -> Result<Opened> {
     let file = &location.open()?;
-    let fault = |reason: String| Error::format(file.path(), reason);
-    let (dtype, axes) = prefix(&file.bytes(0..4)?).ok_or_else(|| fault("it has no IDX header".into()))?;
+    let fault = |reason: Reason| Error::format(file.path(), reason);
+    let (dtype, axes) =
+        prefix(&file.bytes(0..4)?).ok_or_else(|| fault(FormatKind::Unsupported.because("it has no IDX header")))?;
     let start = 4 + 4 * axes;
     let shape = shape(&header(file, start)?);
     let bytes = array_bytes(dtype, &shape).map_err(fault)?;

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, ErrorKind, Read};
 use std::ops::Range;
 
 use super::{OpenOptions, Spill};
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Reason, Result};
 use crate::memory;
 use crate::store::File;
 
@@ -14,7 +14,8 @@ const STEP_BYTES: usize = 256 << 10;
 /// A temporary file with room for the `bytes` that `file` says it inflates to.
 pub(super) fn spill_for(file: &File, bytes: u64, options: &OpenOptions) -> Result<Spill> {
     if bytes > MAX_INFLATED_BYTES {
-        let reason = format!("it would inflate to {bytes} bytes, past the limit of 64 GiB; decompress it first");
+        let reason = FormatKind::Limit
+            .because(format!("it would inflate to {bytes} bytes, past the limit of 64 GiB; decompress it first"));
         return Err(Error::format(file.path(), reason));
     }
     let spill = Spill::new(file.path(), options)?;
@@ -26,8 +27,8 @@ pub(super) fn spill_for(file: &File, bytes: u64, options: &OpenOptions) -> Resul
 pub(super) fn copy<R: Read>(
     decoder: &mut R,
     spill: &mut Spill,
-    fault: impl Fn(&str) -> Error,
-    allow: impl Fn(&R, u64) -> Result<(), String>,
+    fault: impl Fn(Reason) -> Error,
+    allow: impl Fn(&R, u64) -> Result<(), Reason>,
 ) -> Result<u64> {
     let (mut buffer, mut bytes) = (memory::filled(STEP_BYTES, 0, "a piece of an inflated file")?, 0);
     loop {
@@ -37,20 +38,28 @@ pub(super) fn copy<R: Read>(
             return Ok(bytes);
         }
         bytes += count as u64;
-        allow(decoder, bytes).map_err(|reason| fault(&reason))?;
+        allow(decoder, bytes).map_err(&fault)?;
         spill.write(&buffer[..count])?;
     }
 }
 
-pub(super) fn within_stated(bytes: u64, stated: u64) -> Result<(), String> {
-    if bytes <= stated { Ok(()) } else { Err(format!("it inflates past the {stated} bytes that its header describes")) }
+pub(super) fn within_stated(bytes: u64, stated: u64) -> Result<(), Reason> {
+    if bytes <= stated {
+        Ok(())
+    } else {
+        Err(FormatKind::Damaged.because(format!("it inflates past the {stated} bytes that its header describes")))
+    }
 }
 
 /// The error behind a decoder's. `fault` makes one of what is wrong with the data.
-pub(super) fn explain(cause: io::Error, fault: impl FnOnce(&str) -> Error) -> Error {
+pub(super) fn explain(cause: io::Error, fault: impl FnOnce(Reason) -> Error) -> Error {
     cause.downcast().unwrap_or_else(|cause| match cause.kind() {
-        ErrorKind::UnexpectedEof => fault("its compressed data is cut off; copy or download it again"),
-        _ => fault(&format!("its compressed data is damaged ({cause}); copy or download it again")),
+        ErrorKind::UnexpectedEof => {
+            fault(FormatKind::CutOff.because("its compressed data is cut off; copy or download it again"))
+        }
+        _ => fault(
+            FormatKind::Damaged.because(format!("its compressed data is damaged ({cause}); copy or download it again")),
+        ),
     })
 }
 

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::gzip::unzipped_name;
 use super::raw::Raw;
 use super::tell;
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Result};
 use crate::store::Location;
 use crate::watch;
 
@@ -75,8 +75,10 @@ fn find(path: &Location, list: Lister) -> Result<Option<Vec<DataFile>>> {
     if is_listed(path) {
         let files: Vec<_> = list(path)?.into_iter().map(|file| DataFile::new(path.at(file))).collect();
         if files.is_empty() {
-            let reason =
-                format!("the folder holds no data files ({}); for subfolders, use a glob with **", tell::names());
+            let reason = FormatKind::Missing.because(format!(
+                "the folder holds no data files ({}); for subfolders, use a glob with **",
+                tell::names()
+            ));
             return Err(Error::format(path, reason));
         }
         return Ok(Some(files));

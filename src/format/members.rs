@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{Array, OpenOptions};
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Result, quoted};
 
 pub(super) const MAX_MEMBERS: usize = 100_000;
 const MAX_WARNINGS: usize = 10;
@@ -38,7 +38,7 @@ impl<'a> Members<'a> {
     /// The arrays, with a warning for those left out. If that was all of them, it is an error.
     pub(super) fn finish(self) -> Result<Vec<Array>> {
         if let ([], [first, ..]) = (&self.arrays[..], &self.left_out[..]) {
-            return Err(Error::format(self.path, format!("cannot read {first}")));
+            return Err(Error::format(self.path, FormatKind::Unsupported.because(format!("cannot read {first}"))));
         }
         for member in self.left_out.iter().take(MAX_WARNINGS) {
             log::warn!("{:?}: leaving out {member}", self.path);

@@ -51,5 +51,9 @@ use spill::Spill;
     feature = "tiledb"
 )))]
 fn left_out(path: impl AsRef<std::path::Path>, what: &str, feature: &str) -> crate::Error {
-    crate::Error::format(path, format!("this is {what}, and bunchline was built without its cargo feature `{feature}`"))
+    crate::Error::format(
+        path,
+        crate::FormatKind::MissingFeature
+            .because(format!("this is {what}, and bunchline was built without its cargo feature `{feature}`")),
+    )
 }

@@ -4,7 +4,7 @@ use super::kind::Sample;
 use super::tell::{GZIP, named, told_by_content};
 use super::{Array, Told, array_bytes, foreign, tokens};
 use crate::dtype::DType;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Result, quoted};
 use crate::store::{File, Location};
 
 #[derive(Debug)]
@@ -18,7 +18,7 @@ pub(crate) struct Raw {
 impl Raw {
     pub(crate) fn new(dtype: DType, row_shape: Vec<u64>, offset: u64) -> Result<Self> {
         let row_bytes = array_bytes(dtype, &[&[1], &row_shape[..]].concat())
-            .map_err(|reason| Error::usage(format!("the raw row is not possible: {reason}")))?;
+            .map_err(|reason| Error::usage(format!("the raw row is not possible: {}", reason.text)))?;
         if row_bytes == 0 || dtype == DType::QFloat {
             return Err(Error::usage(format!("a raw file cannot have rows of {dtype} {row_shape:?}")));
         }
@@ -49,7 +49,10 @@ impl Raw {
         let file = path.open()?;
         let (start, length) = (self.start(&file)?, file.len());
         let Some(bytes) = length.checked_sub(start) else {
-            return Err(Error::format(path, format!("it has {length} bytes, fewer than the offset of {start}")));
+            return Err(Error::format(
+                path,
+                FormatKind::CutOff.because(format!("it has {length} bytes, fewer than the offset of {start}")),
+            ));
         };
         let (rows, spare) = (bytes / row_bytes, bytes % row_bytes);
         if spare > 0 {

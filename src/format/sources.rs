@@ -12,7 +12,7 @@ use super::options::OpenOptions;
 use super::raw::Raw;
 use super::tell;
 use crate::dtype::DType;
-use crate::error::{Error, Result, listing, quoted};
+use crate::error::{ColumnKind, Error, Result, listing, quoted};
 use crate::watch;
 
 /// A file or a folder, by the path that was used, and its arrays with the names of their columns.
@@ -96,8 +96,9 @@ fn pick(mut arrays: Vec<Array>, name: &str, path: &Path) -> Result<Array> {
         Some(index) => Ok(Array { name: Some(name.to_owned()), ..arrays.swap_remove(index) }),
         None => {
             let names = listing(arrays.iter().map(|array| quoted(array.name.as_deref().unwrap_or_default())));
-            let reason =
-                format!("NAME=PATH needs a file with one array or with one of that name; {path:?} has {names}");
+            let reason = ColumnKind::Missing.because(format!(
+                "NAME=PATH needs a file with one array or with one of that name; {path:?} has {names}"
+            ));
             Err(Error::column(name, reason))
         }
     }

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::kind::{Format, Opened, Sample, Told};
 use super::options::OpenOptions;
 use super::{arrow, burnpack, csv, folders, foreign, gzip, idx, npy, npz, parquet, safetensors, tokens};
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Reason, Result};
 use crate::store::{Kind, Location};
 
 /// The first that fits a file is taken. The length that starts a safetensors file can look like a short magic number.
@@ -57,7 +57,7 @@ pub(super) fn is_data_folder(location: &Location) -> bool {
 }
 
 /// The format of a file that goes by `name`, or else what the file is.
-pub(super) fn tell(bytes: &Sample, name: &Path) -> Result<&'static Format, String> {
+pub(super) fn tell(bytes: &Sample, name: &Path) -> Result<&'static Format, Reason> {
     /// No format that is told by its contents fits in fewer, bar an empty IDX array.
     const MIN_BYTES: usize = 10;
 
@@ -65,29 +65,31 @@ pub(super) fn tell(bytes: &Sample, name: &Path) -> Result<&'static Format, Strin
         return Ok(format);
     }
     if let Some(description) = foreign::describe(bytes) {
-        return Err(description.into());
+        return Err(FormatKind::Unsupported.because(description));
     }
     let starts_magic = |format: &Format| matches!(format.told, Told::Magic(magic) if magic.starts_with(bytes));
     let head = bytes[..bytes.len().min(16)].escape_ascii();
     match named(name) {
         Some(format) if matches!(format.told, Told::Extension) => Ok(format),
         None if csv::resembles(bytes) => Ok(&csv::FORMAT),
-        named if FORMATS.iter().any(starts_magic) || (named.is_some() && bytes.len() < MIN_BYTES) => Err(format!(
-            "the file is cut off: it has only {} bytes, \"{head}\"; copy or download it again",
-            bytes.len()
-        )),
+        named if FORMATS.iter().any(starts_magic) || (named.is_some() && bytes.len() < MIN_BYTES) => {
+            Err(FormatKind::CutOff.because(format!(
+                "the file is cut off: it has only {} bytes, \"{head}\"; copy or download it again",
+                bytes.len()
+            )))
+        }
         Some(format) if bytes.len() <= 200 && bytes.trim_ascii().iter().all(|byte| matches!(byte, b' '..=b'~')) => {
-            Err(format!(
+            Err(FormatKind::Unsupported.because(format!(
                 "this is no {} file but a line of text, probably a server's answer to a failed download: \"{}\"",
                 format.name,
                 bytes.trim_ascii().escape_ascii()
-            ))
+            )))
         }
-        _ => Err(format!(
+        _ => Err(FormatKind::Unsupported.because(format!(
             "this is not in a format that can be read ({}): it starts with \"{head}\"; raw data opens as \
              NAME:DTYPE[SHAPE]=PATH",
             names()
-        )),
+        ))),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::{Array, Format, OpenOptions, Opened, Told, header, require_length};
 use crate::dtype::DType;
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Result};
 use crate::store::{File, Location};
 
 /// `.bin` says too little to be listed.
@@ -30,6 +30,7 @@ pub(super) fn count(file: &File, dtype: DType) -> Result<u64> {
 
 fn open(location: &Location, _: &OpenOptions) -> Result<Opened> {
     let file = &location.open()?;
-    let dtype = dtype(&file.bytes(0..4)?).ok_or_else(|| Error::format(file.path(), "it has no llm.c header"))?;
+    let dtype = dtype(&file.bytes(0..4)?)
+        .ok_or_else(|| Error::format(file.path(), FormatKind::Unsupported.because("it has no llm.c header")))?;
     Ok(Array::in_file(file, HEADER_BYTES, dtype, vec![count(file, dtype)?])?.into())
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::ranges::{Request, merge, read_merged};
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Result};
 use crate::memory;
 
 /// What a store does for an open file. Many threads call it at once, with ranges that lie within the file.
@@ -74,7 +74,9 @@ impl File {
 
     /// The range of `bytes` from `offset`, if the file has it.
     pub fn range(&self, offset: u64, bytes: u64) -> Result<Range<u64>> {
-        let overrun = || format!("{bytes} bytes at offset {offset} overrun its {} bytes", self.length);
+        let overrun = || {
+            FormatKind::CutOff.because(format!("{bytes} bytes at offset {offset} overrun its {} bytes", self.length))
+        };
         let end = offset.checked_add(bytes).filter(|&end| end <= self.length);
         end.map(|end| offset..end).ok_or_else(|| Error::format(&self.path, overrun()))
     }

@@ -5,7 +5,7 @@ use std::ops::{Bound, Range, RangeBounds};
 use super::values::{Values, normalization};
 use super::{Action, MAX_CONTEXT, Transform};
 use crate::dtype::{DType, Field};
-use crate::error::{Error, Result};
+use crate::error::{ColumnKind, Error, Result};
 
 /// Names a column to deliver, as it is stored until a transform is added.
 ///
@@ -126,9 +126,12 @@ impl Col {
         let (part, mut shape) = self.sliced(stored).map_err(fail)?;
         let (before, after) = self.splice.as_ref().map_or((0, 0), |splice| (splice.before, splice.after));
         if before.max(after) > MAX_CONTEXT {
-            return Err(fail(format!(
-                "a splice of {before} and {after} rows is past the limit of {MAX_CONTEXT} a side"
-            )));
+            return Err(Error::column(
+                &self.name,
+                ColumnKind::Limit.because(format!(
+                    "a splice of {before} and {after} rows is past the limit of {MAX_CONTEXT} a side"
+                )),
+            ));
         }
         shape.splice(..0, self.splice.is_some().then_some(before + 1 + after));
         // The rows on their way through the gather have the same limit as any.
@@ -151,7 +154,9 @@ impl Col {
             (None, Some(classes)) => Action::OneHot { classes },
             (None, None) if plain => Action::Copy,
             (None, None) => Action::Cast,
-            (Some((mean, std)), None) => normalization(mean, std, &shape).map_err(|failure| failure.or(fail))?,
+            (Some((mean, std)), None) => {
+                normalization(mean, std, &shape).map_err(|failure| failure.or(|it| fail(it.text)))?
+            }
         };
         Ok(Transform { stored: stored.clone(), part, before, after, delivered, action })
     }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::error::{Error, Result, quoted};
+use crate::error::{ColumnKind, Error, Result, quoted};
 use crate::source::{Backing, Extent, Request, Source};
 
 /// A source of i64 whose stored codes are turned into places among other classes.
@@ -29,7 +29,11 @@ impl Recoded {
             Some(&place) => Ok((code, place)),
             None => {
                 let (name, count) = (quoted(name), classes.len());
-                Err(Error::column(column, format!("it holds {name}, which is not among the {count} classes given")))
+                Err(Error::column(
+                    column,
+                    ColumnKind::BadValue
+                        .because(format!("it holds {name}, which is not among the {count} classes given")),
+                ))
             }
         };
         let mut changes = stored.into_iter().map(change).collect::<Result<Vec<_>>>()?;
@@ -48,7 +52,10 @@ impl Source for Recoded {
         for cell in requests.iter_mut().flat_map(|request| request.out.as_chunks_mut().0) {
             let code = i64::from_le_bytes(*cell);
             let Ok(index) = self.changes.binary_search_by_key(&code, |change| change.0) else {
-                return Err(Error::column(&self.column, format!("it holds the code {code}, which has no class")));
+                return Err(Error::column(
+                    &self.column,
+                    ColumnKind::BadValue.because(format!("it holds the code {code}, which has no class")),
+                ));
             };
             *cell = self.changes[index].1.to_le_bytes();
         }

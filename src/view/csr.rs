@@ -8,7 +8,7 @@ use half::{bf16, f16};
 
 use super::sparse::{Sparse, Starts};
 use crate::dtype::{DType, NO_ELEMENT};
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Reason, Result};
 use crate::memory::Scratch;
 use crate::source::{Backing, Extent, Request, Source};
 
@@ -18,7 +18,7 @@ const STEP_ENTRIES: u64 = 16 << 10;
 const PURPOSE: &str = "the entries of sparse rows";
 
 /// Turns the reason for a fault into an error that names the file or the column.
-pub(crate) type Blame = Arc<dyn Fn(String) -> Error + Send + Sync>;
+pub(crate) type Blame = Arc<dyn Fn(Reason) -> Error + Send + Sync>;
 
 /// The entries of a matrix. Within a row they may come in any order, and those of one element are summed.
 pub(crate) struct Csr {
@@ -89,7 +89,10 @@ impl Csr {
         };
         join(self.dtype, self.row_elements, indices, values, out).map_err(|bits| {
             let (row, index) = (self.first_row + row as u64, integer(self.index_dtype, bits));
-            (self.blame)(format!("row {row} has the index {index}, outside its {} elements", self.row_elements))
+            (self.blame)(
+                FormatKind::Damaged
+                    .because(format!("row {row} has the index {index}, outside its {} elements", self.row_elements)),
+            )
         })
     }
 }
@@ -224,7 +227,7 @@ mod tests {
             index_dtype: DType::U32,
             values: tile(vec![10, 20, 30, 40, 50, 60, 70]),
             first_row: 0,
-            blame: Arc::new(Error::Data),
+            blame: Arc::new(|reason| Error::Data(reason.text)),
         };
         let due = [[0, 40], [2, 20], [5, 40], [NO_ELEMENT, 30], [8, 50], [1, 60], [3, 70]];
         for (start, end) in (0..=7).flat_map(|start| (start..=7).map(move |end| (start, end))) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytemuck::{Pod, pod_read_unaligned};
 
 use crate::dtype::DType;
-use crate::error::{Error, Result};
+use crate::error::{ColumnKind, Error, Result};
 use crate::memory::Scratch;
 use crate::source::{Backing, Extent, Guard, Request, Scattered, Source, units};
 use crate::transform::cast::{Flag, Stored};
@@ -156,7 +156,11 @@ fn refuse_overflow(member: &Member, runs: &[Range<u64>], stored: &[u8]) -> Resul
     }
     let (index, value) = values().enumerate().find(|&(_, value)| overflows(value)).unwrap_or_default();
     let row = runs.iter().cloned().flatten().nth(index / member.elements).unwrap_or_default();
-    Err(Error::column(&member.name, format!("row {row} holds {value:e}, which is too large for f32; scale or skip it")))
+    Err(Error::column(
+        &member.name,
+        ColumnKind::BadValue
+            .because(format!("row {row} holds {value:e}, which is too large for f32; scale or skip it")),
+    ))
 }
 
 impl Source for Stack {

@@ -9,6 +9,7 @@ mod damage;
 mod dataset;
 mod fashion;
 mod flat;
+mod kinds;
 mod labels;
 mod npy;
 mod packed;

@@ -8,7 +8,7 @@ mod tests;
 use std::ops::ControlFlow;
 
 use super::Dataset;
-use crate::error::{Error, Result};
+use crate::error::{ColumnKind, Error, Result};
 use crate::transform::{Col, Values};
 use crate::{memory, parallel, watch};
 use moments::Moments;
@@ -100,7 +100,8 @@ impl Dataset {
                 Scan::new(column, features, TASK_ITEMS)?.run(parallel::threads(MAX_THREADS))?
             }
             features => {
-                let reason = format!("a row has {features} elements, and statistics are limited to {MAX_FEATURES}");
+                let reason = ColumnKind::Limit
+                    .because(format!("a row has {features} elements, and statistics are limited to {MAX_FEATURES}"));
                 return Err(Error::column(column.name(), reason));
             }
         };

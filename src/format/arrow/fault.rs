@@ -4,7 +4,7 @@ use std::path::Path;
 
 use polars_arrow_format::ipc::planus;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Result};
 use crate::format::table::damaged;
 
 /// What is wrong with a file, before its path is known.
@@ -12,6 +12,7 @@ pub(super) enum Fault {
     CutOff,
     Damage(String),
     Limit(String),
+    Unsupported(&'static str),
     Other(Error),
 }
 
@@ -38,9 +39,12 @@ impl From<Error> for Fault {
 impl Fault {
     pub(super) fn at(self, path: &Path) -> Error {
         match self {
-            Self::CutOff => Error::format(path, "this Arrow file is cut off; copy or download it again"),
+            Self::CutOff => {
+                Error::format(path, FormatKind::CutOff.because("this Arrow file is cut off; copy or download it again"))
+            }
             Self::Damage(cause) => damaged(path, cause),
-            Self::Limit(reason) => Error::format(path, reason),
+            Self::Limit(reason) => Error::format(path, FormatKind::Limit.because(reason)),
+            Self::Unsupported(reason) => Error::format(path, FormatKind::Unsupported.because(reason)),
             Self::Other(error) => error,
         }
     }

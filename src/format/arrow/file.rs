@@ -115,7 +115,7 @@ impl<'a> Contents<'a> {
     fn choose(&self, path: &Path, options: &OpenOptions) -> Parsed<(Vec<Node>, Vec<Heading>)> {
         let schema = self.schema.ok_or("it has no schema")?;
         if schema.endianness()? == Endianness::Big {
-            return Err(Fault::Limit("it is big-endian; save it again on this machine".into()));
+            return Err(Fault::Unsupported("it is big-endian; save it again on this machine"));
         }
         let fields = schema.fields()?.ok_or("its schema has no columns")?;
         check_width(path, fields.len())?;

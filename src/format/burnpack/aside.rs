@@ -6,7 +6,7 @@ use std::path::{self, Path, PathBuf};
 
 use tempfile::TempPath;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Result};
 use crate::temporary::{self, nameless};
 
 /// What `File::create` uses. The umask applies.
@@ -84,7 +84,12 @@ pub(super) fn destination(path: &Path) -> Result<PathBuf> {
         Ok(existing) if existing.is_file() => fs::canonicalize(path),
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(cause),
         Err(_) if !path.as_os_str().as_encoded_bytes().ends_with(b"/") => path::absolute(path),
-        _ => return Err(Error::format(path, "this is a folder, a pipe or a device; name a regular file to write")),
+        _ => {
+            return Err(Error::format(
+                path,
+                FormatKind::Unsupported.because("this is a folder, a pipe or a device; name a regular file to write"),
+            ));
+        }
     };
     resolved.map_err(|cause| Error::io(path, cause))
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::limits::{MAX_TENSORS, PREFIX_BYTES};
 use crate::dtype::DType;
-use crate::error::quoted;
+use crate::error::{FormatKind, Reason, quoted};
 use crate::format::MAX_AXES;
 
 const MAX_NESTING: usize = 128;
@@ -29,17 +29,25 @@ pub(super) struct Descriptor {
 
 impl Header {
     /// Parses the map and ignores any filler after it.
-    pub(super) fn parse(bytes: &[u8]) -> Result<Self, String> {
+    pub(super) fn parse(bytes: &[u8]) -> Result<Self, Reason> {
         use ciborium::de::Error;
         ciborium::de::from_reader_with_recursion_limit(bytes, MAX_NESTING).map_err(|error| {
             let fault = match error {
-                Error::Io(_) => format!("the map does not end within its {} bytes", bytes.len()),
-                Error::Syntax(at) => format!("byte {} is not valid CBOR", PREFIX_BYTES + at),
-                Error::RecursionLimitExceeded => format!("it nests past the limit of {MAX_NESTING} levels"),
+                Error::Io(_) => {
+                    FormatKind::Damaged.because(format!("the map does not end within its {} bytes", bytes.len()))
+                }
+                Error::Syntax(at) => {
+                    FormatKind::Damaged.because(format!("byte {} is not valid CBOR", PREFIX_BYTES + at))
+                }
+                Error::RecursionLimitExceeded => {
+                    FormatKind::Limit.because(format!("it nests past the limit of {MAX_NESTING} levels"))
+                }
                 // These messages can quote the file.
-                Error::Semantic(_, message) => message.chars().filter(|c| !c.is_control()).take(300).collect(),
+                Error::Semantic(_, message) => {
+                    String::from_iter(message.chars().filter(|c| !c.is_control()).take(300)).into()
+                }
             };
-            format!("its burnpack header cannot be read: {fault}")
+            fault.within("its burnpack header cannot be read")
         })
     }
 

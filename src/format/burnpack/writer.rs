@@ -12,7 +12,7 @@ use super::limits::{
     ALIGNMENT, MAGIC, MAX_FILE_BYTES, MAX_HEADER_BYTES, MAX_TENSOR_BYTES, MAX_TENSORS, PREFIX_BYTES, VERSION,
 };
 use crate::dtype::Field;
-use crate::error::{Error, Result};
+use crate::error::{ColumnKind, Error, FormatKind, Reason, Result};
 use crate::format::array_bytes;
 use crate::memory;
 
@@ -161,20 +161,23 @@ impl BurnpackWriter {
 
 fn lay_out(path: &Path, columns: &[(Field, u64)]) -> Result<Header> {
     if columns.len() > MAX_TENSORS {
-        return Err(Error::format(path, format!("{} columns are past Burn's limit of {MAX_TENSORS}", columns.len())));
+        return Err(Error::format(
+            path,
+            FormatKind::Limit.because(format!("{} columns are past Burn's limit of {MAX_TENSORS}", columns.len())),
+        ));
     }
     let (mut header, mut names) = (Header::default(), HashSet::new());
     for (field, rows) in columns {
-        let fault = |reason: String| Error::column(field.name(), reason);
+        let fault = |reason: Reason<_>| Error::column(field.name(), reason);
         if !names.insert(field.name()) {
-            return Err(fault("it is declared twice".into()));
+            return Err(fault(ColumnKind::Duplicate.because("it is declared twice")));
         }
         let shape: Vec<u64> = [*rows].into_iter().chain(field.row_shape().iter().map(|&axis| axis as u64)).collect();
-        let bytes = array_bytes(field.dtype(), &shape).map_err(fault)?;
+        let bytes = array_bytes(field.dtype(), &shape).map_err(|reason| fault(reason.of_column()))?;
         if bytes > MAX_TENSOR_BYTES {
-            return Err(fault(format!(
+            return Err(fault(ColumnKind::Limit.because(format!(
                 "its {rows} rows take {bytes} bytes, past Burn's limit of 10 GiB for a tensor; write several files"
-            )));
+            ))));
         }
         let start = data_bytes(&header).next_multiple_of(ALIGNMENT);
         let (dtype, shape) = (StoredType(field.dtype()), Shape(shape));
@@ -201,5 +204,5 @@ fn data_start(path: &Path, header: &Header) -> Result<u64> {
     } else {
         return Ok(start);
     };
-    Err(Error::format(path, reason))
+    Err(Error::format(path, FormatKind::Limit.because(reason)))
 }

@@ -6,7 +6,7 @@ use super::cell::{Cell, Mark, Number, number};
 use super::header::INDEX;
 use super::survey::{Needs, Survey, Tally};
 use crate::dtype::DType;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Result, quoted};
 use crate::format::table::{Heading, Output, SKIP, Writer, nothing_to_read};
 use crate::format::{Array, OpenOptions};
 
@@ -164,11 +164,15 @@ impl Reading {
                     Cell::Formatted => "is not a plain number; save the column without signs such as % and $",
                     Cell::Number(_) => "has another decimal mark than the other cells; use one throughout",
                 };
-                return Err(out.fault(format!("{} {reason}", what())));
+                return Err(out.fault(FormatKind::BadCell.because(format!("{} {reason}", what()))));
             }
         };
-        let inexact =
-            || out.fault(format!("{} does not fit the column's {dtype} exactly; correct it, or {SKIP}", what()));
+        let inexact = || {
+            out.fault(
+                FormatKind::BadCell
+                    .because(format!("{} does not fit the column's {dtype} exactly; correct it, or {SKIP}", what())),
+            )
+        };
         let bytes = bytes.ok_or_else(inexact)?;
         out.bytes(&bytes[..dtype.size()])
     }

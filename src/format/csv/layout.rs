@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use super::cell::Cell;
 use super::header::is_header;
 use super::records::{Record, Records};
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Result, quoted};
 use crate::memory;
 use crate::store::File;
 
@@ -133,7 +133,7 @@ impl Layout {
                 };
                 let reason =
                     format!("line {line}, which starts with {start}, has {cells} cells and the table has {width}");
-                return Err(Error::format(file.path(), format!("{reason}; {remedy}")));
+                return Err(Error::format(file.path(), FormatKind::BadCell.because(format!("{reason}; {remedy}"))));
             }
         }
         Ok(())

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Reason, Result};
 use crate::format::table::{MAX_COLUMNS, check_width};
 use crate::memory;
 use crate::store::File;
@@ -102,7 +102,10 @@ impl<'a> Records<'a> {
                 return Ok(true);
             }
             if self.text.len() - self.taken > MAX_RECORD_BYTES {
-                return Err(self.fault("this row is past the limit of 16 MiB; look for a quote that is never closed"));
+                return Err(self.fault(
+                    FormatKind::Limit
+                        .because("this row is past the limit of 16 MiB; look for a quote that is never closed"),
+                ));
             }
             self.read()?;
         }
@@ -123,7 +126,7 @@ impl<'a> Records<'a> {
             let (start, mut breaks) = (at, 0);
             while text.get(at) == Some(&b'"') {
                 let Some(length) = text[at + 1..].iter().position(|&byte| byte == b'"') else {
-                    return if ended { Err(self.fault(UNCLOSED)) } else { Ok(None) };
+                    return if ended { Err(self.fault(FormatKind::BadCell.because(UNCLOSED))) } else { Ok(None) };
                 };
                 // A quote that follows a closing one stands for itself.
                 memory::extend(&mut record.bytes, &text[at + usize::from(at == start)..at + 1 + length], PURPOSE)?;
@@ -136,7 +139,7 @@ impl<'a> Records<'a> {
             let length = text[at..].iter().position(|&byte| byte == delimiter || matches!(byte, b'\n' | b'\r'));
             let rest = &text[at..length.map_or(text.len(), |length| at + length)];
             if breaks > 0 && !rest.trim_ascii().is_empty() {
-                return Err(self.fault(UNCLOSED));
+                return Err(self.fault(FormatKind::BadCell.because(UNCLOSED)));
             }
             memory::extend(&mut record.bytes, rest, PURPOSE)?;
             memory::push(&mut record.ends, record.bytes.len(), PURPOSE)?;
@@ -172,17 +175,24 @@ impl<'a> Records<'a> {
                 bytes -= 2;
             }
             let text = String::from_utf16(&units).ok().filter(|_| bytes.is_multiple_of(2));
-            piece = text.ok_or_else(|| Error::format(self.file.path(), "its UTF-16 is damaged or cut off"))?.into();
+            piece = text
+                .ok_or_else(|| {
+                    Error::format(self.file.path(), FormatKind::Damaged.because("its UTF-16 is damaged or cut off"))
+                })?
+                .into();
         }
         if piece.contains(&0) {
             let reason = "it holds zero bytes, so it is binary data, UTF-32 or a download that never finished";
-            return Err(Error::format(self.file.path(), format!("this is not CSV text: {reason}")));
+            return Err(Error::format(
+                self.file.path(),
+                FormatKind::Unsupported.because(format!("this is not CSV text: {reason}")),
+            ));
         }
         self.offset += bytes;
         memory::extend(&mut self.text, &piece, PURPOSE)
     }
 
-    fn fault(&self, reason: &str) -> Error {
-        Error::format(self.file.path(), format!("line {}: {reason}", self.line))
+    fn fault(&self, reason: Reason) -> Error {
+        Error::format(self.file.path(), reason.within(format!("line {}", self.line)))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::cell::{Cell, Mark, Number};
 use super::header::INDEX;
 use super::layout::Layout;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Result, quoted};
 use crate::format::table::COLUMN_BYTES;
 use crate::memory;
 use crate::store::File;
@@ -101,7 +101,8 @@ impl Survey {
             Ok(())
         })?;
         if let (Some(line), 1) = (last_total, totals) {
-            let reason = format!("line {line} looks like a row of totals; remove it, or move it up if it is data");
+            let reason = FormatKind::BadCell
+                .because(format!("line {line} looks like a row of totals; remove it, or move it up if it is data"));
             return Err(Error::format(file.path(), reason));
         }
         let name = |index: usize| {
@@ -145,10 +146,10 @@ impl Survey {
             }
             ([_, Some((line, text))] | [Some((line, text)), _], _) => Err(Error::format(
                 path,
-                format!(
+                FormatKind::BadCell.because(format!(
                     "line {line}, column {name}: {text} may be a decimal or thousands, and no other cell settles it; \
                      save the file with commas between cells, decimal points and no thousands separators"
-                ),
+                )),
             )),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::error::Result;
+use crate::error::{Reason, Result};
 use crate::format::kind::{Format, Opened, Sample};
 use crate::format::{OpenOptions, left_out};
 use crate::store::{File, Location};
@@ -10,7 +10,7 @@ use crate::store::{File, Location};
 pub(in crate::format) fn open(
     location: &Location,
     _: &OpenOptions,
-    _: impl Fn(&Sample, &Path) -> Result<&'static Format, String>,
+    _: impl Fn(&Sample, &Path) -> Result<&'static Format, Reason>,
 ) -> Result<Opened> {
     Err(left_out(location, "a gzip file", "deflate"))
 }

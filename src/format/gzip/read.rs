@@ -6,7 +6,7 @@ use std::path::Path;
 use flate2::bufread::GzDecoder;
 
 use super::marks::{is_gzip, unzipped_name};
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Reason, Result};
 use crate::format::inflate::{self, Compressed, MAX_INFLATED_BYTES};
 use crate::format::kind::{Format, Sample};
 use crate::format::{OpenOptions, Opened, idx, npy};
@@ -22,30 +22,32 @@ const FREE_BYTES: u64 = 64 << 20;
 pub(in crate::format) fn open(
     location: &Location,
     options: &OpenOptions,
-    tell: impl Fn(&Sample, &Path) -> Result<&'static Format, String>,
+    tell: impl Fn(&Sample, &Path) -> Result<&'static Format, Reason>,
 ) -> Result<Opened> {
     let file = &*location.open()?;
-    let fault = |reason: &str| Error::format(file.path(), reason);
-    let inside = |reason: &str| fault(&format!("once decompressed, {reason}"));
+    let fault = |reason: Reason| Error::format(file.path(), reason);
+    let inside = |Reason { kind, text }: Reason| fault(kind.because(format!("once decompressed, {text}")));
     memory::require_margin("inflating a file")?;
     let head = head(file).map_err(|cause| inflate::explain(cause, fault))?;
     if is_gzip(&head) {
-        return Err(fault("it is gzipped twice; decompress it first"));
+        return Err(fault(FormatKind::Unsupported.because("it is gzipped twice; decompress it first")));
     }
     let name = unzipped_name(file.path());
-    let format = tell(&Sample::head(&head), &name).map_err(|reason| inside(&reason))?;
+    let format = tell(&Sample::head(&head), &name).map_err(inside)?;
     let stated = idx::stated_length(&head).or_else(|| npy::Layout::parse(&head).ok().map(|layout| layout.end()));
 
     let mut spill = inflate::spill_for(file, stated.unwrap_or(0), options)?;
     inflate::copy(&mut Streams::new(file), &mut spill, fault, |streams, bytes| match stated {
         Some(stated) => inflate::within_stated(bytes, stated),
         None if bytes > (MAX_RATIO * streams.position()).clamp(FREE_BYTES, MAX_INFLATED_BYTES) => {
-            Err(format!("it inflates past the limit of 64 GiB or {MAX_RATIO} times its size; decompress it first"))
+            Err(FormatKind::Limit.because(format!(
+                "it inflates past the limit of 64 GiB or {MAX_RATIO} times its size; decompress it first"
+            )))
         }
         None => Ok(()),
     })?;
     (format.open)(&location.holding(spill.finish()?), options).map_err(|error| match error {
-        Error::Format { reason, .. } => inside(&reason),
+        Error::Format { kind, reason, .. } => inside(kind.because(reason)),
         other => other,
     })
 }

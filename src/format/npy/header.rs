@@ -1,7 +1,7 @@
 //! The dict at the head of a `.npy` file, in as much of Python's syntax as writers use.
 
 use crate::dtype::DType;
-use crate::error::quoted;
+use crate::error::{FormatKind, Reason, quoted};
 
 /// Why a header gives no array.
 #[derive(Debug)]
@@ -10,12 +10,18 @@ pub(in crate::format) enum Fault {
     Short(usize),
     /// The array is sound, but holds text, objects or the like.
     NotNumbers(String),
-    Damaged(String),
+    Refused(Reason),
 }
 
 impl From<String> for Fault {
     fn from(reason: String) -> Self {
-        Self::Damaged(reason)
+        FormatKind::Damaged.because(reason).into()
+    }
+}
+
+impl From<Reason> for Fault {
+    fn from(reason: Reason) -> Self {
+        Self::Refused(reason)
     }
 }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Array, Format, OpenOptions, Opened, Told, array_bytes, cut_off};
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Reason, Result};
 use crate::source::Extent;
 use crate::store::{File, Location};
 use convert::Transposed;
@@ -22,21 +22,28 @@ const MAX_HEADER_BYTES: usize = 1 << 20;
 
 fn open(location: &Location, _: &OpenOptions) -> Result<Opened> {
     let file = &location.open()?;
-    let fault = |reason: String| Error::format(file.path(), reason);
+    let fault = |reason: Reason| Error::format(file.path(), reason);
     let layout = Layout::read(file, 0..file.len())?.map_err(|error| match error {
         Fault::Short(end) => cut_off(file, "its header", end as u64),
-        Fault::Damaged(reason) | Fault::NotNumbers(reason) => fault(reason),
+        Fault::Refused(reason) => fault(reason),
+        Fault::NotNumbers(reason) => fault(FormatKind::Unsupported.because(reason)),
     })?;
     let (Header { dtype, shape, .. }, end) = (&layout.header, layout.end());
     match file.len().checked_sub(end) {
         None => return Err(cut_off(file, &format!("its array of {dtype} {shape:?}"), end)),
         Some(0) => {}
         Some(_) if *file.bytes(end..end + MAGIC.len() as u64)? == *MAGIC => {
-            return Err(fault("it holds several arrays, one after another; save each to a file of its own".into()));
+            return Err(fault(
+                FormatKind::Unsupported
+                    .because("it holds several arrays, one after another; save each to a file of its own"),
+            ));
         }
         // A header that stops short of its newline and bytes to spare: the array would be read shifted.
         Some(rest) if *file.bytes(layout.start as u64 - 1..layout.start as u64)? != *b"\n" => {
-            return Err(fault(format!("its header's length is wrong: {rest} bytes are left after the array")));
+            return Err(fault(
+                FormatKind::Damaged
+                    .because(format!("its header's length is wrong: {rest} bytes are left after the array")),
+            ));
         }
         Some(rest) => log::warn!("{:?}: ignoring {rest} bytes after its {dtype} {shape:?}", file.path()),
     }
@@ -69,16 +76,22 @@ impl Layout {
     pub(super) fn parse(head: &[u8]) -> Result<Self, Fault> {
         let first = |end: usize| head.get(..end).ok_or(Fault::Short(end));
         let &[major, minor] = first(8)?.strip_prefix(MAGIC).unwrap_or_default() else {
-            return Err(Fault::Damaged("it does not start as a .npy file does".into()));
+            return Err(Fault::Refused(FormatKind::Damaged.because("it does not start as a .npy file does")));
         };
         let text_start = match (major, minor) {
             (1, 0) => 10,
             (2 | 3, 0) => 12,
-            _ => return Err(format!("it has .npy version {major}.{minor}, and only 1.0 to 3.0 can be read").into()),
+            _ => {
+                return Err(FormatKind::Unsupported
+                    .because(format!("it has .npy version {major}.{minor}, and only 1.0 to 3.0 can be read"))
+                    .into());
+            }
         };
         let text_bytes = first(text_start)?[8..].iter().rfold(0, |length, &byte| length << 8 | usize::from(byte));
         if text_bytes > MAX_HEADER_BYTES {
-            return Err(format!("its header claims {text_bytes} bytes, past the limit of 1 MiB").into());
+            return Err(FormatKind::Limit
+                .because(format!("its header claims {text_bytes} bytes, past the limit of 1 MiB"))
+                .into());
         }
         let start = text_start + text_bytes;
         let header = Header::parse(&first(start)?[text_start..])?;

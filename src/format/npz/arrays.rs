@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::deflated;
 use super::zip::{Entry, fault};
-use crate::error::Result;
+use crate::error::{FormatKind, Result};
 use crate::format::members::Members;
 use crate::format::npy::{Fault, Layout};
 use crate::format::{Array, OpenOptions};
@@ -34,12 +34,18 @@ pub(super) fn members(
         match layout {
             Ok(layout) if layout.end() == entry.bytes => readable.push((entry, layout)),
             Ok(layout) => {
-                let reason = format!("it has {} bytes, but its header describes {}", entry.bytes, layout.end());
-                return Err(fault(file, entry, &reason));
+                let reason = FormatKind::Damaged.because(format!(
+                    "it has {} bytes, but its header describes {}",
+                    entry.bytes,
+                    layout.end()
+                ));
+                return Err(fault(file, entry, reason));
             }
             Err(Fault::NotNumbers(reason)) => members.leave_out(&entry.name, &reason),
-            Err(Fault::Damaged(reason)) => return Err(fault(file, entry, &reason)),
-            Err(Fault::Short(_)) => return Err(fault(file, entry, "it ends within its header")),
+            Err(Fault::Refused(reason)) => return Err(fault(file, entry, reason)),
+            Err(Fault::Short(_)) => {
+                return Err(fault(file, entry, FormatKind::Damaged.because("it ends within its header")));
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use flate2::CrcReader;
 use flate2::bufread::DeflateDecoder;
 
 use super::zip::{Entry, fault};
-use crate::error::Result;
+use crate::error::{FormatKind, Result};
 use crate::format::inflate::{self, Compressed};
 use crate::format::npy::{Fault, Layout};
 use crate::format::{OpenOptions, Spill};
@@ -40,7 +40,11 @@ pub(super) fn read(file: &File, entry: &Entry) -> Result<Vec<u8>> {
         (CrcReader::new(DeflateDecoder::new(Compressed::new(file, entry.stored.clone()))), vec![]);
     let read = (&mut decoder).take(entry.bytes).read_to_end(&mut bytes);
     read.map_err(|cause| inflate::explain(cause, |reason| fault(file, entry, reason)))?;
-    if decoder.crc().sum() == entry.crc { Ok(bytes) } else { Err(fault(file, entry, MISMATCH)) }
+    if decoder.crc().sum() == entry.crc {
+        Ok(bytes)
+    } else {
+        Err(fault(file, entry, FormatKind::Damaged.because(MISMATCH)))
+    }
 }
 
 /// Inflates members into one temporary file, and gives the place of each.
@@ -59,10 +63,10 @@ fn append(file: &File, entry: &Entry, spill: &mut Spill) -> Result<u64> {
     let start = spill.position().next_multiple_of(ALIGNMENT);
     spill.write(&[0; ALIGNMENT as usize][..(start - spill.position()) as usize])?;
     let mut decoder = CrcReader::new(DeflateDecoder::new(Compressed::new(file, entry.stored.clone())));
-    let fault = |reason: &str| fault(file, entry, reason);
+    let fault = |reason| fault(file, entry, reason);
     let bytes = inflate::copy(&mut decoder, spill, fault, |_, bytes| inflate::within_stated(bytes, entry.bytes))?;
     if (bytes, decoder.crc().sum()) != (entry.bytes, entry.crc) {
-        return Err(fault(MISMATCH));
+        return Err(fault(FormatKind::Damaged.because(MISMATCH)));
     }
     Ok(start)
 }

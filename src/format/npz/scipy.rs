@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::arrays::members;
 use super::deflated;
 use super::zip::Entry;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::format::{Array, OpenOptions, csr};
 use crate::store::File;
 
@@ -17,13 +17,16 @@ const MAX_LAYOUT_BYTES: u64 = 1024;
 /// The matrix, or none if this is another archive.
 pub(super) fn open(file: &Arc<File>, entries: &[Entry], options: &OpenOptions) -> Result<Option<Array>> {
     let path = file.path().to_owned();
-    let blame = move |reason: String| Error::format(&path, reason);
+    let blame = move |reason: Reason| Error::format(&path, reason);
     match layout(file, entries)? {
         None => return Ok(None),
         Some("csr") => {}
         Some(other) => {
             let remedy = "save it by rows, with scipy.sparse.save_npz(path, matrix.tocsr())";
-            return Err(blame(format!("this is a SciPy matrix in {} layout; {remedy}", other.to_uppercase())));
+            return Err(blame(
+                FormatKind::Unsupported
+                    .because(format!("this is a SciPy matrix in {} layout; {remedy}", other.to_uppercase())),
+            ));
         }
     }
     let (ours, others): (Vec<_>, Vec<_>) = entries.iter().partition(|entry| ARRAYS.contains(&&*entry.name));
@@ -34,15 +37,24 @@ pub(super) fn open(file: &Arc<File>, entries: &[Entry], options: &OpenOptions) -
     let mut arrays = members(file, &ours, &[], &options.picking(None))?;
     let [data, indices, indptr, shape] = ARRAYS.map(|name| {
         let place = arrays.iter().position(|array| array.name.as_deref() == Some(name) && array.shape.len() == 1);
-        let reason = || format!("its CSR matrix needs a member {name:?} of real numbers along one axis");
+        let reason = || {
+            FormatKind::Unsupported
+                .because(format!("its CSR matrix needs a member {name:?} of real numbers along one axis"))
+        };
         place.map(|place| arrays.swap_remove(place)).ok_or_else(|| blame(reason()))
     });
     let (shape, mut axes) = (shape?, Vec::new());
     if shape.shape != [2] || !csr::is_index(shape.dtype) {
-        return Err(blame("its CSR matrix must have two axes; save matrix.reshape(-1, 1).tocsr() for one".into()));
+        return Err(blame(
+            FormatKind::Unsupported
+                .because("its CSR matrix must have two axes; save matrix.reshape(-1, 1).tocsr() for one"),
+        ));
     }
     csr::each_index(&shape, |axis| {
-        axes.push(u64::try_from(axis).map_err(|_| blame(format!("its shape has an axis of {axis}")))?);
+        axes.push(
+            u64::try_from(axis)
+                .map_err(|_| blame(FormatKind::Damaged.because(format!("its shape has an axis of {axis}"))))?,
+        );
         Ok(())
     })?;
     csr::sparse_matrix(axes, [data?, indices?, indptr?], Arc::new(blame)).map(Some)

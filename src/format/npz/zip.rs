@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use rawzip::{CompressionMethod, ReaderAt, ZipLocator};
 
-use crate::error::{Error, Failure, quoted};
+use crate::error::{Error, Failure, FormatKind, Reason, quoted};
 use crate::format::kind::Sample;
 use crate::format::members::MAX_MEMBERS;
 use crate::memory;
@@ -50,7 +50,7 @@ impl ReaderAt for Reader<'_> {
 }
 
 /// `reason` says what is wrong with the archive, unless it could not be read at all.
-fn failure(error: rawzip::Error, reason: impl FnOnce(String) -> String) -> Failure {
+fn failure(error: rawzip::Error, reason: impl FnOnce(String) -> Reason) -> Failure {
     let text = quoted(&error.to_string());
     match error.into_kind() {
         rawzip::ErrorKind::IO(cause) => cause.downcast::<Error>().map_or_else(|_| reason(text).into(), Failure::Other),
@@ -64,15 +64,16 @@ pub(super) fn list(file: &File) -> Result<(Vec<Entry>, Vec<String>), Failure> {
 
     let mut buffer = memory::filled(RECORD_BYTES, 0, "a file's header")?;
     let archive = ZipLocator::new().locate_in_reader(Reader(file), &mut buffer, file.len());
-    let archive = archive.map_err(|(_, error)| failure(error, |_| MISSING.into()))?;
+    let archive = archive.map_err(|(_, error)| failure(error, |_| FormatKind::CutOff.because(MISSING)))?;
     memory::require_for_header(file.len().saturating_sub(archive.directory_offset()) as usize)?;
-    let damaged = |error| failure(error, |cause| format!("its zip directory is damaged: {cause}"));
+    let damaged =
+        |error| failure(error, |cause| FormatKind::Damaged.because(format!("its zip directory is damaged: {cause}")));
     let (mut entries, mut others, mut count) = (Vec::new(), Vec::new(), 0);
     let mut records = archive.entries(&mut buffer);
     while let Some(record) = records.next_entry().map_err(damaged)? {
         count += 1;
         if count > MAX_MEMBERS {
-            return Err(format!("it is past the limit of {MAX_MEMBERS} members").into());
+            return Err(FormatKind::Limit.because(format!("it is past the limit of {MAX_MEMBERS} members")).into());
         }
         let path = String::from_utf8_lossy(record.file_path().as_ref()).into_owned();
         // macOS adds a shadow of each file to the archives that it makes.
@@ -85,13 +86,15 @@ pub(super) fn list(file: &File) -> Result<(Vec<Entry>, Vec<String>), Failure> {
         };
         let method = record.compression_method();
         if record.flags().is_encrypted() || ![CompressionMethod::STORE, CompressionMethod::DEFLATE].contains(&method) {
-            return Err(
-                format!("member {} is encrypted, or not compressed by deflate; unzip it first", quoted(name)).into()
-            );
+            return Err(FormatKind::Unsupported
+                .because(format!("member {} is encrypted, or not compressed by deflate; unzip it first", quoted(name)))
+                .into());
         }
         let (start, end) = archive.get_entry(record.wayfinder()).map_err(damaged)?.compressed_data_range();
         if end > file.len() || end < start {
-            return Err(format!("its zip directory is damaged: member {} lies beyond its end", quoted(name)).into());
+            return Err(FormatKind::Damaged
+                .because(format!("its zip directory is damaged: member {} lies beyond its end", quoted(name)))
+                .into());
         }
         entries.push(Entry {
             name: name.to_owned(),
@@ -103,9 +106,9 @@ pub(super) fn list(file: &File) -> Result<(Vec<Entry>, Vec<String>), Failure> {
     }
     // Some writers let the count wrap at 16 bits.
     if count as u16 != archive.entries_hint() as u16 {
-        return Err(
-            format!("its zip directory is damaged: it lists {count} of {} members", archive.entries_hint()).into()
-        );
+        return Err(FormatKind::Damaged
+            .because(format!("its zip directory is damaged: it lists {count} of {} members", archive.entries_hint()))
+            .into());
     }
 
     entries.sort_by_key(|entry| entry.stored.start);
@@ -114,13 +117,13 @@ pub(super) fn list(file: &File) -> Result<(Vec<Entry>, Vec<String>), Failure> {
         // Members that share their bytes are how a small archive inflates without bound.
         let fault = if entry.stored.start < end { "overlaps another" } else { "is listed twice" };
         if entry.stored.start < end || !names.insert(&entry.name) {
-            return Err(format!("member {} {fault}", quoted(&entry.name)).into());
+            return Err(FormatKind::Damaged.because(format!("member {} {fault}", quoted(&entry.name))).into());
         }
         end = entry.stored.end;
     }
     Ok((entries, others))
 }
 
-pub(super) fn fault(file: &File, entry: &Entry, reason: &str) -> Error {
-    Error::format(file.path(), format!("member {}: {reason}", quoted(&entry.name)))
+pub(super) fn fault(file: &File, entry: &Entry, reason: Reason) -> Error {
+    Error::format(file.path(), reason.within(format!("member {}", quoted(&entry.name))))
 }

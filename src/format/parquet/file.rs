@@ -14,7 +14,7 @@ use super::guard::guard;
 use super::limits::{check_footer, check_pages};
 use super::pages::Pages;
 use crate::dtype::DType;
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Result};
 use crate::format::table::{Chooser, Heading, MAX_NESTING, Output, damaged, in_parallel};
 use crate::format::{OpenOptions, Opened, spill};
 use crate::memory;
@@ -57,13 +57,17 @@ impl<'a> Reader<'a> {
         let path = file.path();
         let Some((front, [a, b, c, d, b'P', b'A', b'R', b'1'])) = file.bytes().split_last_chunk() else {
             let bytes = file.bytes().len();
-            let reason =
-                format!("this Parquet file is cut off: its {bytes} bytes end in no footer; copy or download it again");
+            let reason = FormatKind::CutOff.because(format!(
+                "this Parquet file is cut off: its {bytes} bytes end in no footer; copy or download it again"
+            ));
             return Err(Error::format(path, reason));
         };
         let length = u32::from_le_bytes([*a, *b, *c, *d]) as usize;
         if length > MAX_FOOTER_BYTES {
-            return Err(Error::format(path, format!("its footer claims {length} bytes, past the limit of 100 MiB")));
+            return Err(Error::format(
+                path,
+                FormatKind::Limit.because(format!("its footer claims {length} bytes, past the limit of 100 MiB")),
+            ));
         }
         let start = front.len().checked_sub(length).ok_or_else(|| damaged(path, "its footer is longer than it"))?;
         check_footer(path, &front[start..])?;

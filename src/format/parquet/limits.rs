@@ -9,7 +9,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::pages::release_behind;
 use super::thrift::{END, walk};
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::format::table::{check_width, damaged};
 use crate::memory;
 use crate::store::Mapped;
@@ -43,7 +43,10 @@ pub(super) fn check_footer(path: &Path, mut footer: &[u8]) -> Result<()> {
     });
     walked.map_err(|cause| damaged(path, cause))?;
     if levels > MAX_SCHEMA_LEVELS {
-        return Err(Error::format(path, format!("its schema is nested past the limit of {MAX_SCHEMA_LEVELS} levels")));
+        return Err(Error::format(
+            path,
+            FormatKind::Limit.because(format!("its schema is nested past the limit of {MAX_SCHEMA_LEVELS} levels")),
+        ));
     }
     check_width(path, leaves)
 }
@@ -51,8 +54,8 @@ pub(super) fn check_footer(path: &Path, mut footer: &[u8]) -> Result<()> {
 /// `chunk` lies in the `bytes` of `file`, and has `rows`.
 pub(super) fn check_pages(file: &Mapped, bytes: Range<usize>, chunk: &ColumnChunkMetaData, rows: i64) -> Result<()> {
     let path = file.path();
-    let refuse = |reason: String| {
-        Err(Error::format(path, format!("column {} {reason}", quoted(&chunk.column_path().parts()[0]))))
+    let refuse = |Reason { kind, text }: Reason| {
+        Err(Error::format(path, kind.because(format!("column {} {text}", quoted(&chunk.column_path().parts()[0])))))
     };
     let codec = match chunk.compression() {
         Compression::BROTLI(_) => Some("Brotli"),
@@ -60,10 +63,13 @@ pub(super) fn check_pages(file: &Mapped, bytes: Range<usize>, chunk: &ColumnChun
         _ => None,
     };
     if let Some(codec) = codec {
-        return refuse(format!("is compressed with {codec}; save it with snappy, zstd, lz4 or gzip"));
+        return refuse(
+            FormatKind::Unsupported
+                .because(format!("is compressed with {codec}; save it with snappy, zstd, lz4 or gzip")),
+        );
     }
     if chunk.num_values() > rows.saturating_mul(MAX_LIST_VALUES) {
-        return refuse(format!("has lists past the limit of {MAX_LIST_VALUES} values"));
+        return refuse(FormatKind::Limit.because(format!("has lists past the limit of {MAX_LIST_VALUES} values")));
     }
 
     let mut rest = file.bytes().get(bytes.clone()).ok_or_else(|| damaged(path, "a column lies beyond its end"))?;

@@ -7,7 +7,7 @@ use serde::de::{self, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use crate::dtype::DType;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::format::burnpack::Shape;
 use crate::format::members::{MAX_MEMBERS, Members};
 use crate::format::{Array, OpenOptions, Opened, array_bytes, header, require_length};
@@ -29,10 +29,12 @@ struct Descriptor {
 
 pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
     let file = &location.open()?;
-    let fault = |reason: String| Error::format(file.path(), reason);
+    let fault = |reason: Reason| Error::format(file.path(), reason);
     let header_bytes = u64::from_le_bytes(header(file, PREFIX_BYTES)?.as_chunks().0[0]);
     if header_bytes > MAX_HEADER_BYTES {
-        return Err(fault(format!("its header claims {header_bytes} bytes, past the limit of 100 MB")));
+        return Err(fault(
+            FormatKind::Limit.because(format!("its header claims {header_bytes} bytes, past the limit of 100 MB")),
+        ));
     }
     let data_start = PREFIX_BYTES + header_bytes as usize;
     let text = &header(file, data_start)?[PREFIX_BYTES..];
@@ -42,15 +44,21 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened>
     let Tensors(mut tensors) = serde_json::from_slice(text).map_err(|error| {
         // The message can quote the file.
         let message: String = error.to_string().chars().filter(|c| !c.is_control()).take(300).collect();
-        fault(format!("its safetensors header cannot be read: {message}"))
+        // The parser does not tell our own limits from values of the wrong type.
+        let kind = if error.is_data() { FormatKind::Other } else { FormatKind::Damaged };
+        fault(kind.because(format!("its safetensors header cannot be read: {message}")))
     })?;
     memory::require(text.len() + 2 * tensors.len() * TENSOR_BYTES, "the list of a file's tensors")?;
     tensors.sort_by_key(|(_, tensor)| tensor.data_offsets);
 
     let (mut names, mut data_bytes) = (HashSet::new(), 0);
     for (name, tensor) in &tensors {
-        let checked = if names.insert(name) { validate(tensor, data_bytes) } else { Err("it is listed twice".into()) };
-        data_bytes = checked.map_err(|reason| fault(format!("tensor {}: {reason}", quoted(name))))?;
+        let checked = if names.insert(name) {
+            validate(tensor, data_bytes)
+        } else {
+            Err(FormatKind::Damaged.because("it is listed twice"))
+        };
+        data_bytes = checked.map_err(|reason| fault(reason.within(format!("tensor {}", quoted(name)))))?;
     }
     require_length(file, "its data", data_bytes.saturating_add(data_start as u64))?;
 
@@ -70,15 +78,17 @@ fn known(dtype: &str) -> Option<DType> {
 }
 
 /// The end of a tensor that should start at `next`, since the format allows neither gaps nor overlaps.
-fn validate(tensor: &Descriptor, next: u64) -> Result<u64, String> {
+fn validate(tensor: &Descriptor, next: u64) -> Result<u64, Reason> {
     let (shape, (start, end)) = (&tensor.shape.0, tensor.data_offsets);
     if start != next || end < start {
-        return Err(format!("it spans offsets {start} to {end}, but the data before it ends at {next}"));
+        return Err(FormatKind::Damaged
+            .because(format!("it spans offsets {start} to {end}, but the data before it ends at {next}")));
     }
     if let Some(dtype) = known(&tensor.dtype) {
         let needed = array_bytes(dtype, shape)?;
         if needed != end - start {
-            return Err(format!("its offsets span {} bytes, but {dtype} {shape:?} takes {needed}", end - start));
+            return Err(FormatKind::Damaged
+                .because(format!("its offsets span {} bytes, but {dtype} {shape:?} takes {needed}", end - start)));
         }
     }
     Ok(end)

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Array, OpenOptions, Spill, array_bytes};
 use crate::dtype::DType;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::memory;
 use crate::source::Source;
 use crate::store::File;
@@ -91,7 +91,8 @@ impl Output {
         memory::require(headings.len() * COLUMN_BYTES, "the description of a table's columns")?;
         let (mut regions, mut end, mut seen) = (Vec::new(), 0u64, HashSet::new());
         for heading in headings {
-            let fault = |reason: String| Error::format(path, format!("column {}: {reason}", quoted(&heading.name)));
+            let fault =
+                |reason: Reason| Error::format(path, reason.within(format!("column {}", quoted(&heading.name))));
             if !seen.insert(heading.name.clone()) {
                 return Err(fault("two columns have this name; rename one".into()));
             }
@@ -102,7 +103,10 @@ impl Output {
         }
         if end > FREE_BYTES.max(MAX_RATIO.saturating_mul(file.len())) {
             let limit = format!("past the limit of 64 GiB or {MAX_RATIO} times its size; save it in smaller shards");
-            return Err(Error::format(path, format!("its {rows} rows would take {end} bytes, {limit}")));
+            return Err(Error::format(
+                path,
+                FormatKind::Limit.because(format!("its {rows} rows would take {end} bytes, {limit}")),
+            ));
         }
         let written = Vec::from_iter(regions.iter_mut().filter(|region| region.heading.in_place.is_none()));
         let end: u64 = written.iter().map(|region| (rows * region.row_bytes).next_multiple_of(64)).sum();
@@ -144,13 +148,19 @@ pub(super) fn check_width(path: &Path, columns: usize) -> Result<()> {
     if columns <= MAX_COLUMNS {
         return Ok(());
     }
-    Err(Error::format(path, format!("it has more than {MAX_COLUMNS} columns, which is the limit")))
+    Err(Error::format(
+        path,
+        FormatKind::Limit.because(format!("it has more than {MAX_COLUMNS} columns, which is the limit")),
+    ))
 }
 
 /// The error for a table of which every column was left out.
 pub(super) fn nothing_to_read(path: &Path, left_out: &[(String, String)]) -> Error {
     let columns = crate::error::listing(left_out.iter().map(|(name, holds)| format!("{} ({holds})", quoted(name))));
-    Error::format(path, format!("it has no column of numbers; its columns are {columns}"))
+    Error::format(
+        path,
+        FormatKind::Unsupported.because(format!("it has no column of numbers; its columns are {columns}")),
+    )
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::{Heading, SKIP, TableOptions, Writer, nothing_to_read};
 use crate::dtype::{DType, Field};
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::format::OpenOptions;
 use crate::{memory, parallel};
 
@@ -39,7 +39,8 @@ impl<'a> Chooser<'a> {
             _ if self.options.skips(name) || self.only.is_some_and(|only| only != name) => return Ok(None),
             Ok(heading) if wanted => return Ok(Some(heading)),
             Err(holds) if wanted => {
-                let reason = format!("column {} holds {holds}, and only numbers and text can be read", quoted(name));
+                let reason = FormatKind::Unsupported
+                    .because(format!("column {} holds {holds}, and only numbers and text can be read", quoted(name)));
                 return Err(Error::format(self.path, reason));
             }
             Ok(_) if name.starts_with("__index_level_") => "the index of pandas",
@@ -53,12 +54,19 @@ impl<'a> Chooser<'a> {
 
     /// Gives a column of lists the shape of its first list. False if it has none, in a file without rows.
     pub(in crate::format) fn shape(&self, heading: &mut Heading, first: Option<Vec<u64>>, rows: u64) -> Result<bool> {
-        let fault = |reason| Error::format(self.path, format!("column {}: {reason}; {SKIP}", quoted(&heading.name)));
+        let fault = |Reason { kind, text }: Reason| {
+            Error::format(self.path, kind.because(format!("column {}: {text}; {SKIP}", quoted(&heading.name))))
+        };
         let Some(shape) = first else {
-            return if rows == 0 { Ok(false) } else { Err(fault("all its lists are empty")) };
+            return if rows == 0 {
+                Ok(false)
+            } else {
+                Err(fault(FormatKind::BadCell.because("all its lists are empty")))
+            };
         };
         let axes: Vec<_> = shape.iter().map(|&axis| axis as usize).collect();
-        Field::new("", heading.dtype, &axes).map_err(|_| fault("its rows are past the limit of 1 GiB"))?;
+        Field::new("", heading.dtype, &axes)
+            .map_err(|_| fault(FormatKind::Limit.because("its rows are past the limit of 1 GiB")))?;
         heading.row_shape = shape;
         Ok(true)
     }
@@ -82,7 +90,8 @@ impl Heading {
 impl Writer<'_> {
     pub(in crate::format) fn decimal(&mut self, digits: i128, scale: i32) -> Result<()> {
         if scale == 0 {
-            let value = i64::try_from(digits).map_err(|_| self.fault(format!("{digits} does not fit i64; {SKIP}")))?;
+            let value = i64::try_from(digits)
+                .map_err(|_| self.fault(FormatKind::BadCell.because(format!("{digits} does not fit i64; {SKIP}"))))?;
             return self.bytes(&value.to_le_bytes());
         }
         // The quotient of two exact floats is rounded once. Beyond them, the parser does the same.
@@ -95,7 +104,10 @@ impl Writer<'_> {
     }
 
     pub(in crate::format) fn utf8(&mut self, name: &[u8]) -> Result<()> {
-        self.text(str::from_utf8(name).map_err(|_| self.fault("the file is damaged: its text is not UTF-8"))?)
+        self.text(
+            str::from_utf8(name)
+                .map_err(|_| self.fault(FormatKind::Damaged.because("the file is damaged: its text is not UTF-8")))?,
+        )
     }
 
     pub(in crate::format) fn nulls(&mut self, elements: u64) -> Result<()> {
@@ -104,12 +116,20 @@ impl Writer<'_> {
 
     pub(in crate::format) fn ragged(&self, length: u64, expected: u64) -> Error {
         let found = if length == expected { "another shape".into() } else { format!("{length} values") };
-        self.fault(format!("its list has {found}, where the first has {expected} values; pad them alike, or {SKIP}"))
+        self.fault(
+            FormatKind::BadCell.because(format!(
+                "its list has {found}, where the first has {expected} values; pad them alike, or {SKIP}"
+            )),
+        )
     }
 }
 
 pub(in crate::format) fn damaged(path: &Path, cause: impl Display) -> Error {
-    Error::format(path, format!("the file is damaged: {}; copy or download it again", quoted(&cause.to_string())))
+    Error::format(
+        path,
+        FormatKind::Damaged
+            .because(format!("the file is damaged: {}; copy or download it again", quoted(&cause.to_string()))),
+    )
 }
 
 /// Runs the tasks `0..count`. The error is that of the first to fail, whatever the timing.

@@ -5,7 +5,7 @@ use std::sync::PoisonError;
 
 use super::{Output, Region, SKIP};
 use crate::dtype::DType;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::memory;
 
 /// Shared among a table's columns, since a CSV file's are all written at once.
@@ -50,17 +50,22 @@ impl Writer<'_> {
     pub(in crate::format) fn missing(&mut self, elements: u64, what: impl Fn() -> String) -> Result<()> {
         let dtype = self.region.heading.dtype;
         if self.region.heading.text {
-            return Err(self.fault(format!("it is {}, and each row needs a class; correct or remove the row", what())));
+            return Err(self.fault(
+                FormatKind::BadCell
+                    .because(format!("it is {}, and each row needs a class; correct or remove the row", what())),
+            ));
         }
         let Some(fill) = self.output.fill else {
             let remedy = format!("correct it, give a value for such cells with --fill (fill=), or {SKIP}");
-            return Err(self.fault(format!("it is {}, where a number should be; {remedy}", what())));
+            return Err(self
+                .fault(FormatKind::BadCell.because(format!("it is {}, where a number should be; {remedy}", what()))));
         };
         let Some(bytes) = encode(fill, dtype) else {
             let remedy = "give one that does";
-            return Err(
-                self.fault(format!("it is {}, and the fill value {fill} does not fit {dtype}; {remedy}", what()))
-            );
+            return Err(self.fault(
+                FormatKind::BadCell
+                    .because(format!("it is {}, and the fill value {fill} does not fit {dtype}; {remedy}", what())),
+            ));
         };
         (0..elements).try_for_each(|_| self.bytes(&bytes[..dtype.size()]))
     }
@@ -71,7 +76,10 @@ impl Writer<'_> {
         let code = match names.codes.get(name) {
             Some(&code) => code,
             None if names.codes.len() == MAX_CLASSES || names.bytes + name.len() > MAX_CLASS_BYTES => {
-                return Err(self.fault(format!("its classes are past the limit of {MAX_CLASSES} names or 64 MiB")));
+                return Err(self.fault(
+                    FormatKind::Limit
+                        .because(format!("its classes are past the limit of {MAX_CLASSES} names or 64 MiB")),
+                ));
             }
             None => {
                 // A full table moves to one of twice its size, which is an eighth larger than its entries.
@@ -90,15 +98,19 @@ impl Writer<'_> {
     /// Fails unless exactly the rows that were promised have been written.
     pub(in crate::format) fn finish(mut self) -> Result<()> {
         self.flush()?;
-        if self.rest.is_empty() { Ok(()) } else { Err(self.fault("the file is damaged: the column ends too soon")) }
+        if self.rest.is_empty() {
+            Ok(())
+        } else {
+            Err(self.fault(FormatKind::Damaged.because("the file is damaged: the column ends too soon")))
+        }
     }
 
     /// An error at the cell that comes next.
-    pub(in crate::format) fn fault(&self, reason: impl AsRef<str>) -> Error {
+    pub(in crate::format) fn fault(&self, reason: Reason) -> Error {
         let row = (self.rest.start + self.buffer.len() as u64) / self.region.row_bytes.max(1);
         let place = self.line.map_or_else(|| format!("row {row} (counted from 0)"), |line| format!("line {line}"));
         let column = quoted(&self.region.heading.name);
-        Error::format(&self.output.path, format!("{place}, column {column}: {}", reason.as_ref()))
+        Error::format(&self.output.path, reason.within(format!("{place}, column {column}")))
     }
 
     fn flush(&mut self) -> Result<()> {
@@ -111,7 +123,7 @@ impl Writer<'_> {
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
         if bytes.len() as u64 > self.rest.end - self.rest.start {
-            return Err(self.fault("the file is damaged: the column has too many values"));
+            return Err(self.fault(FormatKind::Damaged.because("the file is damaged: the column has too many values")));
         }
         self.output.spills[self.region.spill].write_at(self.region.start + self.rest.start, bytes)?;
         self.rest.start += bytes.len() as u64;

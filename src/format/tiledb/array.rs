@@ -9,7 +9,7 @@ use super::cursor::{Parsed, damaged};
 use super::fragment::Fragment;
 use super::generic;
 use super::schema::{Attribute, Region, Schema};
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::format::{Array, array_bytes};
 use crate::store::Location;
 use crate::view::{Checksums, Layout};
@@ -54,14 +54,14 @@ impl Folder {
             fragments.extend(Fragment::open(folder, time, &mut find)?);
         }
         if fragments.is_empty() {
-            return Err(fault(
-                "the array has no committed write; if it was copied, copy the empty files in __commits too".into(),
-            ));
+            return Err(fault(FormatKind::Missing.because(
+                "the array has no committed write; if it was copied, copy the empty files in __commits too",
+            )));
         }
         Ok(Self { folder: folder.to_owned(), schema, fragments })
     }
 
-    pub fn fault(&self, reason: impl Into<String>) -> Error {
+    pub fn fault(&self, reason: impl Into<Reason>) -> Error {
         Error::format(&self.folder, reason)
     }
 

@@ -7,7 +7,7 @@ use super::fragment::Unreadable;
 use super::matrix::Matrix;
 use super::schema::{Attribute, Region};
 use super::{dense, frame, sparse};
-use crate::error::Result;
+use crate::error::{FormatKind, Result};
 use crate::format::members::Members;
 use crate::format::{Array, OpenOptions};
 
@@ -28,15 +28,15 @@ impl Folder {
             }
             let column = match &matrix {
                 Some(matrix) if self.is_frame() => frame::column(self, matrix, attribute, options),
-                _ if attribute.nullable && attribute.dtype().is_ok() => {
-                    Err(Unreadable::Attribute("it is a nullable attribute; write it without nulls".into()))
-                }
+                _ if attribute.nullable && attribute.dtype().is_ok() => Err(Unreadable::Attribute(
+                    FormatKind::Unsupported.because("it is a nullable attribute; write it without nulls"),
+                )),
                 Some(matrix) => sparse::column(self, matrix, attribute, region),
                 None => dense::column(self, attribute, region),
             };
             match column {
                 Ok(column) => members.push(column),
-                Err(Unreadable::Attribute(reason)) => members.leave_out(&attribute.name, &reason),
+                Err(Unreadable::Attribute(reason)) => members.leave_out(&attribute.name, &reason.text),
                 Err(Unreadable::Array(error)) => return Err(error),
             }
         }

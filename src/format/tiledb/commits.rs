@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 
 use super::cursor::damaged;
 use super::generic::require_version;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::store::{Kind, Location};
 
 /// The first version that keeps fragments in a folder of their own.
@@ -66,9 +66,9 @@ pub(super) fn fragments(array: &Location) -> Result<Vec<(Location, u64)>> {
     for marker in markers.iter().chain(listed.iter().filter(|line| !cancelled.contains(*line))) {
         let fault = |reason| Error::format(array, reason);
         if let Some(kind) = condition(marker) {
-            return Err(fault(format!(
+            return Err(fault(FormatKind::Unsupported.because(format!(
                 "it has {kind} commit, whose condition is not evaluated; copy its data to a new array"
-            )));
+            ))));
         }
         let stamped = marker.rsplit_once('.').and_then(|(name, _)| Stamped::parse(name));
         let stamped =
@@ -85,10 +85,11 @@ pub(super) fn fragments(array: &Location) -> Result<Vec<(Location, u64)>> {
     Ok(committed.iter().map(|stamped| (folder(stamped), stamped.times[0])).collect())
 }
 
-pub(super) fn too_old() -> String {
-    "it has TileDB format version 9 or older, and only versions 10 to 23 are read; copy its data to a new array with \
-     a later TileDB"
-        .into()
+pub(super) fn too_old() -> Reason {
+    FormatKind::Unsupported.because(
+        "it has TileDB format version 9 or older, and only versions 10 to 23 are read; copy its data to a new array \
+         with a later TileDB",
+    )
 }
 
 fn condition(commit: &str) -> Option<&'static str> {

@@ -1,9 +1,10 @@
 //! Reading little-endian fields off the front of untrusted bytes.
 
 use crate::codec::integer;
+use crate::error::{FormatKind, Reason};
 
 /// A value, or what is wrong with the bytes. The caller adds the file.
-pub(super) type Parsed<T> = Result<T, String>;
+pub(super) type Parsed<T> = Result<T, Reason>;
 
 #[derive(Debug)]
 pub(super) struct Cursor<'a>(pub &'a [u8]);
@@ -53,7 +54,11 @@ impl<'a> Cursor<'a> {
     /// A u32 count of things, of which there may be `limit`.
     pub fn count(&mut self, things: &str, limit: u32) -> Parsed<u32> {
         let count = self.u32()?;
-        if count <= limit { Ok(count) } else { Err(format!("it has {count} {things}, past the limit of {limit}")) }
+        if count <= limit {
+            Ok(count)
+        } else {
+            Err(FormatKind::Limit.because(format!("it has {count} {things}, past the limit of {limit}")))
+        }
     }
 
     pub fn finish(self) -> Parsed<()> {
@@ -61,6 +66,6 @@ impl<'a> Cursor<'a> {
     }
 }
 
-pub(super) fn damaged(fault: impl std::fmt::Display) -> String {
-    format!("it is damaged: {fault}; copy the array again")
+pub(super) fn damaged(fault: impl std::fmt::Display) -> Reason {
+    FormatKind::Damaged.because(format!("it is damaged: {fault}; copy the array again"))
 }

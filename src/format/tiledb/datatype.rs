@@ -2,6 +2,7 @@
 
 use super::cursor::Parsed;
 use crate::dtype::DType;
+use crate::error::FormatKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Datatype {
@@ -26,7 +27,7 @@ impl Datatype {
             4 | 11 | 12 | Self::ANY | 40 | 42 | 43 => Self::Text(1),
             13 | 15 => Self::Text(2),
             14 | 16 => Self::Text(4),
-            _ => return Err(format!("it has the unknown datatype {code}")),
+            _ => return Err(FormatKind::Unsupported.because(format!("it has the unknown datatype {code}"))),
         })
     }
 

@@ -9,7 +9,7 @@ use super::generic;
 use super::schema::{Attribute, VARIABLE};
 use crate::codec::{integer, signed};
 use crate::dtype::DType;
-use crate::error::{Result, quoted};
+use crate::error::{FormatKind, Result, quoted};
 
 const MAX_CLASSES: usize = 1 << 22;
 
@@ -34,7 +34,7 @@ fn parse(mut cursor: Cursor) -> Parsed<Arc<[String]>> {
         _ => (0..data.len() as u64).step_by(datatype.width() * values.max(1) as usize).take(MAX_CLASSES + 1).collect(),
     };
     if starts.len() > MAX_CLASSES {
-        return Err(format!("its categories are past the limit of {MAX_CLASSES}"));
+        return Err(FormatKind::Limit.because(format!("its categories are past the limit of {MAX_CLASSES}")));
     }
     let ends = starts.iter().copied().skip(1).chain([data.len() as u64]);
     let named = |(&start, end)| data.get(start as usize..end as usize).map(|bytes| name(datatype, bytes));

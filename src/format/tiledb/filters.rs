@@ -31,7 +31,7 @@ pub(super) enum Codec {
 impl Codec {
     fn undo(self, input: &[u8], out: &mut [u8]) -> Result<(), Failure> {
         let blame = |failure| match failure {
-            Failure::Reason(reason) => damaged(reason).into(),
+            Failure::Reason(reason) => damaged(reason.text).into(),
             other => other,
         };
         Ok(match self {

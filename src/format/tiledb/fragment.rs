@@ -11,7 +11,7 @@ use super::schema::{Attribute, Region, Schema};
 use super::tiles::{DataFile, Tiling};
 use crate::codec::integer;
 use crate::dtype::DType;
-use crate::error::{Error, Failure, Result, quoted};
+use crate::error::{Error, Failure, FormatKind, Reason, Result, quoted};
 use crate::memory;
 use crate::store::{File, Location};
 
@@ -19,7 +19,7 @@ use crate::store::{File, Location};
 #[derive(Debug)]
 pub(super) enum Unreadable {
     Array(Error),
-    Attribute(String),
+    Attribute(Reason),
 }
 
 impl From<Error> for Unreadable {
@@ -28,8 +28,8 @@ impl From<Error> for Unreadable {
     }
 }
 
-impl From<String> for Unreadable {
-    fn from(reason: String) -> Self {
+impl From<Reason> for Unreadable {
+    fn from(reason: Reason) -> Self {
         Self::Attribute(reason)
     }
 }
@@ -77,7 +77,8 @@ impl Fragment {
         time: u64,
     ) -> Parsed<Option<Self>> {
         if footer.flag()? == schema.sparse {
-            return Err("it mixes dense and sparse fragments; consolidate it with a later TileDB".into());
+            return Err(FormatKind::Unsupported
+                .because("it mixes dense and sparse fragments; consolidate it with a later TileDB"));
         }
         if footer.flag()? {
             return Ok(None);
@@ -92,7 +93,9 @@ impl Fragment {
         let tiling = tiling.ok_or_else(|| damaged("its counts of tiles and cells are impossible"))?;
         let has_times = version >= 14 && footer.flag()?;
         if version >= 15 && footer.flag()? {
-            return Err("it keeps the cells of a delete commit; copy its data to a new array".into());
+            return Err(
+                FormatKind::Unsupported.because("it keeps the cells of a delete commit; copy its data to a new array")
+            );
         }
         // One slot between the attributes and the dimensions is unused.
         let slots = (schema.attributes.len() + 1 + schema.dimensions.len() + usize::from(has_times)) as u64;
@@ -133,9 +136,10 @@ impl Fragment {
     fn find(&self, attribute: &Attribute) -> Parsed<Option<(usize, &Attribute)>> {
         let kind = |it: &Attribute| (it.datatype, it.values, it.nullable);
         match self.schema.attributes.iter().enumerate().find(|(_, then)| then.name == attribute.name) {
-            Some((_, then)) if kind(then) != kind(attribute) => {
-                Err(format!("earlier writes hold another type as {}; copy its data to a new array", quoted(&then.name)))
-            }
+            Some((_, then)) if kind(then) != kind(attribute) => Err(FormatKind::Unsupported.because(format!(
+                "earlier writes hold another type as {}; copy its data to a new array",
+                quoted(&then.name)
+            ))),
             found => Ok(found),
         }
     }

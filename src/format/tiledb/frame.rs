@@ -11,7 +11,7 @@ use super::schema::Attribute;
 use super::{enumeration, sparse};
 use crate::codec::{integer, signed};
 use crate::dtype::DType;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Result, quoted};
 use crate::fork::Lazy;
 use crate::format::table::{SKIP, encode};
 use crate::format::{Array, OpenOptions, array_bytes};
@@ -108,7 +108,7 @@ impl Labels {
             crate::watch::tick_turn("decoding", row, tile.cells())?;
             let fault = |reason: String| {
                 let place = format!("row {row} (counted from 0), column {}", quoted(&self.name));
-                Error::format(&self.folder, format!("{place}: {reason}"))
+                Error::format(&self.folder, FormatKind::BadCell.because(format!("{place}: {reason}")))
             };
             let entries = values.row(row)?;
             if self.values.matrix.duplicates && entries.len() > per_cell * stored.entry_bytes() {

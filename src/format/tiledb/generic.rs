@@ -6,7 +6,7 @@ use super::cursor::{Cursor, Parsed, damaged};
 use super::datatype::Datatype;
 use super::pipeline::{ChunkHeader, FilterList};
 use crate::codec::integer;
-use crate::error::{Error, Failure, Result};
+use crate::error::{Error, Failure, FormatKind, Reason, Result};
 use crate::format::foreign;
 use crate::memory;
 use crate::store::{File, Location};
@@ -22,13 +22,14 @@ pub(super) fn require_version(version: u32) -> Parsed<u32> {
         ..10 => "copy its data to a new array with a later TileDB",
         _ => "upgrade bunchline",
     };
-    Err(format!("it has TileDB format version {version}, and only versions 10 to 23 are read; {remedy}"))
+    Err(FormatKind::Unsupported
+        .because(format!("it has TileDB format version {version}, and only versions 10 to 23 are read; {remedy}")))
 }
 
 /// The error for a file that cannot be parsed, unless it only stands in for the real one.
-pub(super) fn fault(file: &File, reason: String) -> Error {
+pub(super) fn fault(file: &File, reason: Reason) -> Error {
     let pointer = file.bytes(0..512).ok().and_then(|head| foreign::pointer(&head));
-    Error::format(file.path(), pointer.map_or(reason, Into::into))
+    Error::format(file.path(), pointer.map_or(reason, |it| FormatKind::Unsupported.because(it)))
 }
 
 /// The contents of the generic tile at `position`.
@@ -48,10 +49,14 @@ fn decode(bytes: &[u8]) -> Result<Vec<u8>, Failure> {
     let (datatype, cell_bytes, encrypted) = (cursor.u8()?, cursor.u64()?, cursor.flag()?);
     let (filters, mut tile) = (cursor.counted(4)?, Cursor(cursor.take(stored)?));
     if encrypted {
-        return Err(Failure::Reason("the array is encrypted; copy its data to an array without a key".into()));
+        return Err(Failure::Reason(
+            FormatKind::Unsupported.because("the array is encrypted; copy its data to an array without a key"),
+        ));
     }
     if decoded > MAX_BYTES {
-        return Err(format!("it has {decoded} bytes of metadata in one piece, past the limit of 256 MiB").into());
+        return Err(FormatKind::Limit
+            .because(format!("it has {decoded} bytes of metadata in one piece, past the limit of 256 MiB"))
+            .into());
     }
     if decoded > stored.saturating_mul(MAX_RATIO) || !(1..=8).contains(&cell_bytes) {
         return Err(damaged(format!("{stored} stored bytes are to give {decoded}, in cells of {cell_bytes}")).into());

@@ -10,7 +10,7 @@ use super::runs::{Collector, Kept, runs};
 use super::schema::{Order, Region};
 use super::tiles::{DataFile, chunk_bytes};
 use crate::codec::integer;
-use crate::error::Result;
+use crate::error::{FormatKind, Result};
 use crate::fork::{Lazy, OnceBox};
 use crate::memory::{self, Scratch};
 use crate::view::Starts;
@@ -108,13 +108,15 @@ impl Matrix {
     pub fn open(array: &Folder, region: &Region) -> Result<Self> {
         let (schema, rows) = (&array.schema, region[0].clone());
         if region.len() > 2 {
-            return Err(array.fault(format!("it is sparse in {} dimensions, past the limit of 2", region.len())));
+            return Err(array.fault(
+                FormatKind::Limit.because(format!("it is sparse in {} dimensions, past the limit of 2", region.len())),
+            ));
         }
         if rows.end - rows.start > MAX_ROWS {
-            return Err(array.fault(format!(
+            return Err(array.fault(FormatKind::Limit.because(format!(
                 "it has {} rows from the low end of its domain, past the limit of {MAX_ROWS} for a sparse array",
                 rows.end - rows.start
-            )));
+            ))));
         }
         let (mut layers, mut tiles) = (Vec::new(), Vec::new());
         for (layer, fragment) in array.fragments.iter().enumerate() {

@@ -5,7 +5,7 @@ use super::cursor::{Cursor, Parsed, damaged};
 use super::datatype::Datatype;
 use super::filters::{Codec, Output, Step};
 use crate::codec::{Digest, Filter};
-use crate::error::Failure;
+use crate::error::{Failure, FormatKind};
 use crate::memory::Scratch;
 
 const MAX_FILTERS: u32 = 32;
@@ -77,7 +77,8 @@ impl FilterList {
                         18 => "the WebP filter".into(),
                         _ => format!("a filter of the unknown type {kind}"),
                     };
-                    return Err(format!("it uses {name}, which is not read; write it with another, such as zstd"));
+                    return Err(FormatKind::Unsupported
+                        .because(format!("it uses {name}, which is not read; write it with another, such as zstd")));
                 }
             });
         }

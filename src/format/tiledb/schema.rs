@@ -9,7 +9,7 @@ use super::generic::require_version;
 use super::pipeline::FilterList;
 use crate::codec::{integer, signed};
 use crate::dtype::DType;
-use crate::error::quoted;
+use crate::error::{FormatKind, quoted};
 
 const MAX_DIMENSIONS: u32 = 32;
 const MAX_ATTRIBUTES: u32 = 10_000;
@@ -157,7 +157,10 @@ impl Dimension {
         let (name, datatype, _values) = (cursor.text(4)?, Datatype::parse(cursor.u8()?)?, cursor.u32()?);
         if !datatype.is_integer() && datatype != Datatype::Time {
             let kind = if datatype.is_float() { "float" } else { "string" };
-            return Err(format!("{} is a {kind} dimension, so it does not number rows; use integers", quoted(&name)));
+            return Err(FormatKind::Unsupported.because(format!(
+                "{} is a {kind} dimension, so it does not number rows; use integers",
+                quoted(&name)
+            )));
         }
         let filters = Some(FilterList::parse(cursor)?).filter(|own| !own.is_empty());
         let mut domain = Cursor(cursor.counted(8)?);
@@ -187,13 +190,16 @@ impl Attribute {
     /// The type of its values, or why it cannot be a column.
     pub fn dtype(&self) -> Parsed<DType> {
         match self.datatype {
-            Datatype::Text(_) if self.values == VARIABLE => {
-                Err("it is a variable-length attribute; store text as a categorical, which gives codes".into())
+            Datatype::Text(_) if self.values == VARIABLE => Err(FormatKind::Unsupported
+                .because("it is a variable-length attribute; store text as a categorical, which gives codes")),
+            _ if self.values == VARIABLE => {
+                Err(FormatKind::Unsupported.because("it is a variable-length attribute; rows need one shape"))
             }
-            _ if self.values == VARIABLE => Err("it is a variable-length attribute; rows need one shape".into()),
             Datatype::Number(dtype) => Ok(dtype),
-            Datatype::Time => Err("it holds dates or times; store them as numbers".into()),
-            Datatype::Text(_) => Err("it holds text or opaque bytes; store them as numbers".into()),
+            Datatype::Time => Err(FormatKind::Unsupported.because("it holds dates or times; store them as numbers")),
+            Datatype::Text(_) => {
+                Err(FormatKind::Unsupported.because("it holds text or opaque bytes; store them as numbers"))
+            }
         }
     }
 }

@@ -3,7 +3,7 @@
 use super::array::Folder;
 use super::commits::names;
 use super::schema::Attribute;
-use crate::error::{Error, Result, listing, quoted};
+use crate::error::{Error, FormatKind, Result, listing, quoted};
 use crate::format::tiledb_marks::{is_array, is_group};
 use crate::format::{Array, OpenOptions};
 use crate::store::Location;
@@ -32,13 +32,19 @@ fn choices(group: &Location, arrays: &[Location]) -> String {
 
 pub(super) fn refuse_group(group: &Location) -> Result<Vec<Array>> {
     let choices = choices(group, &arrays(group, 4)?);
-    Err(Error::format(group, format!("this is a TileDB group; open one of the arrays in it: {choices}")))
+    Err(Error::format(
+        group,
+        FormatKind::Unsupported.because(format!("this is a TileDB group; open one of the arrays in it: {choices}")),
+    ))
 }
 
 pub(super) fn open(experiment: &Location, options: &OpenOptions) -> Result<Vec<Array>> {
     let obs = Folder::open(&experiment.join("obs"))?;
     if !obs.is_frame() || obs.schema.dimensions[0].low < 0 {
-        return Err(obs.fault("it is not indexed by soma_joinid alone; open the experiment's X layer by itself"));
+        return Err(obs.fault(
+            FormatKind::Unsupported
+                .because("it is not indexed by soma_joinid alone; open the experiment's X layer by itself"),
+        ));
     }
     // The cells are the rows of `obs`. A layer's shape may leave room for more.
     let rows = obs.written();
@@ -62,16 +68,19 @@ fn layer(experiment: &Location, obs: &Folder, options: &OpenOptions) -> Result<A
     layers.retain(|array| array.path().parent().is_some_and(|group| group.ends_with("X")));
     let [layer] = &layers[..] else {
         let (count, listed) = (layers.len(), if layers.is_empty() { arrays(experiment, 4)? } else { layers });
-        let reason = format!(
+        let reason = FormatKind::Unsupported.because(format!(
             "this SOMA experiment has {count} X layers; open one of {} in it as X=PATH, and its labels from \"obs\"",
             choices(experiment, &listed)
-        );
+        ));
         return Err(Error::format(experiment, reason));
     };
     let var = layer.at(layer.path().ancestors().nth(2).expect("it is in a measurement").join("var"));
     let layer = Folder::open(layer)?;
     if layer.schema.dimensions[0].low != obs.schema.dimensions[0].low {
-        return Err(layer.fault("its rows are numbered differently from those of \"obs\"; open each by itself"));
+        return Err(layer.fault(
+            FormatKind::Unsupported
+                .because("its rows are numbered differently from those of \"obs\"; open each by itself"),
+        ));
     }
     let mut region = layer.region(Some(obs.written().remove(0)));
     // Older releases record no shape, and the last genes may have no counts. `var` is not otherwise needed.
@@ -82,6 +91,8 @@ fn layer(experiment: &Location, obs: &Folder, options: &OpenOptions) -> Result<A
         genes.end = var.written()[0].end.max(layer.written()[1].end);
     }
     let column = layer.columns(&region, &options.picking(None), |attribute| attribute.name == "soma_data")?.pop();
-    let column = column.ok_or_else(|| layer.fault("it has no attribute \"soma_data\"; open it by itself"))?;
+    let column = column.ok_or_else(|| {
+        layer.fault(FormatKind::Unsupported.because("it has no attribute \"soma_data\"; open it by itself"))
+    })?;
     Ok(Array { name: Some(MATRIX.into()), ..column })
 }

@@ -10,7 +10,7 @@ use super::matrix::Matrix;
 use super::schema::{Attribute, Region};
 use super::tiles;
 use crate::dtype::NO_ELEMENT;
-use crate::error::Result;
+use crate::error::{FormatKind, Result};
 use crate::format::Array;
 use crate::memory;
 use crate::source::{Backing, Chunked, Chunks};
@@ -29,9 +29,9 @@ pub(super) fn column(
 ) -> Result<Array, Unreadable> {
     let elements = matrix.width.saturating_mul(attribute.values.into());
     if attribute.dtype().is_ok() && elements >= NO_ELEMENT.into() {
-        return Err(
-            format!("a row has {elements} elements from the low end of its domain, past the limit of 2^32").into()
-        );
+        return Err(FormatKind::Limit
+            .because(format!("a row has {elements} elements from the low end of its domain, past the limit of 2^32"))
+            .into());
     }
     let (column, values) = (describe(attribute, region)?, Arc::new(values(array, matrix, attribute)?));
     let (dtype, checksums) = (values.dtype, tiles::checksums(values.all_files()));
@@ -57,7 +57,8 @@ pub(super) fn entries(values: &Arc<Values>) -> Result<Sparse> {
     let mut borders = vec![0];
     for (row, pair) in starts.windows(2).enumerate() {
         if pair[1] - pair[0] > MAX_ROW_BYTES / entry_bytes {
-            let reason = format!("row {row} has {} stored values, past the limit of 1 GiB", pair[1] - pair[0]);
+            let reason = FormatKind::Limit
+                .because(format!("row {row} has {} stored values, past the limit of 1 GiB", pair[1] - pair[0]));
             return Err(matrix.layers[0].rows.file.fault(reason));
         }
         let first = starts[borders[borders.len() - 1] as usize];

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::cursor::{Cursor, damaged};
 use super::generic;
 use super::pipeline::{ChunkHeader, MAX_CHUNK_BYTES, Pipeline};
-use crate::error::{Error, Failure, Result};
+use crate::error::{Error, Failure, FormatKind, Reason, Result};
 use crate::fork::OnceBox;
 use crate::format::require_length;
 use crate::memory::{self, Scratch};
@@ -41,7 +41,7 @@ struct Stored {
 }
 
 impl Stored {
-    fn fault(&self, reason: String) -> Error {
+    fn fault(&self, reason: Reason) -> Error {
         // A file that was rewritten under us is not damaged.
         self.file.check().err().unwrap_or_else(|| Error::format(self.file.path(), reason))
     }
@@ -75,7 +75,7 @@ impl DataFile {
     ) -> Result<Self> {
         let file = path.open()?;
         require_length(&file, "its last tile", borders[borders.len() - 1]).map_err(|error| match error {
-            Error::Format { reason, .. } => generic::fault(&file, reason),
+            Error::Format { kind, reason, .. } => generic::fault(&file, kind.because(reason)),
             other => other,
         })?;
         let roomy = |pair: &[u64]| pair[1].saturating_sub(pair[0]) > COUNT_BYTES + ChunkHeader::BYTES;
@@ -152,7 +152,7 @@ impl DataFile {
         &self.stored.file
     }
 
-    pub fn fault(&self, reason: String) -> Error {
+    pub fn fault(&self, reason: Reason) -> Error {
         self.stored.fault(reason)
     }
 }
@@ -196,9 +196,10 @@ impl TileChunks {
             }
             if !plain && header.decoded > MAX_CHUNK_BYTES {
                 let bytes = header.decoded;
-                return Err(
-                    stored.fault(format!("a chunk has {bytes} bytes, past the limit of 128 MiB; use smaller tiles"))
-                );
+                return Err(stored.fault(
+                    FormatKind::Limit
+                        .because(format!("a chunk has {bytes} bytes, past the limit of 128 MiB; use smaller tiles")),
+                ));
             }
             (decoded, at) = (decoded + header.decoded, at + ChunkHeader::BYTES + header.metadata + header.data);
             let filtered = (header.data, header.metadata) != (header.decoded, 0);

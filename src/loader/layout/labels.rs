@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Dense, Frames, Layout, Piece, file_row};
 use crate::dataset::Column;
-use crate::error::{Error, Result};
+use crate::error::{ColumnKind, Error, Result};
 use crate::source::Source;
 use crate::transform::Transform;
 use crate::view::for_each_number;
@@ -36,7 +36,8 @@ impl Labels {
                 return Ok(());
             }
             let (row, last) = (number(element / width), classes - 1);
-            let reason = format!("row {row} has the label {label}, but one_hot({classes}) takes 0 to {last}");
+            let reason = ColumnKind::BadValue
+                .because(format!("row {row} has the label {label}, but one_hot({classes}) takes 0 to {last}"));
             Err(Error::column(self.column.name(), reason))
         })
     }

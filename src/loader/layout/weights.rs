@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::{Dense, Layout, Piece, file_row, rows_per_read};
 use crate::dataset::Column;
 use crate::dtype::DType;
-use crate::error::{Error, Result};
+use crate::error::{ColumnKind, Error, Reason, Result};
 use crate::order::draw::{self, MAX_DRAWN_ROWS};
 use crate::order::{Blocks, Geometry, Picking};
 use crate::source::Source;
@@ -79,11 +79,13 @@ fn hashed(hash: u64, word: u64) -> u64 {
 impl Weights {
     /// Reads and checks the whole column, unless it holds the weights of a mix.
     pub fn new(column: &Column, weighing: Weighing) -> Result<Self> {
-        let fail = |reason: String| Error::column(column.name(), reason);
+        let fail = |reason: Reason<_>| Error::column(column.name(), reason);
         let (field, values) = (column.field()?, Dense::of(column.view()));
         let what = if weighing == Weighing::Balanced { "label" } else { "weight" };
         if field.row_elements() != 1 {
-            return Err(fail(format!("a {what} is one number for each row, and its rows are {:?}", field.row_shape())));
+            return Err(fail(
+                format!("a {what} is one number for each row, and its rows are {:?}", field.row_shape()).into(),
+            ));
         }
         let wide = matches!(field.dtype(), DType::I64 | DType::U64);
         let (mut heaviest, mut counts, mut hash) = (0f64, PerClass::default(), weighing as u64);
@@ -111,7 +113,9 @@ impl Weights {
                     return Ok(());
                 }
             };
-            Err(fail(format!("row {} has the {what} {value}; {rule}", file_row(column, row))))
+            Err(fail(
+                ColumnKind::BadValue.because(format!("row {} has the {what} {value}; {rule}", file_row(column, row))),
+            ))
         })?;
         let scale = match counts.all().map(|count| *count).min() {
             Some(rarest) => {
@@ -119,7 +123,7 @@ impl Weights {
                 Scale::Classes(counts)
             }
             None if heaviest > 0.0 => Scale::Heaviest(heaviest),
-            None => return Err(fail("all its weights are zero, so no row can be drawn".into())),
+            None => return Err(fail(ColumnKind::BadValue.because("all its weights are zero, so no row can be drawn"))),
         };
         Ok(Self { values, dtype: field.dtype(), scale, levels, hash })
     }

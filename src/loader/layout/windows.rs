@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::{Extent, InPlace, Layout, Piece, rows_per_read};
 use crate::dataset::Column;
 use crate::device::Place;
-use crate::error::{Error, Result};
+use crate::error::{ColumnKind, Error, Result};
 use crate::fork::OnceBox;
 use crate::source::Source;
 use crate::transform::Splice;
@@ -92,7 +92,10 @@ impl Frames {
     fn checked(self, column: &Column) -> Result<Self> {
         match self.windows.frame_count {
             ..Place::MAX_FRAMES => Ok(self),
-            rows => Err(Error::column(column.name(), format!("windows over {rows} rows are past the limit of 2^40"))),
+            rows => Err(Error::column(
+                column.name(),
+                ColumnKind::Limit.because(format!("windows over {rows} rows are past the limit of 2^40")),
+            )),
         }
     }
 

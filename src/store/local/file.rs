@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::descriptors::{self, Slot};
 use super::pages::Pages;
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Result};
 use crate::store::file::{Contents, File, Mapping};
 use crate::store::ranges::{Request, copy_all};
 
@@ -265,10 +265,14 @@ fn is_gone(cause: &io::Error) -> bool {
 fn refuse_unmappable(path: &Path, metadata: &Metadata) -> Result<()> {
     let reason = match metadata.file_type() {
         kind if kind.is_file() && metadata.len() > 0 => return Ok(()),
-        kind if kind.is_file() => "the file is empty; its download or its writer may have failed",
-        kind if kind.is_dir() => "this is a folder, not a file",
-        kind if kind.is_fifo() => "this is a pipe, which cannot be mapped; save its data to a file first",
-        _ => "this is a device or a socket, not a regular file",
+        kind if kind.is_file() => {
+            FormatKind::CutOff.because("the file is empty; its download or its writer may have failed")
+        }
+        kind if kind.is_dir() => FormatKind::Unsupported.because("this is a folder, not a file"),
+        kind if kind.is_fifo() => {
+            FormatKind::Unsupported.because("this is a pipe, which cannot be mapped; save its data to a file first")
+        }
+        _ => FormatKind::Unsupported.because("this is a device or a socket, not a regular file"),
     };
     Err(Error::format(path, reason))
 }

@@ -167,7 +167,10 @@ impl Filtered {
             self.1.decode(stored, out).map_err(|failure| {
                 failure.or(|reason| {
                     let (name, row) = (crate::error::quoted(name), self.0.first_row + grid.rows(chunk).start);
-                    Error::format(data.file.path(), format!("column {name} cannot be decoded at row {row}: {reason}"))
+                    Error::format(
+                        data.file.path(),
+                        reason.within(format!("column {name} cannot be decoded at row {row}")),
+                    )
                 })
             })?;
         }

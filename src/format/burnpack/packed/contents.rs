@@ -11,7 +11,7 @@ use super::layout;
 use super::pipeline::Pipeline;
 use super::sparse::StoredSparse;
 use crate::dtype::DType;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::format::burnpack::container::Container;
 use crate::format::{Array, array_bytes};
 use crate::source::Extent;
@@ -24,8 +24,13 @@ pub(super) fn describe(container: &Container) -> Result<Option<Description>> {
     match (text, container.seal) {
         (None, None) => Ok(None),
         (Some(text), Some(_)) => Description::parse(text).map(Some),
-        (None, Some(_)) => Err(format!("it has the checksum of a packed file, but no {KEY} metadata")),
-        (Some(_), None) => Err("its header is damaged, or was rewritten without its checksum; pack it again".into()),
+        (None, Some(_)) => {
+            Err(FormatKind::Damaged.because(format!("it has the checksum of a packed file, but no {KEY} metadata")))
+        }
+        (Some(_), None) => {
+            Err(FormatKind::Damaged
+                .because("its header is damaged, or was rewritten without its checksum; pack it again"))
+        }
     }
     .map_err(|reason| Error::format(container.file.path(), reason))
 }
@@ -36,18 +41,22 @@ pub(super) fn columns(container: &Container, description: &Description) -> Resul
     let &Description { rows, tile_rows, first_row, .. } = description;
     let mut tensors: HashMap<_, _> = header.tensors.0.iter().map(|(name, tensor)| (name.as_str(), tensor)).collect();
     // Taking each tensor out refuses a column that is listed twice. The first axis may be left open.
-    let mut take = |name: String, dtype: DType, first: Option<u64>, rest: &[u64]| -> Result<Extent, String> {
-        let tensor = tensors.remove(&*name).ok_or_else(|| format!("its tensor {} is missing", quoted(&name)))?;
+    let mut take = |name: String, dtype: DType, first: Option<u64>, rest: &[u64]| -> Result<Extent, Reason> {
+        let tensor = tensors
+            .remove(&*name)
+            .ok_or_else(|| FormatKind::Damaged.because(format!("its tensor {} is missing", quoted(&name))))?;
         let (found, axes) = (tensor.dtype.0, &tensor.shape.0[..]);
         if found != dtype || axes.get(1..) != Some(rest) || first.is_some_and(|first| first != axes[0]) {
-            return Err(format!("its tensor {} is {found} {axes:?}, which its rows do not make", quoted(&name)));
+            return Err(FormatKind::Damaged
+                .because(format!("its tensor {} is {found} {axes:?}, which its rows do not make", quoted(&name))));
         }
         let (start, end) = tensor.data_offsets;
-        Extent::new(file, data_start + start, end - start).map_err(|error| error.to_string())
+        Extent::new(file, data_start + start, end - start)
+            .map_err(|error| FormatKind::CutOff.because(error.to_string()))
     };
     // The same for all columns, so that choosing among them leaves the order alone.
     let block_rows = if description.columns.iter().all(|column| column.filters.is_empty()) { 1 } else { tile_rows };
-    let mut open = |entry: &ColumnEntry| -> Result<Array, String> {
+    let mut open = |entry: &ColumnEntry| -> Result<Array, Reason> {
         let field = entry.field()?;
         let (dtype, name) = (field.dtype(), entry.name.clone());
         let shape: Vec<_> = [rows].into_iter().chain(field.row_shape().iter().map(|&axis| axis as u64)).collect();
@@ -62,7 +71,7 @@ pub(super) fn columns(container: &Container, description: &Description) -> Resul
             } else {
                 (take(data, DType::U8, None, &[])?, take(index, DType::U64, chunks, &[2])?)
             };
-            Ok::<_, String>(Tensors { data, index, pipeline })
+            Ok::<_, Reason>(Tensors { data, index, pipeline })
         };
         let even = |Tensors { data, index, pipeline }, grid| {
             Stored { name: name.clone(), data, index: Index::new(index), grid, first_row }.into_source(pipeline)
@@ -74,7 +83,7 @@ pub(super) fn columns(container: &Container, description: &Description) -> Resul
             let indices = stream(Part::Indices, &entry.filters, DType::U32, &[], None)?;
             let values = stream(Part::Values, &entry.filters, dtype, &[], None)?;
             let (file, column) = (Arc::clone(file), quoted(&name));
-            let blame = Arc::new(move |reason| fault(&file, format!("column {column}: {reason}")));
+            let blame = Arc::new(move |reason: Reason| fault(&file, reason.within(format!("column {column}"))));
             StoredSparse { field, lengths, indices, values, rows, tile_rows, first_row, blame }.into_layout()
         } else {
             let grid = Grid::new(rows, field.row_bytes() as u64, tile_rows);
@@ -88,12 +97,16 @@ pub(super) fn columns(container: &Container, description: &Description) -> Resul
         Ok(array)
     };
     if tile_rows > layout::MAX_TILE_BYTES {
-        return Err(fault(file, format!("its tiles have {tile_rows} rows, past the limit of 2^26")));
+        return Err(fault(
+            file,
+            FormatKind::Limit.because(format!("its tiles have {tile_rows} rows, past the limit of 2^26")),
+        ));
     }
-    let named = |entry| open(entry).map_err(|reason| fault(file, format!("column {}: {reason}", quoted(&entry.name))));
+    let named =
+        |entry| open(entry).map_err(|reason| fault(file, reason.within(format!("column {}", quoted(&entry.name)))));
     description.columns.iter().map(named).collect()
 }
 
-pub(super) fn fault(file: &File, reason: String) -> Error {
+pub(super) fn fault(file: &File, reason: Reason) -> Error {
     Error::format(file.path(), reason)
 }

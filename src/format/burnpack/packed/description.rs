@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::dtype::{DType, Field};
-use crate::error::quoted;
+use crate::error::{FormatKind, Reason, quoted};
 
 /// The metadata key.
 pub(super) const KEY: &str = "bunchline.packed";
@@ -53,7 +53,7 @@ pub(super) struct ShardEntry {
 }
 
 impl Description {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub fn parse(text: &str) -> Result<Self, Reason> {
         // Other versions and kinds may have other keys, so these are read first.
         #[derive(Deserialize)]
         struct Version {
@@ -71,22 +71,24 @@ impl Description {
 
         let Version { version } = from_json(text)?;
         if version != VERSION {
-            return Err(format!(
+            return Err(FormatKind::Unsupported.because(format!(
                 "it is packed in version {version}, and only version {VERSION} can be read; upgrade bunchline"
-            ));
+            )));
         }
         if let Some(Kind { name, kind }) =
             from_json::<Kinds>(text)?.columns.iter().find(|it| ![DENSE, SPARSE].contains(&&*it.kind))
         {
             let (name, kind) = (quoted(name), quoted(kind));
-            return Err(format!("column {name} is of the unknown kind {kind}; upgrade bunchline"));
+            return Err(FormatKind::Unsupported
+                .because(format!("column {name} is of the unknown kind {kind}; upgrade bunchline")));
         }
         let description: Self = from_json(text)?;
         if description.tile_rows == 0 {
-            return Err("its tiles have no rows".into());
+            return Err(FormatKind::Damaged.because("its tiles have no rows"));
         }
         if description.shards.len() as u64 > MAX_SHARDS {
-            return Err(format!("it lists {} shards, past the limit of {MAX_SHARDS}", description.shards.len()));
+            return Err(FormatKind::Limit
+                .because(format!("it lists {} shards, past the limit of {MAX_SHARDS}", description.shards.len())));
         }
         Ok(description)
     }
@@ -96,16 +98,20 @@ impl Description {
     }
 }
 
-fn from_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, String> {
-    serde_json::from_str(text)
-        .map_err(|error| format!("its {KEY} metadata cannot be read: {}", quoted(&error.to_string())))
+fn from_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Reason> {
+    serde_json::from_str(text).map_err(|error| {
+        FormatKind::Damaged.because(format!("its {KEY} metadata cannot be read: {}", quoted(&error.to_string())))
+    })
 }
 
 impl ColumnEntry {
-    pub fn field(&self) -> Result<Field, String> {
+    pub fn field(&self) -> Result<Field, Reason> {
         let dtype = DType::ALL.iter().find(|dtype| dtype.name() == self.dtype);
-        let dtype = dtype.ok_or_else(|| format!("it has the unknown dtype {}", quoted(&self.dtype)))?;
-        Field::new(&self.name, *dtype, &self.row_shape).map_err(|_| "its rows are past the limit of 1 GiB".into())
+        let dtype = dtype.ok_or_else(|| {
+            FormatKind::Unsupported.because(format!("it has the unknown dtype {}", quoted(&self.dtype)))
+        })?;
+        Field::new(&self.name, *dtype, &self.row_shape)
+            .map_err(|_| FormatKind::Limit.because("its rows are past the limit of 1 GiB"))
     }
 
     /// The names of the tensors that hold a stream's bytes and its index.
@@ -142,10 +148,10 @@ pub(super) fn seal(head: &mut [u8]) -> u32 {
 }
 
 /// The checksum of a sealed `head`, or none if it has no seal.
-pub(in crate::format::burnpack) fn check_seal(head: &[u8]) -> Result<Option<u32>, String> {
+pub(in crate::format::burnpack) fn check_seal(head: &[u8]) -> Result<Option<u32>, Reason> {
     match head.split_last_chunk::<4>().filter(|(covered, _)| covered.ends_with(SEAL_MAGIC)) {
         Some((covered, stored)) if crc32fast::hash(covered).to_le_bytes() != *stored => {
-            Err("its header is damaged and fails its checksum; copy or pack it again".into())
+            Err(FormatKind::Damaged.because("its header is damaged and fails its checksum; copy or pack it again"))
         }
         sealed => Ok(sealed.map(|(_, stored)| u32::from_le_bytes(*stored))),
     }

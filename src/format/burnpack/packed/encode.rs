@@ -50,7 +50,8 @@ pub(super) fn encode(layout: &Layout, batch: &Batch) -> Result<Vec<Encoded>> {
     let filtered = jobs.iter().filter(|(stream, _)| !layout.streams[*stream].pipeline.is_empty()).count();
     let done = parallel::map(jobs.len(), parallel::threads(memory::threads(MAX_THREADS)).min(filtered), |job| {
         let name = &layout.streams[jobs[job].0].names[0];
-        run(&jobs[job]).map_err(|failure| failure.or(|reason| Error::Data(format!("cannot encode {name:?}: {reason}"))))
+        run(&jobs[job])
+            .map_err(|failure| failure.or(|reason| Error::Data(format!("cannot encode {name:?}: {}", reason.text))))
     })?;
 
     let mut encoded: Vec<_> = batch.streams.iter().map(|_| Encoded::default()).collect();

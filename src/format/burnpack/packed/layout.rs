@@ -7,7 +7,7 @@ use super::grid::Grid;
 use super::pipeline::Pipeline;
 use crate::codec::Filter;
 use crate::dtype::{DType, Field};
-use crate::error::{Error, Result};
+use crate::error::{ColumnKind, Error, Reason, Result};
 use crate::format::array_bytes;
 use crate::format::burnpack::limits::{MAX_FILE_BYTES, MAX_TENSOR_BYTES, MAX_TENSORS};
 use crate::view::Sparse;
@@ -97,7 +97,7 @@ pub(super) struct Layout {
 impl Layout {
     pub fn new(declared: Vec<Declared>, settings: Settings) -> Result<Self> {
         check_fields(&declared)?;
-        settings.codec.map(Filter::require).transpose().map_err(Error::Usage)?;
+        settings.codec.map(Filter::require).transpose().map_err(|reason| Error::Usage(reason.text))?;
         let tile_rows = tile_rows(&declared, settings)?;
         let (mut columns, mut streams) = (Vec::new(), Vec::new());
         for column in declared {
@@ -209,15 +209,15 @@ fn check_fields(columns: &[Declared]) -> Result<()> {
     }
     let mut names = HashSet::new();
     for Declared { field, .. } in columns {
-        let fault = |reason: String| Error::column(field.name(), reason);
+        let fault = |reason: Reason<_>| Error::column(field.name(), reason);
         if !names.insert(field.name()) {
-            return Err(fault("it is declared twice".into()));
+            return Err(fault(ColumnKind::Duplicate.because("it is declared twice")));
         }
         if field.name().starts_with(RESERVED) {
-            return Err(fault(format!("names that start with {RESERVED:?} are reserved; rename it")));
+            return Err(fault(format!("names that start with {RESERVED:?} are reserved; rename it").into()));
         }
         let shape: Vec<_> = [1].into_iter().chain(field.row_shape().iter().map(|&axis| axis as u64)).collect();
-        array_bytes(field.dtype(), &shape).map_err(fault)?;
+        array_bytes(field.dtype(), &shape).map_err(|reason| fault(reason.of_column()))?;
     }
     Ok(())
 }

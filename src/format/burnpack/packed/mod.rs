@@ -19,7 +19,7 @@ use std::sync::Arc;
 
 use super::container::Container;
 use crate::dtype::DType;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Result, quoted};
 use crate::format::Array;
 pub(crate) use batch::Portion;
 use contents::{columns, describe, fault};
@@ -44,14 +44,18 @@ pub(super) fn open(container: &Container) -> Result<Option<Vec<Array>>> {
 fn open_as_read(container: &Container) -> Result<Option<Vec<Array>>> {
     let Some(description) = describe(container)? else { return Ok(None) };
     if description.set.is_some() || description.first_row.is_some() {
-        let reason = "this is one shard of a packed set; open the set's .bpk file, and leave shards out of globs";
+        let reason = FormatKind::Unsupported
+            .because("this is one shard of a packed set; open the set's .bpk file, and leave shards out of globs");
         return Err(Error::format(container.file.path(), reason));
     }
     let open = if description.shards.is_empty() { columns } else { set::open };
     let named = |(mut array, entry): (Array, ColumnEntry)| {
         let Some(classes) = entry.classes.map(Arc::<[String]>::from) else { return Ok(array) };
         if array.dtype != DType::I64 {
-            return Err(fault(&container.file, format!("column {} has classes, but is not i64", quoted(&entry.name))));
+            return Err(fault(
+                &container.file,
+                FormatKind::Damaged.because(format!("column {} has classes, but is not i64", quoted(&entry.name))),
+            ));
         }
         array.view = array.view.recode(&entry.name, (0..).zip(&*classes), &classes)?;
         Ok(array)

@@ -2,7 +2,7 @@
 
 use crate::codec::Filter;
 use crate::dtype::DType;
-use crate::error::{Failure, quoted};
+use crate::error::{Failure, FormatKind, Reason, quoted};
 use crate::memory;
 
 /// At most a shuffle, then at most a codec.
@@ -16,17 +16,20 @@ impl Pipeline {
         shuffle.into_iter().chain([codec]).map(|filter| filter.name().into()).collect()
     }
 
-    pub fn parse(names: &[String], dtype: DType) -> Result<Self, String> {
+    pub fn parse(names: &[String], dtype: DType) -> Result<Self, Reason> {
         let known = [Filter::Shuffle(dtype.size()), Filter::Lz4, Filter::Zstd];
         let find = |name: &String| {
             let filter = known.into_iter().find(|filter| filter.name() == name);
-            filter.ok_or_else(|| format!("it has the unknown filter {}; upgrade bunchline", quoted(name)))
+            filter.ok_or_else(|| {
+                FormatKind::Unsupported
+                    .because(format!("it has the unknown filter {}; upgrade bunchline", quoted(name)))
+            })
         };
         let filters = names.iter().map(find).collect::<Result<Vec<_>, _>>()?;
         match filters[..] {
             [] | [_] => Ok(Self(filters)),
             [first, second] if first.keeps_length() && !second.keeps_length() => Ok(Self(filters)),
-            _ => Err("its filters are not a shuffle followed by a codec".into()),
+            _ => Err(FormatKind::Unsupported.because("its filters are not a shuffle followed by a codec")),
         }
     }
 
@@ -64,7 +67,7 @@ impl Pipeline {
 
     pub fn decode(&self, stored: &[u8], out: &mut [u8]) -> Result<(), Failure> {
         let Some((&mask, bytes)) = stored.split_first().filter(|(mask, _)| *mask >> self.0.len() == 0) else {
-            return Err(Failure::Reason("a chunk names filters that the column lacks".into()));
+            return Err(Failure::Reason(FormatKind::Damaged.because("a chunk names filters that the column lacks")));
         };
         let mut filters = self.chosen(mask).rev();
         match (filters.next(), filters.next()) {
@@ -78,7 +81,9 @@ impl Pipeline {
                 out.copy_from_slice(bytes);
                 Ok(())
             }
-            _ => Err(format!("a chunk has {} bytes where {} are due", bytes.len(), out.len()).into()),
+            _ => Err(FormatKind::Damaged
+                .because(format!("a chunk has {} bytes where {} are due", bytes.len(), out.len()))
+                .into()),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::contents::{columns, describe, fault};
 use super::description::{Description, ShardEntry};
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Result, quoted};
 use crate::format::burnpack::container::Container;
 use crate::format::burnpack::limits::MAGIC;
 use crate::format::{Array, array_bytes};
@@ -32,13 +32,19 @@ pub(super) fn open(head: &Container, description: &Description) -> Result<Vec<Ar
         let (container, shard) = open_shard(&head.location, entry)?;
         let agrees = shard.columns == description.columns && shard.tile_rows == description.tile_rows;
         if !agrees || shard.first_row != Some(rows) || shard.rows > description.rows - rows {
-            return Err(fault(&head.file, format!("its shard {} does not hold the rows due", quoted(&entry.file))));
+            return Err(fault(
+                &head.file,
+                FormatKind::Damaged.because(format!("its shard {} does not hold the rows due", quoted(&entry.file))),
+            ));
         }
         rows += shard.rows;
         parts.push(columns(&container, &shard)?);
     }
     if rows != description.rows {
-        return Err(fault(&head.file, format!("it has {} rows, but its shards hold {rows}", description.rows)));
+        return Err(fault(
+            &head.file,
+            FormatKind::Damaged.because(format!("it has {} rows, but its shards hold {rows}", description.rows)),
+        ));
     }
     let join = |(column, first): (usize, &Array)| {
         let (dtype, shape) = (first.dtype, [&[rows], &first.shape[1..]].concat());
@@ -58,17 +64,24 @@ pub(super) fn locate(head: &Location, entry: &ShardEntry) -> Option<Location> {
 fn open_shard(head: &Location, entry: &ShardEntry) -> Result<(Container, Description)> {
     let name = quoted(&entry.file);
     if entry.file.contains('/') || !is_shard(Path::new(&entry.file)) {
-        return Err(Error::format(head, format!("it lists {name}, which is not the name of a shard")));
+        return Err(Error::format(
+            head,
+            FormatKind::Damaged.because(format!("it lists {name}, which is not the name of a shard")),
+        ));
     }
     let Some(path) = locate(head, entry) else {
-        return Err(Error::format(head, format!("its shard {name} is missing; keep a set's files in one folder")));
+        return Err(Error::format(
+            head,
+            FormatKind::Missing.because(format!("its shard {name} is missing; keep a set's files in one folder")),
+        ));
     };
     let container = read(&path)?;
     match describe(&container)? {
         Some(description) if container.seal == Some(entry.checksum) => Ok((container, description)),
         _ => Err(Error::format(
             path,
-            format!("this is not the shard that {:?} was packed with; copy it again", head.path()),
+            FormatKind::Damaged
+                .because(format!("this is not the shard that {:?} was packed with; copy it again", head.path())),
         )),
     }
 }
@@ -76,7 +89,10 @@ fn open_shard(head: &Location, entry: &ShardEntry) -> Result<(Container, Descrip
 pub(super) fn read(path: &Location) -> Result<Container> {
     let file = path.open()?;
     if *file.bytes(0..MAGIC.len() as u64)? != *MAGIC {
-        return Err(Error::format(path, "this shard does not start as burnpack does; copy it again"));
+        return Err(Error::format(
+            path,
+            FormatKind::Damaged.because("this shard does not start as burnpack does; copy it again"),
+        ));
     }
     Container::read(&path.holding(file))
 }

@@ -6,7 +6,7 @@ use super::column::{Stored, Tensors};
 use super::grid::{CHUNK_BYTES, Grid};
 use super::index::Index;
 use crate::dtype::{DType, Field};
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Result};
 use crate::memory;
 use crate::source::Source;
 use crate::view::{Blame, Csr, Layout, Sparse, SparseRows, Starts};
@@ -38,7 +38,10 @@ impl StoredSparse {
             if index.len() / pipeline.index_bytes() != grid.chunks()
                 || (pipeline.is_empty() && data.len() != grid.bytes())
             {
-                return Err((self.blame)(format!("its tensors do not hold the {entries} entries that its rows have")));
+                return Err((self.blame)(
+                    FormatKind::Damaged
+                        .because(format!("its tensors do not hold the {entries} entries that its rows have")),
+                ));
             }
             let (name, data, index) = (self.field.name().into(), data.clone(), Index::new(index.clone()));
             let stored = Stored { name, data, index, grid, first_row: self.first_row };
@@ -69,7 +72,10 @@ impl StoredSparse {
             for (row, &length) in (self.first_row + first..).zip(&lengths) {
                 end += u64::from(length);
                 if length as usize > self.field.row_elements() || end > most {
-                    return Err((self.blame)(format!("row {row} claims {length} entries, more than it has room for")));
+                    return Err((self.blame)(
+                        FormatKind::Damaged
+                            .because(format!("row {row} claims {length} entries, more than it has room for")),
+                    ));
                 }
                 memory::push(&mut starts, end, PURPOSE)?;
             }
