@@ -7,6 +7,7 @@ mod contract;
 mod extent;
 mod joined;
 mod reading;
+#[cfg(any(feature = "arrow", feature = "tiledb"))]
 mod runs;
 mod scattered;
 #[cfg(test)]
@@ -17,6 +18,7 @@ pub(crate) use contract::{Backing, Source};
 pub(crate) use extent::{Checks, Extent};
 pub(crate) use joined::{Joined, Part, Plain};
 pub(crate) use reading::{Batch, read_each, read_near, units};
+#[cfg(any(feature = "arrow", feature = "tiledb"))]
 pub(crate) use runs::Runs;
 pub(crate) use scattered::{Guard, Scattered};
 
