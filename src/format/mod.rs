@@ -26,8 +26,11 @@ mod sources;
 mod spill;
 mod table;
 mod tell;
+#[cfg(test)]
+mod tests;
 #[cfg(feature = "tiledb")]
 mod tiledb;
+mod tiledb_marks;
 mod tokens;
 
 pub(crate) use array::Array;
@@ -51,5 +54,9 @@ use spill::Spill;
     feature = "tiledb"
 )))]
 fn left_out(path: impl AsRef<std::path::Path>, what: &str, feature: &str) -> crate::Error {
-    crate::Error::format(path, format!("this is {what}, and bunchline was built without its cargo feature `{feature}`"))
+    crate::Error::format(
+        path,
+        crate::FormatKind::MissingFeature
+            .because(format!("this is {what}, and bunchline was built without its cargo feature `{feature}`")),
+    )
 }

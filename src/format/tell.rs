@@ -5,7 +5,7 @@ use std::path::Path;
 use super::kind::{Format, Opened, Sample, Told};
 use super::options::OpenOptions;
 use super::{arrow, burnpack, csv, folders, foreign, gzip, idx, npy, npz, parquet, safetensors, tokens};
-use crate::error::{Error, Result};
+use crate::error::{Error, FormatKind, Reason, Result};
 use crate::store::{File, Kind, Location};
 
 /// The first that fits a file is taken. The length that starts a safetensors file can look like a short magic number.
@@ -19,9 +19,17 @@ const FORMATS: &[Format] = &[
     csv::FORMAT,
     idx::FORMAT,
     tokens::FORMAT,
-    gzip::FORMAT,
+    GZIP,
     folders::TILEDB,
 ];
+
+/// What it holds is told by this list in turn.
+pub(super) const GZIP: Format = Format {
+    name: "gzip",
+    extensions: &["gz"],
+    told: Told::Content(|bytes| gzip::is_gzip(bytes)),
+    open: |location, options| gzip::open(location, options, tell),
+};
 
 /// Opens a file or a folder of any format.
 pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
@@ -53,7 +61,7 @@ pub(super) fn is_data_folder(location: &Location) -> bool {
 }
 
 /// The format of a file that goes by `name`, or else what the file is.
-pub(super) fn tell(bytes: &Sample, name: &Path) -> Result<&'static Format, String> {
+pub(super) fn tell(bytes: &Sample, name: &Path) -> Result<&'static Format, Reason> {
     /// No format that is told by its contents fits in fewer, bar an empty IDX array.
     const MIN_BYTES: usize = 10;
 
@@ -61,29 +69,31 @@ pub(super) fn tell(bytes: &Sample, name: &Path) -> Result<&'static Format, Strin
         return Ok(format);
     }
     if let Some(description) = foreign::describe(bytes) {
-        return Err(description.into());
+        return Err(FormatKind::Unsupported.because(description));
     }
     let starts_magic = |format: &Format| matches!(format.told, Told::Magic(magic) if magic.starts_with(bytes));
     let head = bytes[..bytes.len().min(16)].escape_ascii();
     match named(name) {
         Some(format) if matches!(format.told, Told::Extension) => Ok(format),
         None if csv::resembles(bytes) => Ok(&csv::FORMAT),
-        named if FORMATS.iter().any(starts_magic) || (named.is_some() && bytes.len() < MIN_BYTES) => Err(format!(
-            "the file is cut off: it has only {} bytes, \"{head}\"; copy or download it again",
-            bytes.len()
-        )),
+        named if FORMATS.iter().any(starts_magic) || (named.is_some() && bytes.len() < MIN_BYTES) => {
+            Err(FormatKind::CutOff.because(format!(
+                "the file is cut off: it has only {} bytes, \"{head}\"; copy or download it again",
+                bytes.len()
+            )))
+        }
         Some(format) if bytes.len() <= 200 && bytes.trim_ascii().iter().all(|byte| matches!(byte, b' '..=b'~')) => {
-            Err(format!(
+            Err(FormatKind::Unsupported.because(format!(
                 "this is no {} file but a line of text, probably a server's answer to a failed download: \"{}\"",
                 format.name,
                 bytes.trim_ascii().escape_ascii()
-            ))
+            )))
         }
-        _ => Err(format!(
+        _ => Err(FormatKind::Unsupported.because(format!(
             "this is not in a format that can be read ({}): it starts with \"{head}\"; raw data opens as \
              NAME:DTYPE[SHAPE]=PATH",
             names()
-        )),
+        ))),
     }
 }
 
@@ -94,7 +104,7 @@ pub(super) fn is_data(location: &Location) -> Result<bool> {
         return Ok(false);
     }
     let named = named(path);
-    if named.is_some_and(|format| format.name != gzip::FORMAT.name) {
+    if named.is_some_and(|format| format.name != GZIP.name) {
         return Ok(true);
     }
     if !matches!(location.kind(), Ok(Kind::File { bytes: 1.. })) {
@@ -102,7 +112,9 @@ pub(super) fn is_data(location: &Location) -> Result<bool> {
     }
     let file = location.open()?;
     Ok(match told_by_content(&Sample::of(&file, Sample::SHORT_BYTES)?) {
-        Some(format) if format.name == gzip::FORMAT.name => gzip::holds_data(&file),
+        Some(format) if format.name == GZIP.name => {
+            gzip::holds_data(&file, |name| self::named(name).is_some(), |head| told_by_content(head).is_some())
+        }
         told => told.or(named).is_some(),
     })
 }

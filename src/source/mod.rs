@@ -8,6 +8,8 @@ mod custom;
 mod extent;
 mod joined;
 mod reading;
+#[cfg(any(feature = "arrow", feature = "tiledb"))]
+mod runs;
 mod scattered;
 #[cfg(test)]
 mod tests;
@@ -19,6 +21,8 @@ pub(crate) use custom::{Custom, with_chunks_up_to};
 pub(crate) use extent::{Checks, Extent};
 pub(crate) use joined::{Joined, Part, Plain};
 pub(crate) use reading::{Batch, read_each, read_near, units};
+#[cfg(any(feature = "arrow", feature = "tiledb"))]
+pub(crate) use runs::Runs;
 pub(crate) use scattered::{Guard, Scattered};
 
 pub(crate) use crate::store::Request;

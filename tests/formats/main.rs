@@ -11,6 +11,7 @@ mod fashion;
 mod flat;
 #[cfg(all(feature = "arrow", feature = "cpu", feature = "deflate", feature = "parquet"))]
 mod kept;
+mod kinds;
 mod labels;
 mod npy;
 mod packed;

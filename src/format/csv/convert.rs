@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use super::cell::{Cell, Mark, Number, number};
+use super::header::INDEX;
 use super::survey::{Needs, Survey, Tally};
 use crate::dtype::DType;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Result, quoted};
 use crate::format::table::{Heading, Output, SKIP, Writer, nothing_to_read};
 use crate::format::{Array, OpenOptions, notes};
 
@@ -67,7 +68,7 @@ impl Types {
             _ if table.skips(name) => Type::Skipped,
             _ if table.is_label(name) && table.classes.is_some() => Type::Text,
             Some(_) if table.codes.iter().any(|wanted| wanted == name) => Type::Text,
-            _ if name == super::INDEX && !wanted => Type::LeftOut("the index of pandas".into()),
+            _ if name == INDEX && !wanted => Type::LeftOut("the index of pandas".into()),
             _ if is_numeric && needs.fractions => Type::Numbers(DType::F64),
             _ if is_numeric && needs.high_bit && !needs.sign => Type::Numbers(DType::U64),
             _ if is_numeric || !has_rows => Type::Numbers(DType::I64),
@@ -166,11 +167,15 @@ impl Reading {
                     Cell::Formatted => "is not a plain number; save the column without signs such as % and $",
                     Cell::Number(_) => "has another decimal mark than the other cells; use one throughout",
                 };
-                return Err(out.fault(format!("{} {reason}", what())));
+                return Err(out.fault(FormatKind::BadCell.because(format!("{} {reason}", what()))));
             }
         };
-        let inexact =
-            || out.fault(format!("{} does not fit the column's {dtype} exactly; correct it, or {SKIP}", what()));
+        let inexact = || {
+            out.fault(
+                FormatKind::BadCell
+                    .because(format!("{} does not fit the column's {dtype} exactly; correct it, or {SKIP}", what())),
+            )
+        };
         let bytes = bytes.ok_or_else(inexact)?;
         out.bytes(&bytes[..dtype.size()])
     }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use super::cell::{Cell, Mark, Number};
+use super::header::INDEX;
 use super::layout::Layout;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, FormatKind, Result, quoted};
 use crate::format::notes;
 use crate::format::table::COLUMN_BYTES;
 use crate::memory;
@@ -101,7 +102,8 @@ impl Survey {
             Ok(())
         })?;
         if let (Some(line), 1) = (last_total, totals) {
-            let reason = format!("line {line} looks like a row of totals; remove it, or move it up if it is data");
+            let reason = FormatKind::BadCell
+                .because(format!("line {line} looks like a row of totals; remove it, or move it up if it is data"));
             return Err(Error::format(file.path(), reason));
         }
         let name = |index: usize| {
@@ -112,7 +114,7 @@ impl Survey {
         };
         let mut names: Vec<_> = (0..layout.width).map(name).collect();
         if layout.header.as_ref().is_some_and(|header| header.cell(0).is_empty()) {
-            names[0] = super::INDEX.into();
+            names[0] = INDEX.into();
         }
         let mut marks = tallies.iter().filter(|tally| tally.is_numeric()).filter_map(Tally::mark);
         let proven = marks.next().filter(|&first| marks.all(|mark| mark == first));
@@ -148,10 +150,10 @@ impl Survey {
             }
             ([_, Some((line, text))] | [Some((line, text)), _], _) => Err(Error::format(
                 path,
-                format!(
+                FormatKind::BadCell.because(format!(
                     "line {line}, column {name}: {text} may be a decimal or thousands, and no other cell settles it; \
                      save the file with commas between cells, decimal points and no thousands separators"
-                ),
+                )),
             )),
         }
     }

@@ -32,7 +32,7 @@ pub(in crate::format) struct Origin {
 impl Origin {
     pub(super) fn new(location: &Location, file: &File, options: &OpenOptions) -> Result<Self> {
         let format = tell::of_file(location, file)?;
-        let inner = if format.name == gzip::FORMAT.name { gzip::inner_format(file)? } else { None };
+        let inner = if format.name == tell::GZIP.name { gzip::inner_format(file, tell::tell)? } else { None };
         let location = location.at(file.path());
         let resolved = location.resolved().as_ref().unwrap_or(&location).path().to_owned();
         let version = file.version().ok_or_else(|| {

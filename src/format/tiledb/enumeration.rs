@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::array::Folder;
-use super::cursor::{Cursor, Parsed, damaged, integer, signed};
+use super::cursor::{Cursor, Parsed, damaged};
 use super::datatype::Datatype;
 use super::generic;
 use super::schema::{Attribute, VARIABLE};
+use crate::codec::{integer, signed};
 use crate::dtype::DType;
-use crate::error::{Result, quoted};
+use crate::error::{FormatKind, Result, quoted};
 
 const MAX_CLASSES: usize = 1 << 22;
 
@@ -33,7 +34,7 @@ fn parse(mut cursor: Cursor) -> Parsed<Arc<[String]>> {
         _ => (0..data.len() as u64).step_by(datatype.width() * values.max(1) as usize).take(MAX_CLASSES + 1).collect(),
     };
     if starts.len() > MAX_CLASSES {
-        return Err(format!("its categories are past the limit of {MAX_CLASSES}"));
+        return Err(FormatKind::Limit.because(format!("its categories are past the limit of {MAX_CLASSES}")));
     }
     let ends = starts.iter().copied().skip(1).chain([data.len() as u64]);
     let named = |(&start, end)| data.get(start as usize..end as usize).map(|bytes| name(datatype, bytes));
