@@ -48,6 +48,8 @@ MAY_READ = (
     # These read /proc and /sys.
     "host.rs",
     "bench/",
+    # The cache folder is local, and is written, locked and listed by its own code.
+    "format/kept/",
     # Writers look at their destination, and read back what they wrote.
     "format/burnpack/aside.rs",
     "format/burnpack/writer.rs",

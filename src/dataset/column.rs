@@ -32,7 +32,6 @@ pub struct Column {
     seams: Arc<[u64]>,
     /// For the weights of a mix: where each source ends in the whole, with the weight of its rows.
     levels: Option<Arc<[(u64, f64)]>>,
-    calls_user: bool,
 }
 
 /// What a subset was taken from.
@@ -54,7 +53,6 @@ impl Column {
             view,
             file,
             shards: 1,
-            calls_user: false,
             origin: None,
             seams: Arc::default(),
         }
@@ -82,8 +80,7 @@ impl Column {
         };
         let file = parts.iter().find_map(|part| part.file.clone());
         let seams = if origin.is_some() == parts[0].origin.is_some() { parts[0].seams.clone() } else { Arc::default() };
-        let calls_user = parts.iter().any(|part| part.calls_user);
-        Ok(Self { name, dtype, shape, view, file, origin, seams, levels: None, calls_user, ..parts[0].clone() })
+        Ok(Self { name, dtype, shape, view, file, origin, seams, levels: None, ..parts[0].clone() })
     }
 
     /// A new whole in the same files, whose rows are made of this column's.
@@ -102,13 +99,9 @@ impl Column {
         })
     }
 
-    pub(super) fn calling_user(self) -> Self {
-        Self { calls_user: true, ..self }
-    }
-
     /// Whether reading it may run the user's code, which can take any time.
     pub(crate) fn calls_user(&self) -> bool {
-        self.calls_user
+        self.view.calls_user
     }
 
     pub(super) fn behind_seam(&self) -> Self {
@@ -165,9 +158,8 @@ impl Column {
             start = start.saturating_add(shard.whole().rows);
         }
         let levels = shards.iter().all(|shard| shard.levels.is_some()).then(|| levels.into());
-        let calls_user = shards.iter().any(|shard| shard.calls_user);
         let (shards, seams) = (shards.iter().map(|shard| shard.shards).sum(), seams.into());
-        Ok(Self { shape, view, file, shards, numbering, origin, seams, levels, calls_user, ..first.clone() })
+        Ok(Self { shape, view, file, shards, numbering, origin, seams, levels, ..first.clone() })
     }
 
     /// Where shards differ in their classes, recodes each to the sorted names of all.

@@ -32,7 +32,7 @@ impl Dataset {
         }
         let chunk_rows = chunk_rows.min(rows.max(1));
         let mut array = Array::dense(dtype, shape, Custom::new(Arc::new(source), &field, rows, chunk_rows));
-        array.view.block_rows = chunk_rows;
-        Self::from_columns([Column::new(name, array, None).calling_user()])
+        (array.view.block_rows, array.view.calls_user) = (chunk_rows, true);
+        Self::from_columns([Column::new(name, array, None)])
     }
 }

@@ -1,13 +1,10 @@
 //! Several datasets, each with its share of the draws.
 
-use super::{Column, Dataset};
+use super::{Column, Dataset, WEIGHT};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::format::Array;
 use crate::view::{MAX_ROWS, View};
-
-/// The column that holds the weights of a mix. It is fed only when it is named.
-pub(crate) const WEIGHT: &str = "@weight";
 
 impl Dataset {
     /// Joins datasets end to end, so that a shuffling loader draws from each in proportion to its weight, whatever

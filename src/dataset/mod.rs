@@ -23,12 +23,14 @@ use crate::format::{self, Array, OpenOptions};
 use crate::source::Plain;
 use crate::tile::{Tile, shape_bytes};
 pub use column::Column;
-pub(crate) use mix::WEIGHT;
 use numbering::Numbering;
 pub(crate) use numbering::Taken;
 pub use open::Input;
 pub use stats::Stats;
 pub use take::Selection;
+
+/// The column that holds the weights of a mix. It is fed only when it is named.
+pub(crate) const WEIGHT: &str = "@weight";
 
 /// Named columns of rows, in mapped files or in memory. Clones share the data.
 ///

@@ -8,8 +8,6 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::table::TableOptions;
-
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) enum Note {
     /// Without the file's path, which may be another next time.
@@ -51,18 +49,4 @@ pub(super) fn record<T>(notes: &mut Vec<Note>, work: impl FnOnce() -> T) -> T {
 
     let _recording = Recording { notes, outer: HELD.replace(Some(Vec::new())) };
     work()
-}
-
-pub(super) fn replay(notes: &[Note], path: &Path, table: &TableOptions) {
-    for note in notes {
-        match note {
-            // These were escaped when they were made, but have since been in a file.
-            Note::Warning(text) => warn(path, text.replace(char::is_control, " ")),
-            Note::LeftOut(columns) => {
-                let plain = |(name, holds): &(String, String)| (name.clone(), holds.replace(char::is_control, " "));
-                table.leave_out(path, &Vec::from_iter(columns.iter().map(plain)));
-            }
-            Note::Skipped(name) => _ = table.skips(name),
-        }
-    }
 }

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::kept::CacheDir;
 use super::table::TableOptions;
 use crate::error::{Error, Result};
 use crate::store::{Local, Location, Store};
@@ -44,8 +43,8 @@ impl OpenOptions {
     }
 
     /// Keeps converted files in this folder, which is made if need be. One process then converts while the others
-    /// wait, and later runs map the result. A file that has changed is converted anew. [`CacheDir`] lists and clears
-    /// what is kept.
+    /// wait, and later runs map the result. A file that has changed is converted anew. [`CacheDir`](crate::CacheDir)
+    /// lists and clears what is kept.
     ///
     /// The default is `BUNCHLINE_CACHE_DIR`. Without that, or with an empty path here, nothing is kept.
     pub fn cache_dir(mut self, folder: impl Into<PathBuf>) -> Self {
@@ -88,11 +87,9 @@ impl OpenOptions {
         self.temp_dir.clone().or_else(from_env).unwrap_or_else(env::temp_dir)
     }
 
-    pub(super) fn cache(&self) -> Option<CacheDir> {
-        match &self.cache_dir {
-            Some(folder) => (!folder.as_os_str().is_empty()).then(|| CacheDir::new(folder)),
-            None => CacheDir::from_env(),
-        }
+    pub(super) fn cache(&self) -> Option<PathBuf> {
+        let folder = self.cache_dir.clone().or_else(|| env::var_os("BUNCHLINE_CACHE_DIR").map(PathBuf::from));
+        folder.filter(|folder| !folder.as_os_str().is_empty())
     }
 
     /// A copy with which any conversion fails before it starts.

@@ -22,6 +22,8 @@ pub(crate) struct View {
     pub checksums: Checksums,
     /// The names that its i64 codes stand for.
     pub classes: Option<Arc<[String]>>,
+    /// Whether reading it may run the user's code, which can take any time.
+    pub calls_user: bool,
     pub layout: Layout,
 }
 
@@ -53,7 +55,7 @@ impl Checksums {
 impl View {
     /// Rows that can be read one by one, and have neither checksums nor classes.
     pub fn plain(rows: u64, row_bytes: u64, layout: Layout) -> Self {
-        Self { rows, row_bytes, block_rows: 1, checksums: Checksums::None, classes: None, layout }
+        Self { rows, row_bytes, block_rows: 1, checksums: Checksums::None, classes: None, calls_user: false, layout }
     }
 
     /// The length of its [`source`](Self::source).

@@ -11,10 +11,9 @@ use super::Dataset;
 use crate::error::{ColumnKind, Error, Result};
 use crate::transform::{Col, Values};
 use crate::{memory, parallel, watch};
-use moments::Moments;
+use moments::{Moments, PURPOSE};
 use scan::Scan;
 
-const PURPOSE: &str = "the table of a column's statistics";
 const MAX_FEATURES: usize = 1 << 26;
 const MAX_THREADS: usize = 32;
 const TASK_ITEMS: u64 = 1 << 22;

@@ -1,8 +1,9 @@
 //! Sums that keep their precision, and how to merge them.
 
-use super::PURPOSE;
 use crate::error::Result;
 use crate::memory;
+
+pub(super) const PURPOSE: &str = "the table of a column's statistics";
 
 /// Of some values that are not NaN, and the count of those that are.
 #[derive(Clone, Copy, Debug)]

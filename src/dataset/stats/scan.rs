@@ -4,8 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::PURPOSE;
-use super::moments::{Lanes, Moments};
+use super::moments::{Lanes, Moments, PURPOSE};
 use crate::dataset::Column;
 use crate::dtype::{DType, NO_ELEMENT};
 use crate::error::Result;

@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 
 use twox_hash::XxHash3_64;
 
-use super::manifest::{Manifest, encode};
+use super::key::encode;
+use super::manifest::Manifest;
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result};
 use crate::format::{BurnpackWriter, OpenOptions, Opened, burnpack, spill, tell};
@@ -66,6 +67,14 @@ pub(super) fn write(
     })?;
     confirm()?;
     writer.finish()
+}
+
+/// `Ok(None)` for a fault of the cache, which the caller can do without.
+pub(super) fn unless_faulty<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error @ (Error::Stopped | Error::OutOfMemory { .. })) => Err(error),
+        other => Ok(other.ok()),
+    }
 }
 
 /// An open entry. It stays readable when its file is removed or replaced.
@@ -130,7 +139,7 @@ impl Entry {
         let mut due = memory::filled((place.end - place.start) as usize, 0, "the checksums of a cache entry")?;
         let read =
             file.read_at(self.stream.bytes.start + offset, out).and_then(|()| file.read_at(place.start, &mut due));
-        Ok(super::job::unless_faulty(read)?.is_some() && checksums(out) == due)
+        Ok(unless_faulty(read)?.is_some() && checksums(out) == due)
     }
 
     /// Writes `fresh` over the chunks that fail their checksums. That is done in place, where every process that has

@@ -1,27 +1,19 @@
-//! The cache folder: where entries lie in it, and listing and removing them.
+//! Listing and clearing a cache folder.
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::fs;
 use std::os::unix::ffi::OsStringExt;
 use std::path::{self, Path, PathBuf};
-use std::time::{Duration, SystemTime};
-use std::{env, fs, io};
+use std::time::SystemTime;
 
-use super::entry::Entry;
-use super::job::unless_faulty;
-use super::key::{CONVERTER, Key, is_hash, is_unfinished, version_in};
+use super::entry::{Entry, unless_faulty};
+use super::key::{CONVERTER, is_unfinished, version_in};
 use super::lock::Lock;
-use super::name_of;
+use super::places::{folders, listed, name_of, unless_gone, written};
 use crate::error::{Error, Result};
+use crate::format::OpenOptions;
 use crate::store::Location;
 use crate::watch;
-
-/// All that we write lies in this subfolder, in a folder for each source.
-const SUBFOLDER: &str = "bunchline-converted";
-/// For one version of one source, each with other options, fellow shards or converter.
-const MAX_ENTRIES: usize = 8;
-/// An unfinished file that has not grown for this long has lost its writer.
-const ABANDONED: Duration = Duration::from_secs(3600);
 
 /// A folder in which [`OpenOptions::cache_dir`](crate::OpenOptions::cache_dir) keeps converted files.
 ///
@@ -73,7 +65,7 @@ impl CacheDir {
 
     /// The folder that `BUNCHLINE_CACHE_DIR` names, if it is set and not empty.
     pub fn from_env() -> Option<Self> {
-        env::var_os("BUNCHLINE_CACHE_DIR").filter(|folder| !folder.is_empty()).map(Self::new)
+        OpenOptions::default().cache().map(Self::new)
     }
 
     /// The folder's absolute path.
@@ -84,7 +76,7 @@ impl CacheDir {
     /// Its entries, sorted by their sources.
     pub fn entries(&self) -> Result<Vec<CacheEntry>> {
         let mut entries = Vec::new();
-        for folder in self.folders()? {
+        for folder in folders(&self.0)? {
             for (path, file) in listed(&folder)? {
                 if file.is_file() && version_in(name_of(&path)).is_some() {
                     watch::check()?;
@@ -104,7 +96,7 @@ impl CacheDir {
         for entry in &entries {
             unless_gone(fs::remove_file(&entry.path)).map_err(|cause| Error::io(&entry.path, cause))?;
         }
-        for folder in self.folders()? {
+        for folder in folders(&self.0)? {
             // The lock takes an empty folder with it.
             if let Ok(Ok(_lock)) = Lock::attempt(&folder) {
                 let unfinished = listed(&folder)?.into_iter().filter(|(path, _)| is_unfinished(name_of(path)));
@@ -112,15 +104,6 @@ impl CacheDir {
             }
         }
         Ok(entries)
-    }
-
-    pub(super) fn folder_of(&self, key: &Key) -> PathBuf {
-        self.0.join(SUBFOLDER).join(key.folder_name())
-    }
-
-    fn folders(&self) -> Result<impl Iterator<Item = PathBuf>> {
-        let all = listed(&self.0.join(SUBFOLDER))?.into_iter();
-        Ok(all.filter(|(path, file)| file.is_dir() && is_hash(name_of(path))).map(|(path, _)| path))
     }
 }
 
@@ -138,43 +121,4 @@ impl CacheEntry {
         };
         Ok(Self { path, source, bytes: file.len(), written: written(file), state })
     }
-}
-
-/// Removes what lies beside the entry at `newest` and is of another version of its source, abandoned, or too much.
-pub(super) fn prune(newest: &Path) {
-    let mut files = newest.parent().and_then(|folder| listed(folder).ok()).unwrap_or_default();
-    files.retain(|(path, file)| file.is_file() && path != newest);
-    files.sort_by_key(|(_, file)| std::cmp::Reverse(written(file)));
-    let mut kept = 1;
-    for (path, file) in files {
-        let goes = match version_in(name_of(&path)) {
-            None => is_unfinished(name_of(&path)) && written(&file).elapsed().is_ok_and(|age| age > ABANDONED),
-            version if version != version_in(name_of(newest)) => true,
-            Some(_) => {
-                kept += 1;
-                kept > MAX_ENTRIES
-            }
-        };
-        if goes {
-            let _ = fs::remove_file(path);
-        }
-    }
-}
-
-fn written(file: &fs::Metadata) -> SystemTime {
-    file.modified().unwrap_or(SystemTime::UNIX_EPOCH)
-}
-
-/// What a folder holds, with no link followed. Others may be removing it meanwhile.
-fn listed(folder: &Path) -> Result<Vec<(PathBuf, fs::Metadata)>> {
-    let described = |entry: io::Result<fs::DirEntry>| unless_gone(entry.and_then(|it| Ok((it.path(), it.metadata()?))));
-    let list = || {
-        unless_gone(fs::read_dir(folder))?.into_iter().flatten().filter_map(|it| described(it).transpose()).collect()
-    };
-    let all: io::Result<_> = list();
-    all.map_err(|cause| Error::io(folder, cause))
-}
-
-fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    result.map(Some).or_else(|cause| if cause.kind() == ErrorKind::NotFound { Ok(None) } else { Err(cause) })
 }

@@ -1,17 +1,19 @@
 //! Finding the entries of some files, and making those that are missing.
 
-use std::path::PathBuf;
+use std::path::{self, Path, PathBuf};
 use std::sync::Arc;
 
-use super::entry::{self, Entry};
-use super::folder::{self, CacheDir};
+use super::entry::{self, Entry, unless_faulty};
 use super::key::{Key, Origin};
 use super::lock::Lock;
 use super::manifest::{Converted, Manifest};
-use super::stream::Stream;
+use super::places;
+use super::stream::{Maker, Stream};
 use crate::error::{Error, Result};
 use crate::format::csv::Types;
-use crate::format::{Array, OpenOptions, Opened, notes};
+use crate::format::notes::{self, Note};
+use crate::format::table::TableOptions;
+use crate::format::{Array, OpenOptions, Opened};
 use crate::source::Source;
 use crate::store::File;
 use crate::watch;
@@ -21,30 +23,19 @@ use crate::watch;
 pub(super) struct Job {
     origins: Vec<Origin>,
     keys: Vec<Key>,
-    cache: CacheDir,
+    cache: PathBuf,
     options: OpenOptions,
 }
 
-/// `Ok(None)` for a fault of the cache, which the caller can do without.
-pub(super) fn unless_faulty<T>(result: Result<T>) -> Result<Option<T>> {
-    match result {
-        Err(error @ (Error::Stopped | Error::OutOfMemory { .. })) => Err(error),
-        other => Ok(other.ok()),
-    }
-}
-
 impl Job {
-    pub fn new(origins: Vec<Origin>, cache: &CacheDir, options: &OpenOptions) -> Arc<Self> {
+    pub fn new(origins: Vec<Origin>, cache: &Path, options: &OpenOptions) -> Arc<Self> {
         let keys = Key::of_each(&origins, options);
-        Arc::new(Self { origins, keys, cache: cache.clone(), options: options.clone().pack_hint(false) })
-    }
-
-    pub fn origin(&self, index: usize) -> &Origin {
-        &self.origins[index]
+        let cache = path::absolute(cache).unwrap_or_else(|_| cache.into());
+        Arc::new(Self { origins, keys, cache, options: options.clone().pack_hint(false) })
     }
 
     fn path(&self, index: usize) -> PathBuf {
-        self.cache.folder_of(&self.keys[index]).join(self.keys[index].file_name())
+        places::folder_of(&self.cache, &self.keys[index]).join(self.keys[index].file_name())
     }
 
     /// The contents of a file's entry, if there is a sound one.
@@ -54,13 +45,8 @@ impl Job {
         if manifest.key != self.keys[index] {
             return Ok(None);
         }
-        let stream = Stream::source(entry, Arc::clone(self), index);
+        let stream = Stream::source(entry, self.clone(), index);
         unless_faulty(manifest.restore(&stream, &self.origins[index]))
-    }
-
-    /// Waits until nobody else converts these files.
-    pub fn lock(&self) -> Result<Lock> {
-        Lock::wait(&self.cache.folder_of(&self.keys[0]))
     }
 
     /// Fills the gaps in `found`, from the entries that another process makes meanwhile or else by converting.
@@ -97,7 +83,7 @@ impl Job {
         let (manifest, stream) = Manifest::describe(self.keys[index].clone(), converted, file)?;
 
         let path = self.path(index);
-        folder::prune(&path);
+        places::prune(&path);
         entry::write(&path, &manifest, &*stream, || file.check())
     }
 
@@ -107,24 +93,13 @@ impl Job {
             return Err(error);
         }
         if self.options.is_first_hint() {
-            let (path, cache) = (self.origins[index].path(), self.cache.path());
+            let (path, cache) = (self.origins[index].path(), &self.cache);
             log::warn!(
                 "{path:?} is converted each time it is opened, because it cannot be kept in {cache:?}: {error}; \
                  correct that, or choose another folder with --cache-dir, cache_dir or BUNCHLINE_CACHE_DIR"
             );
         }
         Ok(())
-    }
-
-    /// The bytes that a file's entry should hold, converted anew, and how many they are.
-    pub fn fresh_stream(&self, index: usize) -> Result<(Arc<dyn Source>, u64)> {
-        let mut fresh = None;
-        self.convert(&[index], |_, file, converted| {
-            let (manifest, stream) = Manifest::describe(self.keys[index].clone(), &converted, file)?;
-            fresh = Some((stream, manifest.stream_bytes));
-            Ok(())
-        })?;
-        Ok(fresh.expect("it was converted"))
     }
 
     /// Converts the `wanted` files, as a call without a cache would, and hands each to `take`.
@@ -174,11 +149,46 @@ impl Job {
         all.into_iter().map(|it| it.arrays).collect()
     }
 
-    fn replay(&self, said: &[&[Vec<notes::Note>; 2]]) {
+    fn replay(&self, said: &[&[Vec<Note>; 2]]) {
         for pass in 0..2 {
             for (origin, notes) in self.origins.iter().zip(said) {
-                notes::replay(&notes[pass], origin.path(), &self.options.table);
+                replay(&notes[pass], origin.path(), &self.options.table);
             }
+        }
+    }
+}
+
+impl Maker for Job {
+    fn origin(&self, index: usize) -> &Path {
+        self.origins[index].path()
+    }
+
+    fn lock(&self) -> Result<Lock> {
+        Lock::wait(&places::folder_of(&self.cache, &self.keys[0]))
+    }
+
+    fn fresh_stream(&self, index: usize) -> Result<(Arc<dyn Source>, u64)> {
+        let mut fresh = None;
+        self.convert(&[index], |_, file, converted| {
+            let (manifest, stream) = Manifest::describe(self.keys[index].clone(), &converted, file)?;
+            fresh = Some((stream, manifest.stream_bytes));
+            Ok(())
+        })?;
+        Ok(fresh.expect("it was converted"))
+    }
+}
+
+/// Gives recorded notes their effect.
+pub(super) fn replay(notes: &[Note], path: &Path, table: &TableOptions) {
+    for note in notes {
+        match note {
+            // These were escaped when they were made, but have since been in a file.
+            Note::Warning(text) => notes::warn(path, text.replace(char::is_control, " ")),
+            Note::LeftOut(columns) => {
+                let plain = |(name, holds): &(String, String)| (name.clone(), holds.replace(char::is_control, " "));
+                table.leave_out(path, &Vec::from_iter(columns.iter().map(plain)));
+            }
+            Note::Skipped(name) => _ = table.skips(name),
         }
     }
 }

@@ -129,6 +129,12 @@ pub(super) fn is_unfinished(name: &str) -> bool {
     name.split(['-', '.']).any(|tag| is_hash(tag) && name == temporary::hidden_name(tag))
 }
 
+pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    ciborium::into_writer(value, &mut bytes).expect("writing to memory cannot fail");
+    bytes
+}
+
 fn hash(value: &impl Serialize) -> u64 {
-    XxHash3_64::oneshot(&super::manifest::encode(value))
+    XxHash3_64::oneshot(&encode(value))
 }

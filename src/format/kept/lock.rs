@@ -16,7 +16,7 @@ use std::time::Duration;
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
 
-use super::name_of;
+use super::places::name_of;
 use crate::error::{Error, Result};
 use crate::fork::{PerProcess, lock};
 use crate::watch::{self, Progress};

@@ -58,12 +58,6 @@ enum Place {
     Sparse { starts: Range<u64>, entries: Range<u64> },
 }
 
-pub(super) fn encode(value: &impl Serialize) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    ciborium::into_writer(value, &mut bytes).expect("writing to memory cannot fail");
-    bytes
-}
-
 /// Sources end to end, each aligned.
 struct Parts {
     sources: Vec<(Arc<dyn Source>, u64)>,
@@ -106,7 +100,7 @@ impl Manifest {
     pub fn describe(key: Key, converted: &Converted, origin: &Arc<File>) -> Result<(Self, Arc<dyn Source>)> {
         let mut parts = Parts { sources: Vec::new(), end: 0, zeros: lent(vec![0; ALIGNMENT as usize])? };
         let describe = |Array { name, dtype, shape, view }: &Array| {
-            let View { rows, row_bytes, block_rows, checksums, ref classes, layout: _ } = *view;
+            let View { rows, row_bytes, block_rows, checksums, ref classes, calls_user: _, layout: _ } = *view;
             let (name, dtype, shape) = (name.clone(), dtype.name().into(), shape.clone());
             let (classes, place) = (classes.as_deref().map(Vec::from), parts.place(view, origin)?);
             Ok(Described { name, dtype, shape, rows, row_bytes, block_rows, checksums, classes, place })
@@ -157,7 +151,15 @@ impl Manifest {
                     Layout::Sparse(SparseRows::new(dtype, row_elements, move || entries.open(&*starts, rows, bytes)))
                 }
             };
-            let view = View { rows, row_bytes, block_rows, checksums, classes: classes.map(Into::into), layout };
+            let view = View {
+                rows,
+                row_bytes,
+                block_rows,
+                checksums,
+                classes: classes.map(Into::into),
+                calls_user: false,
+                layout,
+            };
             Ok(Array { name, dtype, shape, view })
         };
         Ok(Converted { arrays: self.arrays.into_iter().map(restore).collect::<Result<_>>()?, notes: self.notes })

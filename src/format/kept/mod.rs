@@ -9,6 +9,7 @@ mod job;
 mod key;
 mod lock;
 mod manifest;
+mod places;
 mod stream;
 
 use std::path::Path;
@@ -25,7 +26,7 @@ pub(super) use key::Origin;
 /// to `texts` for [`open_texts`].
 pub(super) fn open(
     location: &Location,
-    cache: &CacheDir,
+    cache: &Path,
     options: &OpenOptions,
     texts: &mut Vec<Origin>,
 ) -> Result<Option<Opened>> {
@@ -45,7 +46,7 @@ pub(super) fn open(
         let (trial, mut said) = (options.refusing_to_convert(), Vec::new());
         let opened = notes::record(&mut said, || (format.open)(&location.holding(Arc::clone(&file)), &trial));
         if !trial.has_refused() {
-            notes::replay(&said, file.path(), &options.table);
+            job::replay(&said, file.path(), &options.table);
             return opened.map(Some);
         }
         job.complete(&mut found)?;
@@ -54,14 +55,9 @@ pub(super) fn open(
 }
 
 /// The arrays of all the CSV files of one call, which decide their columns' types together.
-pub(super) fn open_texts(origins: Vec<Origin>, cache: &CacheDir, options: &OpenOptions) -> Result<Vec<Vec<Array>>> {
+pub(super) fn open_texts(origins: Vec<Origin>, cache: &Path, options: &OpenOptions) -> Result<Vec<Vec<Array>>> {
     let (count, job) = (origins.len(), Job::new(origins, cache, options));
     let mut found = (0..count).map(|index| job.find(index)).collect::<Result<Vec<_>>>()?;
     job.complete(&mut found)?;
     Ok(job.deliver(found))
-}
-
-/// The last part of a path, where it is text.
-fn name_of(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }

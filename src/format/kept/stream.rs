@@ -1,16 +1,29 @@
 //! An entry's stream as a source. Every read is checked, and damage is mended from the file that was converted.
 
+use std::fmt::Debug;
 use std::fs;
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
-use super::entry::{CHUNK_BYTES, Entry, STEP_BYTES};
-use super::job::{Job, unless_faulty};
+use super::entry::{CHUNK_BYTES, Entry, STEP_BYTES, unless_faulty};
+use super::lock::Lock;
 use crate::error::{Error, Result};
 use crate::fork::Lazy;
 use crate::format::notes;
 use crate::memory::Scratch;
 use crate::source::{Backing, Checks, Chunked, Chunks, Extent, Request, Source};
+
+/// What converts some files, each known by its index.
+pub(super) trait Maker: Debug + Send + Sync {
+    fn origin(&self, index: usize) -> &Path;
+
+    /// Waits until nobody else converts these files.
+    fn lock(&self) -> Result<Lock>;
+
+    /// The bytes that a file's entry should hold, converted anew, and how many they are.
+    fn fresh_stream(&self, index: usize) -> Result<(Arc<dyn Source>, u64)>;
+}
 
 #[derive(Debug)]
 pub(super) struct Stream {
@@ -21,7 +34,7 @@ pub(super) struct Stream {
 #[derive(Debug)]
 struct Checked {
     entry: Entry,
-    job: Arc<Job>,
+    job: Arc<dyn Maker>,
     index: usize,
     /// The stream as it should be, once damage has been met.
     fresh: Lazy<Arc<dyn Source>>,
@@ -29,7 +42,7 @@ struct Checked {
 
 impl Stream {
     /// `entry` is that of the file at `index` in `job`.
-    pub fn source(entry: Entry, job: Arc<Job>, index: usize) -> Arc<dyn Source> {
+    pub fn source(entry: Entry, job: Arc<dyn Maker>, index: usize) -> Arc<dyn Source> {
         let checked = Arc::new(Checked { entry, job, index, fresh: Lazy::default() });
         let extent = Extent { checks: Some(checked.clone()), ..checked.entry.stream.clone() };
         Arc::new(Self { chunked: Chunked::new(checked), extent })
@@ -70,7 +83,7 @@ impl Checked {
     }
 
     fn convert_again(&self) -> Result<Arc<dyn Source>> {
-        let (origin, path) = (self.job.origin(self.index).path(), &self.entry.path);
+        let (origin, path) = (self.job.origin(self.index), &self.entry.path);
         log::warn!("{origin:?} is converted again, because its cache entry {path:?} is damaged");
         let (fresh, bytes) = notes::record(&mut Vec::new(), || self.job.fresh_stream(self.index))?;
         if bytes != self.entry.stream.len() {
@@ -80,7 +93,7 @@ impl Checked {
     }
 
     fn beyond_mending(&self) -> Error {
-        let (origin, path) = (self.job.origin(self.index).path(), &self.entry.path);
+        let (origin, path) = (self.job.origin(self.index), &self.entry.path);
         let remedy = match fs::remove_file(path) {
             Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => {
                 "have it removed, or use another cache folder"

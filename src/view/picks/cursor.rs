@@ -16,8 +16,40 @@ pub(crate) struct Cursor<'a> {
     below: Vec<Cursor<'a>>,
 }
 
-/// As [`Picks::runs`].
-pub(super) fn runs<'a>(mut cursor: impl BorrowMut<Cursor<'a>>, rows: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+impl Picks {
+    /// The maximal runs of the whole's rows behind `rows`, which lie within the subset.
+    ///
+    /// The first run can take a microsecond to find, and each further one takes nanoseconds.
+    pub fn runs(&self, rows: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        assert!(rows.end <= self.rows);
+        runs(self.cursor(), rows)
+    }
+
+    /// For the runs behind many ranges of rows, which are quick to find where each is near the last.
+    pub fn cursor(&self) -> Cursor<'_> {
+        Cursor::new(self)
+    }
+
+    /// From the first to the last of the whole's rows behind `rows`, if the picks are in stored order.
+    pub fn span(&self, rows: Range<u64>) -> Option<Range<u64>> {
+        let mut cursor = Cursor::new(self);
+        let span =
+            || if rows.is_empty() { 0..0 } else { cursor.run_at(rows.start).0..cursor.run_at(rows.end - 1).0 + 1 };
+        self.ascending.then(span)
+    }
+
+    /// How many of its rows lie before the whole's row `limit`, if the picks are in stored order.
+    pub fn count_below(&self, limit: u64) -> Option<u64> {
+        let (mut low, mut high) = (0, self.ascending.then_some(self.rows)?);
+        while low < high {
+            let middle = low.midpoint(high);
+            (low, high) = if Cursor::new(self).run_at(middle).0 < limit { (middle + 1, high) } else { (low, middle) };
+        }
+        Some(low)
+    }
+}
+
+fn runs<'a>(mut cursor: impl BorrowMut<Cursor<'a>>, rows: Range<u64>) -> impl Iterator<Item = Range<u64>> {
     let (mut row, mut held) = (rows.start, None::<Range<u64>>);
     std::iter::from_fn(move || {
         while row < rows.end {
@@ -35,7 +67,7 @@ pub(super) fn runs<'a>(mut cursor: impl BorrowMut<Cursor<'a>>, rows: Range<u64>)
 }
 
 impl<'a> Cursor<'a> {
-    pub(super) fn new(picks: &'a Picks) -> Self {
+    fn new(picks: &'a Picks) -> Self {
         let below = match &*picks.kind {
             Kind::Nested { outer, inner } => vec![Self::new(outer), Self::new(inner)],
             Kind::Times(picks, _) => vec![Self::new(picks)],

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Kind, PURPOSE, Picks, Table};
+use super::table::{PURPOSE, Table};
+use super::{Kind, Picks};
 use crate::error::Result;
 use crate::memory;
 use crate::order::{WINDOW_ROWS, Window};

@@ -13,13 +13,11 @@ use std::sync::Arc;
 use crate::error::Result;
 use crate::order::{SplitPart, Window};
 use crate::watch;
-pub(crate) use cursor::Cursor;
 pub(crate) use marks::Marks;
 use table::Table;
 
 /// The most rows that can be numbered. It keeps the byte offsets of their numbers within 64 bits.
 pub(crate) const MAX_ROWS: u64 = 1 << 60;
-const PURPOSE: &str = "the list of a subset's rows";
 
 /// Rows of a whole, in the subset's order. Clones share their tables.
 #[derive(Clone, PartialEq, Eq)]
@@ -133,37 +131,6 @@ impl Picks {
     /// All its rows make at most this many [`runs`](Self::runs).
     pub fn run_count(&self) -> u64 {
         self.run_count
-    }
-
-    /// The maximal runs of the whole's rows behind `rows`, which lie within the subset.
-    ///
-    /// The first run can take a microsecond to find, and each further one takes nanoseconds.
-    pub fn runs(&self, rows: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        assert!(rows.end <= self.rows);
-        cursor::runs(self.cursor(), rows)
-    }
-
-    /// For the runs behind many ranges of rows, which are quick to find where each is near the last.
-    pub fn cursor(&self) -> Cursor<'_> {
-        Cursor::new(self)
-    }
-
-    /// From the first to the last of the whole's rows behind `rows`, if the picks are in stored order.
-    pub fn span(&self, rows: Range<u64>) -> Option<Range<u64>> {
-        let mut cursor = Cursor::new(self);
-        let span =
-            || if rows.is_empty() { 0..0 } else { cursor.run_at(rows.start).0..cursor.run_at(rows.end - 1).0 + 1 };
-        self.ascending.then(span)
-    }
-
-    /// How many of its rows lie before the whole's row `limit`, if the picks are in stored order.
-    pub fn count_below(&self, limit: u64) -> Option<u64> {
-        let (mut low, mut high) = (0, self.ascending.then_some(self.rows)?);
-        while low < high {
-            let middle = low.midpoint(high);
-            (low, high) = if Cursor::new(self).run_at(middle).0 < limit { (middle + 1, high) } else { (low, middle) };
-        }
-        Some(low)
     }
 
     /// The range that it was made from, or came down to.

@@ -2,10 +2,11 @@
 
 use std::ops::Range;
 
-use super::PURPOSE;
 use crate::error::Result;
 use crate::memory;
 use crate::order::{WINDOW_ROWS, Window};
+
+pub(super) const PURPOSE: &str = "the list of a subset's rows";
 
 /// Where each run starts in the subset and in the whole, and then where the last one ends in both.
 #[derive(Default, PartialEq, Eq)]
