@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::report::{Bottleneck, DeviceReport, Gather, Streaming, Threads};
 use super::sample::{IMAGES, NARROW, Sample, WIDE, Workload};
-use crate::device::{Backend, Memory, Queue, STAGING_BYTES, Span, Spans, default_threads};
+use crate::device::{Backend, Memory, Queue, STAGING_BYTES, Span};
 use crate::error::{Error, Result};
 use crate::{Loader, Tail, memory};
 
@@ -83,12 +83,11 @@ impl Stages<'_> {
         work: impl Fn(usize, Span) -> Result<()> + Sync,
     ) -> Result<f64> {
         let rate = self.rate(|| {
-            let whole = memory.take().expect("the memory is put back after each pass");
+            let whole = memory.as_mut().expect("the memory was allocated");
             let count = (whole.len() / size).min(8192);
-            let mut spans = Spans::new(whole);
-            let pieces = (0..count).map(|index| (index * size, spans.deal(size))).collect();
+            let pieces = (0..count).map(|index| (index * size, whole.deal(size))).collect();
             let shared = share(pieces, &mut vec![(); threads], |(offset, span), ()| work(offset, span));
-            *memory = Some(spans.rejoin());
+            whole.rejoin();
             shared.map(|()| count * size)
         });
         Ok(rate? / 1e9)
@@ -122,7 +121,7 @@ impl Stages<'_> {
             self.backend.copy(Queue::Gather, cache.origin(offset..offset + size), span.target())
         };
         if self.backend.is_host() {
-            let threads = default_threads(self.backend);
+            let threads = self.backend.policy().default_threads();
             let size = half / threads;
             return Ok(2.0 * self.over_pieces(&mut target, (size, threads), |offset, span| copy(offset, size, span))?);
         }
@@ -151,7 +150,7 @@ impl Stages<'_> {
     pub fn measure(&self) -> Result<DeviceReport> {
         self.announce("reading and uploading, by thread count");
         let mut cache = self.cache()?;
-        let most = default_threads(self.backend);
+        let most = self.backend.policy().default_threads();
         let counts = [1, 2, 4, 6, 8, 12].into_iter().filter(|&threads| threads < most).chain([most]);
         let threads = counts.map(|threads| {
             let upload_gb_per_s = self.upload(&mut cache, STAGING_BYTES, threads)?;

@@ -1,10 +1,13 @@
 //! A cache's settings.
 
-use super::{Cache, Store};
+use std::sync::Arc;
+
+use super::cycle::Cache;
+use super::held::Held;
 use crate::device::{self, Device};
 use crate::dtype::{DType, Field};
 use crate::error::{ColumnKind, Error, Result};
-use crate::fill::{self, Bunches, Gatherer, Input, Output, Reuse, SlabSize};
+use crate::fill::{self, Bunches, Gatherer, Output, Reuse, SlabSize};
 use crate::order::Tail;
 use crate::transform::{Action, Col};
 
@@ -24,8 +27,15 @@ pub struct CacheBuilder {
     slab_bunches: usize,
 }
 
+impl Cache {
+    /// A cache whose fills have `capacity` rows, a multiple of `bunch_size`.
+    pub fn builder(capacity: usize, bunch_size: usize) -> CacheBuilder {
+        CacheBuilder::new(capacity, bunch_size)
+    }
+}
+
 impl CacheBuilder {
-    pub(super) fn new(capacity: usize, bunch_size: usize) -> Self {
+    fn new(capacity: usize, bunch_size: usize) -> Self {
         let (columns, device, reuse) = Default::default();
         let slab_bunches = usize::MAX;
         Self {
@@ -122,7 +132,7 @@ impl CacheBuilder {
             if column.spliced().is_some() || matches!(transform.action, Action::OneHot { .. }) {
                 return Err(Error::column(column.name(), "splice and one_hot need a loader; a cache has neither"));
             }
-            outputs.push(Output { input: Input::Stored(index), transform, padding: 0 });
+            outputs.push(Output { cached: index, transform: Arc::new(transform), padding: 0 });
         }
         let row_bytes = fill::delivered_row_bytes(&outputs);
         if row_bytes == 0 {
@@ -131,13 +141,13 @@ impl CacheBuilder {
 
         let (backend, fallback) = device::open(self.device)?;
         let fields = outputs.iter().map(|output| output.transform.stored.clone()).collect();
-        let store = Store::new(backend.clone(), fields, capacity, kept_rows, self.reuse)?;
+        let held = Held::new(backend.clone(), fields, capacity, kept_rows, self.reuse)?;
         let bunch_bytes = row_bytes.saturating_mul(bunch_size as u64);
         let reserve = fill::slab_reserve(bunch_bytes, backend.total_bytes() / 4);
         let most = ((capacity - kept_rows) / bunch_size).min(self.slab_bunches);
         let size = SlabSize::new(&*backend, bunch_bytes, most as u64, reserve);
         Ok(Cache {
-            store,
+            held,
             gatherer: Gatherer::new(backend, &outputs, bunch_size, size, self.reuse)?,
             bunch_size,
             slab_rows: size.bunches as usize * bunch_size,

@@ -11,11 +11,11 @@ use crate::error::{Error, Result};
 #[derive(Clone, Copy)]
 pub struct Rows<'a> {
     dtype: DType,
-    place: Place<'a>,
+    side: Side<'a>,
 }
 
 #[derive(Clone, Copy)]
-enum Place<'a> {
+enum Side<'a> {
     Host(&'a [u8]),
     Gpu(Origin<'a>, Stream),
 }
@@ -28,7 +28,7 @@ impl<'a> Rows<'a> {
 
     /// Little-endian elements of `dtype` in host memory, at any alignment.
     pub fn host_bytes(dtype: DType, bytes: &'a [u8]) -> Self {
-        Self { dtype, place: Place::Host(bytes) }
+        Self { dtype, side: Side::Host(bytes) }
     }
 
     /// `bytes` bytes of `dtype` elements in GPU memory, which work on `stream` may still be writing.
@@ -41,20 +41,20 @@ impl<'a> Rows<'a> {
     #[allow(unsafe_code)]
     pub unsafe fn device(dtype: DType, address: u64, bytes: usize, stream: Stream) -> Self {
         // SAFETY: the caller vouches for the memory.
-        Self { dtype, place: Place::Gpu(unsafe { Origin::foreign(address as usize, bytes, false) }, stream) }
+        Self { dtype, side: Side::Gpu(unsafe { Origin::foreign(address as usize, bytes, false) }, stream) }
     }
 
     fn byte_len(&self) -> usize {
-        match self.place {
-            Place::Host(bytes) => bytes.len(),
-            Place::Gpu(origin, _) => origin.len(),
+        match self.side {
+            Side::Host(bytes) => bytes.len(),
+            Side::Gpu(origin, _) => origin.len(),
         }
     }
 
     pub(super) fn stream(&self) -> Option<Stream> {
-        match self.place {
-            Place::Host(_) => None,
-            Place::Gpu(_, stream) => Some(stream),
+        match self.side {
+            Side::Host(_) => None,
+            Side::Gpu(_, stream) => Some(stream),
         }
     }
 
@@ -76,17 +76,17 @@ impl<'a> Rows<'a> {
 
     /// Queues a copy of `bytes` on the upload queue.
     pub(super) fn send(&self, backend: &dyn Backend, bytes: Range<usize>, target: Target) -> Result<()> {
-        match self.place {
+        match self.side {
             _ if bytes.is_empty() => Ok(()),
-            Place::Host(all) => backend.upload_bytes(target, &all[bytes]),
-            Place::Gpu(all, _) => backend.copy(Queue::Upload, all.part(bytes), target),
+            Side::Host(all) => backend.upload_bytes(target, &all[bytes]),
+            Side::Gpu(all, _) => backend.copy(Queue::Upload, all.part(bytes), target),
         }
     }
 }
 
 impl fmt::Debug for Rows<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let place = if self.stream().is_some() { "device" } else { "host" };
-        write!(f, "Rows({} bytes of {} on the {place})", self.byte_len(), self.dtype)
+        let side = if self.stream().is_some() { "device" } else { "host" };
+        write!(f, "Rows({} bytes of {} on the {side})", self.byte_len(), self.dtype)
     }
 }

@@ -88,6 +88,11 @@ impl Dataset {
         Self::from_tile(name, Tile::from_vec(values, rows as u64, row_shape.iter().product())?, row_shape)
     }
 
+    #[cfg(all(test, feature = "cpu"))]
+    pub(crate) fn from_array(name: &str, array: Array) -> Result<Self> {
+        Self::from_columns([Column::new(name.into(), array, None)])
+    }
+
     /// One column whose rows are the cells of `tile`.
     pub fn from_tile(name: impl Into<String>, tile: Tile, row_shape: &[usize]) -> Result<Self> {
         let (dtype, cell_bytes) = (tile.dtype(), tile.cell_bytes() as u64);

@@ -35,7 +35,17 @@ impl Region {
 pub(crate) struct Memory {
     region: Region,
     writable: bool,
-    _owner: Box<dyn Send + Sync>,
+    /// The bytes at its start that are dealt out in spans.
+    dealt: usize,
+    /// Shared only with those spans.
+    owner: Arc<dyn Send + Sync>,
+}
+
+impl Default for Memory {
+    /// No bytes.
+    fn default() -> Self {
+        Self { region: Region { address: 0, bytes: 0, on_host: true }, writable: true, dealt: 0, owner: Arc::new(()) }
+    }
 }
 
 impl Memory {
@@ -44,7 +54,7 @@ impl Memory {
     /// `owner` must keep the `bytes` at `address` valid, and theirs alone, until it is dropped. On the host they must
     /// be initialised.
     pub unsafe fn owned(address: usize, bytes: usize, on_host: bool, owner: impl Send + Sync + 'static) -> Self {
-        Self { region: Region { address, bytes, on_host }, writable: true, _owner: Box::new(owner) }
+        Self { region: Region { address, bytes, on_host }, writable: true, dealt: 0, owner: Arc::new(owner) }
     }
 
     /// Host bytes that can only be read, such as a mapped file's.
@@ -52,25 +62,43 @@ impl Memory {
         let owner = Arc::new(owner);
         let slice = bytes(&owner);
         let region = Region { address: slice.as_ptr().expose_provenance(), bytes: slice.len(), on_host: true };
-        Self { region, writable: false, _owner: Box::new(owner) }
+        Self { region, writable: false, dealt: 0, owner }
     }
 
     pub fn len(&self) -> usize {
         self.region.bytes
     }
 
+    #[inline(always)]
     pub fn origin(&self, range: Range<usize>) -> Origin<'_> {
+        assert!(self.dealt == 0);
         Origin(self.region.part(range), PhantomData)
     }
 
-    #[cfg(feature = "cpu")]
+    #[inline(always)]
     pub fn all(&self) -> Origin<'_> {
         self.origin(0..self.len())
     }
 
     pub fn target(&mut self, range: Range<usize>) -> Target<'_> {
-        assert!(self.writable);
+        assert!(self.writable && self.dealt == 0);
         Target(self.region.part(range), PhantomData)
+    }
+
+    /// Deals out the next `bytes`, so that several threads can write at once. Any other use of the memory panics until
+    /// it is [rejoined](Self::rejoin).
+    pub fn deal(&mut self, bytes: usize) -> Span {
+        assert!(self.writable);
+        let offset = self.dealt;
+        let region = self.region.part(offset..offset + bytes);
+        self.dealt += bytes;
+        Span { region, offset, _owner: self.owner.clone() }
+    }
+
+    /// Makes it whole again. Panics while a span lives.
+    pub fn rejoin(&mut self) {
+        assert!(Arc::get_mut(&mut self.owner).is_some(), "a span of the memory is still in use");
+        self.dealt = 0;
     }
 }
 
@@ -134,42 +162,19 @@ impl Target<'_> {
     }
 }
 
-/// Deals out a memory in disjoint spans, for several threads to write at once.
-pub(crate) struct Spans {
-    memory: Arc<Memory>,
-    dealt: usize,
-}
-
-impl Spans {
-    pub fn new(memory: Memory) -> Self {
-        assert!(memory.writable);
-        Self { memory: Arc::new(memory), dealt: 0 }
-    }
-
-    /// Where the next span starts.
-    pub fn dealt(&self) -> usize {
-        self.dealt
-    }
-
-    pub fn deal(&mut self, bytes: usize) -> Span {
-        let region = self.memory.region.part(self.dealt..self.dealt + bytes);
-        self.dealt += bytes;
-        Span { region, _memory: self.memory.clone() }
-    }
-
-    /// The memory, whole again. Panics while a span lives.
-    pub fn rejoin(self) -> Memory {
-        Arc::into_inner(self.memory).expect("every span has been dropped")
-    }
-}
-
 /// A part of a memory that nothing else can reach.
 pub(crate) struct Span {
     region: Region,
-    _memory: Arc<Memory>,
+    offset: usize,
+    _owner: Arc<dyn Send + Sync>,
 }
 
 impl Span {
+    /// Where it starts in its memory.
+    pub fn offset(&self) -> usize {
+        self.offset
+    }
+
     pub fn target(&mut self) -> Target<'_> {
         Target(self.region, PhantomData)
     }

@@ -20,10 +20,6 @@ pub struct Bunch {
 }
 
 impl Bunch {
-    pub(super) fn new(tensors: Vec<Tensor>, real_rows: usize) -> Self {
-        Self { tensors, real_rows }
-    }
-
     /// Rows in each tensor, padding included.
     pub fn rows(&self) -> usize {
         self.tensors[0].rows()
@@ -76,7 +72,7 @@ pub struct Tensor {
 }
 
 impl Tensor {
-    pub(super) fn new(rows: Range<usize>, slab: Arc<Slab>) -> Self {
+    fn new(rows: Range<usize>, slab: Arc<Slab>) -> Self {
         Self { slab, rows }
     }
 
@@ -213,3 +209,43 @@ impl fmt::Debug for Tensor {
         write!(f, "Tensor({:?}, {} {:?}, {})", self.field().name(), self.dtype(), self.shape(), self.device())
     }
 }
+
+/// The bunches of one finished slab per column. Taking one only makes views.
+#[derive(Default)]
+pub(crate) struct Bunches {
+    slabs: Vec<Arc<Slab>>,
+    bunch_size: usize,
+    real_rows: usize,
+    left: Range<usize>,
+}
+
+impl Bunches {
+    pub(super) fn new(slabs: Vec<Arc<Slab>>, bunch_size: usize, real_rows: usize, bunches: usize) -> Self {
+        Self { slabs, bunch_size, real_rows, left: 0..bunches }
+    }
+}
+
+impl Iterator for Bunches {
+    type Item = Bunch;
+
+    fn next(&mut self) -> Option<Bunch> {
+        let index = self.left.next()?;
+        if index == 0 {
+            self.slabs.iter().for_each(|slab| slab.hand_over());
+        }
+        let start = index * self.bunch_size;
+        let view = |slab: Arc<Slab>| Tensor::new(start..slab.rows().min(start + self.bunch_size), slab);
+        // The last bunch takes the slabs along, so that they go back as soon as the user is done.
+        let tensors = match self.left.is_empty() {
+            true => self.slabs.drain(..).map(view).collect(),
+            false => self.slabs.iter().cloned().map(view).collect(),
+        };
+        Some(Bunch { tensors, real_rows: self.bunch_size.min(self.real_rows - start) })
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        self.left.size_hint()
+    }
+}
+
+impl ExactSizeIterator for Bunches {}

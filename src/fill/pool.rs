@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
-use crate::device::{Backend, Event, Memory, Origin, Queue, Stream, Target};
+use crate::device::{Backend, Event, FreeSlab, Memory, Origin, Queue, Stream, Target};
 use crate::dtype::Field;
 use crate::error::Result;
 use crate::fork::lock;
@@ -21,6 +21,13 @@ pub enum Reuse {
     ///
     /// Use it when capturing CUDA graphs, which a device-wide wait breaks. No other stream may use the bunch.
     AfterStreams,
+}
+
+impl Reuse {
+    /// Whether outgrown memory must be kept. Freeing it would wait for the whole device, and break a graph capture.
+    pub(crate) fn forbids_freeing(self, backend: &dyn Backend) -> bool {
+        self == Self::AfterStreams && backend.policy().freeing_blocks
+    }
 }
 
 struct Free {
@@ -69,7 +76,8 @@ impl Pool {
         limit: usize,
         reuse: Reuse,
     ) -> Result<Arc<Self>> {
-        let first = super::allocate(&*backend, &field, slab_rows, "a slab")
+        let first = backend
+            .allocate_rows(&field, slab_rows, "a slab")
             .map_err(|error| error.advising("choose a smaller bunch size or cache"))?;
         let idle = Mutex::new(Idle { free: vec![first.into()], ..Idle::default() });
         Ok(Arc::new(Self {
@@ -85,16 +93,16 @@ impl Pool {
     }
 
     /// One slab from each pool, with one device-wide wait at most.
-    pub fn acquire<'a>(backend: &dyn Backend, pools: impl Iterator<Item = &'a Arc<Self>> + Clone) -> Result<Vec<Slab>> {
-        if pools.clone().any(|pool| pool.wants_parked()) {
+    pub fn acquire(backend: &dyn Backend, pools: &[Arc<Self>]) -> Result<Vec<Slab>> {
+        if pools.iter().any(|pool| pool.wants_parked()) {
             // Only what was parked before the wait is covered by it.
-            let parked: Vec<_> = pools.clone().map(|pool| std::mem::take(&mut lock(&pool.idle).parked)).collect();
+            let parked: Vec<_> = pools.iter().map(|pool| std::mem::take(&mut lock(&pool.idle).parked)).collect();
             backend.synchronize()?;
-            for (pool, parked) in pools.clone().zip(parked) {
+            for (pool, parked) in pools.iter().zip(parked) {
                 lock(&pool.idle).free.extend(parked.into_iter().map(Free::from));
             }
         }
-        pools.map(Self::take).collect()
+        pools.iter().map(Self::take).collect()
     }
 
     /// Whether to wait rather than allocate. Two slabs of room are left for those that the user is about to drop.
@@ -133,7 +141,9 @@ impl Pool {
                 readers.iter().try_for_each(|reader| self.backend.wait(Queue::Gather, reader))?;
                 memory
             }
-            None => super::allocate(&*self.backend, &self.field, self.slab_rows, "a slab")
+            None => self
+                .backend
+                .allocate_rows(&self.field, self.slab_rows, "a slab")
                 .map_err(|error| error.advising("hold fewer bunches, or choose a smaller cache"))?,
         });
         Ok(slab)
@@ -142,13 +152,13 @@ impl Pool {
     /// The free slab that `writer` should take, or `None` for a new one.
     fn choose(&self, free: &[Free], ahead: usize, writer: ThreadId) -> Option<usize> {
         let newest = free.len().checked_sub(1)?;
-        // With events, the oldest is the likeliest to be ready.
-        if !self.backend.is_host() {
-            return Some(0);
+        match self.backend.policy().free_slab {
+            FreeSlab::Oldest => Some(0),
+            FreeSlab::Own => {
+                let own = free.iter().rposition(|slab| slab.writer.is_none_or(|last| last == writer));
+                own.or((free.len() + ahead >= self.limit).then_some(newest))
+            }
         }
-        // Writing over another core's cached lines is slow enough to be worth a few more slabs.
-        let own = free.iter().rposition(|slab| slab.writer.is_none_or(|last| last == writer));
-        own.or((free.len() + ahead >= self.limit).then_some(newest))
     }
 
     /// Frees the idle slabs, and the others as they are dropped.
@@ -245,7 +255,7 @@ impl Slab {
 
     /// The events after which nothing reads the slab, if they can be known.
     fn readers(&self) -> Option<Vec<Event>> {
-        if self.backend().is_host() || !self.exposed.load(Relaxed) {
+        if !self.backend().policy().queues_work || !self.exposed.load(Relaxed) {
             return Some(Vec::new());
         }
         let streams = lock(&self.streams);
@@ -261,8 +271,9 @@ impl Drop for Slab {
         let Some(memory) = self.memory.take().filter(|_| self.pool.process == std::process::id()) else { return };
         let readers = self.readers();
         let mut idle = lock(&self.pool.idle);
-        // Freeing on a GPU blocks, so there the surplus is left to the next `take`.
-        let surplus = self.backend().is_host() && idle.free.len() + self.pool.ahead.load(Relaxed) >= self.pool.limit;
+        // Where freeing blocks, the surplus is left to the next `take`.
+        let surplus = !self.backend().policy().freeing_blocks
+            && idle.free.len() + self.pool.ahead.load(Relaxed) >= self.pool.limit;
         match readers {
             _ if idle.closed || surplus => drop(idle),
             Some(readers) => idle.free.push(Free { memory, readers, writer: Some(self.writer) }),

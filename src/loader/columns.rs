@@ -4,23 +4,16 @@ use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
-use super::layout::{Dense, Entries, Extent, Frames, Labels, Layout, Weighing, Weights};
+use super::supply::{Dense, FillBounds, Frames, Labels, Supply, Weighing, Weights};
 use crate::dataset::{Column, Dataset, Taken, WEIGHT};
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result};
-use crate::fill::{Input, Output};
+use crate::fill::Output;
 use crate::transform::{Action, Col, Transform, col};
-use crate::view::{MAX_ROWS, Picks, Sparse, View};
+use crate::view::{MAX_ROWS, Picks, View};
 
 const ROW: &str = "@row";
 const MASK: &str = "@mask";
-
-/// What a fill loads for one column.
-#[derive(Clone, Debug)]
-pub(super) struct Loaded {
-    pub name: String,
-    pub layout: Arc<dyn Layout>,
-}
 
 /// The columns asked for, checked against the data. One that is asked for twice is read once.
 #[derive(Clone, Debug)]
@@ -28,9 +21,10 @@ pub(super) struct Columns {
     pub rows: u64,
     /// The stored columns behind the outputs.
     pub fed: Vec<Column>,
-    pub loaded: Vec<Loaded>,
+    /// The columns of a fill, each with its name.
+    pub supplies: Vec<(String, Arc<Supply>)>,
     pub outputs: Vec<Output>,
-    /// The weights, and their index in `loaded`.
+    /// The weights, and their index in `supplies`.
     pub weights: Option<(usize, Arc<Weights>)>,
     /// The rows' numbers, unless each is the row's place in the data.
     pub taken: Option<Taken>,
@@ -46,8 +40,16 @@ impl Columns {
                 "there is no column to feed: none was chosen, or none in the data has rows".into(),
             ));
         }
-        let outputs = wanted.iter().map(|column| output(data, column, named)).collect::<Result<Vec<_>>>()?;
-        let stored = || wanted.iter().zip(&outputs).filter(|(_, it)| is_stored(it)).map(|(column, _)| column);
+        let is_virtual = |column: &Col| named && [ROW, MASK].contains(&column.name());
+        let transform = |column| {
+            if is_virtual(column) {
+                virtual_transform(column)
+            } else {
+                column.resolve(&data.column(column.name())?.field()?)
+            }
+        };
+        let transforms = wanted.iter().map(transform).collect::<Result<Vec<_>>>()?;
+        let stored = || wanted.iter().filter(|column| !is_virtual(column));
         let fed = stored().map(Col::name);
         let groups = stored().filter_map(|column| column.spliced()?.groups.as_deref());
         let used: Vec<_> =
@@ -68,63 +70,42 @@ impl Columns {
         let fed =
             fed.filter(|&name| seen.insert(name)).map(|name| data.column(name).cloned()).collect::<Result<_>>()?;
         let taken = used.columns()[0].taken().cloned();
-        let mut columns = Self { rows, fed, loaded: Vec::new(), outputs, weights: None, taken };
-        columns.lay_out(data, wanted)?;
+        let mut columns = Self { rows, fed, supplies: Vec::new(), outputs: Vec::new(), weights: None, taken };
+        let mut shared = HashMap::new();
+        for (column, transform) in wanted.iter().zip(transforms) {
+            let name = column.name();
+            let (cached, padding) = match name {
+                ROW if named => (columns.add(ROW, Supply::Numbers), 0xFF),
+                MASK if named => (columns.add(MASK, Supply::Present), 0),
+                _ => {
+                    // Outputs that need the same rows share them.
+                    let as_entries = data.column(name)?.is_sparse() && takes_whole_rows(&transform);
+                    let cached = match shared.entry((name, column.spliced(), as_entries)) {
+                        Entry::Occupied(known) => *known.get(),
+                        Entry::Vacant(slot) => {
+                            *slot.insert(columns.add(name, supply(data, column, &transform, weights.is_some())?))
+                        }
+                    };
+                    if let (&Action::OneHot { classes }, false) = (&transform.action, transform.part.is_empty()) {
+                        let labels = Labels::new(data.column(name)?, &transform, classes, spliced(data, column)?);
+                        columns.add(name, Supply::Labels(Box::new(labels)));
+                    }
+                    (cached, 0)
+                }
+            };
+            columns.outputs.push(Output { cached, transform: Arc::new(transform), padding });
+        }
         if let Some((name, weighing)) = weights {
             let weights = Arc::new(Weights::new(data.column(name)?, weighing)?);
-            columns.weights = Some((columns.load(name, weights.clone()), weights));
+            columns.weights = Some((columns.add(name, Supply::Weights(weights.clone())), weights));
         }
         Ok(columns)
     }
 
-    fn load(&mut self, name: &str, layout: Arc<dyn Layout>) -> usize {
-        self.loaded.push(Loaded { name: name.into(), layout });
-        self.loaded.len() - 1
-    }
-
-    /// Chooses where in a fill each output's rows lie. Outputs that need the same rows share them.
-    fn lay_out(&mut self, data: &Dataset, wanted: &[Col]) -> Result<()> {
-        let stored: Vec<_> = (0..wanted.len()).filter(|&index| is_stored(&self.outputs[index])).collect();
-        let mut inputs = HashMap::new();
-        for index in stored {
-            let (name, splice) = (wanted[index].name(), wanted[index].spliced());
-            let (column, transform) = (data.column(name)?, self.outputs[index].transform.clone());
-            let sparse = sparse_rows(column, &transform)?;
-            let key = (name, splice, sparse.is_some());
-            if let Entry::Vacant(slot) = inputs.entry(key) {
-                slot.insert(self.load_rows(data, &wanted[index], &transform, sparse)?);
-            }
-            self.outputs[index].input = inputs[&key];
-            if let (Action::OneHot { classes }, false) = (&transform.action, transform.part.is_empty()) {
-                self.load(name, Arc::new(Labels::new(column, &transform, *classes, spliced(data, &wanted[index])?)));
-            }
-        }
-        Ok(())
-    }
-
-    fn load_rows(
-        &mut self,
-        data: &Dataset,
-        wanted: &Col,
-        transform: &Transform,
-        sparse: Option<Sparse>,
-    ) -> Result<Input> {
-        let (name, column) = (wanted.name(), data.column(wanted.name())?);
-        if let Some(sparse) = sparse {
-            return Ok(Input::Sparse(self.load(name, Arc::new(Entries::new(sparse, column.view().block_rows)?))));
-        }
-        let frames = match wanted.spliced() {
-            _ if transform.stored.row_bytes() == 0 => None,
-            Some(_) => spliced(data, wanted)?,
-            None => Frames::of_windows(column)?,
-        };
-        Ok(match frames {
-            Some(frames) => {
-                let frame_bytes = frames.frame_bytes();
-                Input::Windows(self.load(name, Arc::new(frames)), frame_bytes)
-            }
-            None => Input::Stored(self.load(name, Arc::new(Dense::of(column.view())))),
-        })
+    /// Adds a column to every fill, and gives its index there.
+    fn add(&mut self, name: &str, supply: Supply) -> usize {
+        self.supplies.push((name.into(), Arc::new(supply)));
+        self.supplies.len() - 1
     }
 
     /// A resident row's place in the cache is its number, unless the rows were taken from more.
@@ -135,22 +116,35 @@ impl Columns {
     /// A streamed row's place in the cache is not its number, so there the numbers are loaded like any column.
     pub fn for_streaming(&self) -> Self {
         let mut columns = self.clone();
-        if self.outputs.iter().any(|output| output.input == Input::Number) {
+        let is_number = |output: &Output| matches!(*self.supplies[output.cached].1, Supply::Numbers);
+        if self.outputs.iter().any(is_number) {
             let numbers = self.taken.as_ref().map_or_else(|| Picks::range(0..self.rows), |taken| taken.numbers.clone());
-            let index = columns.load(ROW, Arc::new(Dense::of(&View::numbers(&numbers))));
-            let numbers = columns.outputs.iter_mut().filter(|output| output.input == Input::Number);
-            numbers.for_each(|output| output.input = Input::Stored(index));
+            let cached = columns.add(ROW, Supply::Dense(Dense::of(&View::numbers(&numbers))));
+            columns.outputs.iter_mut().filter(|output| is_number(output)).for_each(|output| output.cached = cached);
         }
         columns
     }
 
     /// The room that any such fill fits in.
-    pub fn fill_bytes(&self, fill: Extent) -> u64 {
-        let bytes = |Loaded { layout, .. }: &Loaded| {
-            layout.capacity(fill).unwrap_or(0).saturating_add(if layout.has_table() { 8 * fill.rows } else { 0 })
-        };
-        self.loaded.iter().map(bytes).fold(0, u64::saturating_add)
+    pub fn fill_bytes(&self, fill: FillBounds) -> u64 {
+        self.supplies.iter().map(|(_, supply)| supply.fill_bytes(fill)).fold(0, u64::saturating_add)
     }
+}
+
+/// How fills get the stored rows that `transform` needs. With `repeats`, a fill can hold a row more than once.
+fn supply(data: &Dataset, wanted: &Col, transform: &Transform, repeats: bool) -> Result<Supply> {
+    let column = data.column(wanted.name())?;
+    if transform.stored.row_bytes() == 0 {
+        return Ok(Supply::Dense(Dense::of(column.view())));
+    }
+    let mut supply = match spliced(data, wanted)? {
+        Some(frames) => Supply::Windows(frames.into()),
+        None => Supply::of(column, takes_whole_rows(transform))?,
+    };
+    if let (Supply::Windows(frames), true) = (&mut supply, repeats) {
+        frames.measure_runs()?;
+    }
+    Ok(supply)
 }
 
 fn spliced(data: &Dataset, wanted: &Col) -> Result<Option<Frames>> {
@@ -159,27 +153,15 @@ fn spliced(data: &Dataset, wanted: &Col) -> Result<Option<Frames>> {
     Frames::spliced(data.column(wanted.name())?, splice, groups).map(Some)
 }
 
-fn is_stored(output: &Output) -> bool {
-    !matches!(output.input, Input::Number | Input::Present)
+fn takes_whole_rows(transform: &Transform) -> bool {
+    transform.stored.row_shape() == transform.delivered.row_shape() && transform.frames() == 1
 }
 
-/// An output whose place in the fill is still to be chosen. Only a column that was `named` can be a virtual one.
-fn output(data: &Dataset, column: &Col, named: bool) -> Result<Output> {
-    let (input, field, padding) = match column.name() {
-        ROW if named => (Input::Number, Field::new(ROW, DType::I64, &[])?, 0xFF),
-        MASK if named => (Input::Present, Field::new(MASK, DType::Bool, &[])?, 0),
-        name => (Input::Stored(0), data.column(name)?.field()?, 0),
-    };
-    let output = Output { input, transform: column.resolve(&field)?, padding };
-    if !is_stored(&output) && output.transform != Transform::copy(&field) {
+fn virtual_transform(column: &Col) -> Result<Transform> {
+    let field = Field::new(column.name(), if column.name() == ROW { DType::I64 } else { DType::Bool }, &[])?;
+    let transform = column.resolve(&field)?;
+    if transform != Transform::copy(&field) {
         return Err(Error::column(column.name(), "a virtual column takes no transforms"));
     }
-    Ok(output)
-}
-
-/// The sparse rows, if they can serve. The gather expands only whole rows, so other transforms get them dense.
-fn sparse_rows(column: &Column, transform: &Transform) -> Result<Option<Sparse>> {
-    let Transform { stored, delivered, .. } = transform;
-    let whole = stored.row_shape() == delivered.row_shape() && stored.row_bytes() > 0 && transform.frames() == 1;
-    if whole { Ok(column.view().sparse()?.cloned()) } else { Ok(None) }
+    Ok(transform)
 }

@@ -7,17 +7,16 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Instant;
 
-use super::layout::InPlace;
 use super::pipeline::Pipeline;
 use super::schedule::{Schedule, Task, Ticket};
 use crate::error::{Error, Result};
 use crate::fill::Bunches;
-use crate::order::{Plan, Progress};
+use crate::order::{Plan, Point};
 
 struct Guarded {
     schedule: Schedule,
     /// Where the next slab starts. `None` holds the workers back: before the first epoch, and during a seek.
-    position: Option<Progress>,
+    next_slab: Option<Point>,
     idle_workers: usize,
     waiting_consumers: usize,
 }
@@ -67,7 +66,7 @@ impl Shared {
         self.pipeline.backend.adopt_thread();
         let mut guard = self.lock();
         while !self.stopping.load(Relaxed) {
-            if let Some(task) = guard.position.is_some().then(|| guard.schedule.next_task()).flatten() {
+            if let Some(task) = guard.next_slab.is_some().then(|| guard.schedule.next_task()).flatten() {
                 guard = self.run(guard, task);
                 continue;
             }
@@ -81,6 +80,10 @@ impl Shared {
         }
     }
 
+    fn populate(&self) {
+        self.pipeline.mapped.populate(&|| !self.stopping.load(Relaxed));
+    }
+
     /// Sleeps until a task ends, or `deadline`.
     fn wait<'a>(&'a self, mut guard: Guard<'a>, deadline: Option<Instant>) -> Guard<'a> {
         guard.waiting_consumers += 1;
@@ -91,13 +94,6 @@ impl Shared {
         guard.waiting_consumers -= 1;
         guard
     }
-
-    /// Maps in the columns that are gathered in place, in file order. A shuffle would fault them in at random.
-    fn warm(&self, columns: &[InPlace]) {
-        for (_, tile) in columns.iter().flat_map(|column| &*column.tiles) {
-            tile.populate(|| !self.stopping.load(Relaxed));
-        }
-    }
 }
 
 /// Keeps slabs ready ahead of the consumer. Dropping it ends its threads.
@@ -106,19 +102,18 @@ pub(super) struct Engine {
     shared: Option<Arc<Shared>>,
     /// Also lets one consumer in at a time.
     threads: Mutex<Vec<JoinHandle<()>>>,
-    in_place: Vec<InPlace>,
     process: u32,
 }
 
 impl Engine {
     /// Allocates the cache. Threads start with the first seek.
-    pub fn new(pipeline: Pipeline) -> Result<Self> {
+    pub fn new(mut pipeline: Pipeline) -> Result<Self> {
+        let buffers = pipeline.allocate_buffers()?;
         let pipeline = Arc::new(pipeline);
-        let schedule = Schedule::new(pipeline.clone())?;
-        let guarded = Mutex::new(Guarded { schedule, position: None, idle_workers: 0, waiting_consumers: 0 });
-        let in_place = pipeline.jobs().into_iter().filter_map(|job| job.in_place).collect();
+        let schedule = Schedule::new(pipeline.clone(), buffers);
+        let guarded = Mutex::new(Guarded { schedule, next_slab: None, idle_workers: 0, waiting_consumers: 0 });
         let shared = Shared { pipeline, guarded, work: Condvar::new(), done: Condvar::new(), stopping: false.into() };
-        Ok(Self { shared: Some(Arc::new(shared)), threads: Mutex::default(), in_place, process: std::process::id() })
+        Ok(Self { shared: Some(Arc::new(shared)), threads: Mutex::default(), process: std::process::id() })
     }
 
     fn shared(&self) -> &Arc<Shared> {
@@ -132,9 +127,7 @@ impl Engine {
     /// Fails if a file that is gathered in place has changed, before a gather can fault on it.
     pub fn check_files(&self) -> Result<()> {
         self.check_process()?;
-        let mut checked = std::collections::HashSet::new();
-        let files = self.in_place.iter().flat_map(|column| &*column.tiles).map(|(extent, _)| &extent.file);
-        files.filter(|file| checked.insert(Arc::as_ptr(file))).try_for_each(|file| file.check())
+        self.pipeline().mapped.check()
     }
 
     fn check_process(&self) -> Result<()> {
@@ -147,7 +140,7 @@ impl Engine {
     }
 
     fn start(&self, threads: &mut Vec<JoinHandle<()>>) -> Result<()> {
-        let mut spawn = |body: Box<dyn FnOnce(&Shared) + Send>| {
+        let mut spawn = |body: fn(&Shared)| {
             let shared = self.shared().clone();
             let spawned = std::thread::Builder::new().name("bunchline".into()).spawn(move || {
                 let stoppable = || crate::watch::together(&shared.stopping, || body(&shared));
@@ -160,12 +153,9 @@ impl Engine {
                 .map(|thread| threads.push(thread))
                 .map_err(|error| Error::Worker(format!("it did not start: {error}")))
         };
-        // On the CPU the consumer is a worker too. With a GPU one more may be waiting for the device.
-        let Pipeline { backend, threads: count, calls_user, .. } = self.pipeline();
-        let workers = if backend.is_host() && !calls_user { (count - 1).max(1) } else { count + 1 };
-        (0..workers).try_for_each(|_| spawn(Box::new(Shared::work)))?;
-        let columns = self.in_place.clone();
-        if columns.is_empty() { Ok(()) } else { spawn(Box::new(move |shared| shared.warm(&columns))) }
+        let Pipeline { backend, threads: count, mapped, calls_user, .. } = self.pipeline();
+        (0..(backend.policy().workers)(*count, !calls_user)).try_for_each(|_| spawn(Shared::work))?;
+        if mapped.is_empty() { Ok(()) } else { spawn(Shared::populate) }
     }
 
     /// The bunches from `step` of `plan` on, as many as one slab has, or `None` if `deadline` comes first.
@@ -179,10 +169,10 @@ impl Engine {
         }
         let shared = &**self.shared();
         let expired = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
-        let wanted = Some(plan.progress(step));
+        let wanted = Some(plan.point(step));
         let mut guard = shared.lock();
-        if guard.position != wanted {
-            guard.position = None;
+        if guard.next_slab != wanted {
+            guard.next_slab = None;
             while !guard.schedule.is_idle() {
                 if expired() {
                     return Ok(None);
@@ -190,22 +180,23 @@ impl Engine {
                 guard = shared.wait(guard, deadline);
             }
             guard.schedule.seek(plan, step);
-            guard.position = wanted;
+            guard.next_slab = wanted;
             shared.wake_worker(&guard);
         }
-        // Working beats sleeping, but a GPU's tasks are left to threads that cannot disturb the caller's streams.
-        let helps = shared.pipeline.backend.is_host() && shared.pipeline.threads > 1 && !shared.pipeline.calls_user;
+        let helps = shared.pipeline.backend.policy().consumer_helps
+            && shared.pipeline.threads > 1
+            && !shared.pipeline.calls_user;
         let mut helped = false;
         loop {
             if let Some(bunches) = guard.schedule.take_slab() {
                 let end = step + bunches.len() as u64;
-                let next_epoch = || Progress::start(plan.epoch().wrapping_add(1));
-                guard.position = Some(if end == plan.steps() { next_epoch() } else { plan.progress(end) });
+                let next_epoch = || Point::start(plan.epoch().wrapping_add(1));
+                guard.next_slab = Some(if end == plan.steps() { next_epoch() } else { plan.point(end) });
                 shared.wake_worker(&guard);
                 return Ok(Some(bunches));
             }
             if let Some(error) = guard.schedule.take_failure() {
-                guard.position = None;
+                guard.next_slab = None;
                 return Err(error);
             }
             if expired() {

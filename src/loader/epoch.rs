@@ -9,30 +9,30 @@ use super::engine::Engine;
 use crate::error::{Error, Result};
 use crate::fill::{Bunch, Bunches};
 use crate::fork;
-use crate::order::{Plan, Progress};
+use crate::order::{Plan, Point};
 
 /// Where a loader stands. Its epochs write here as they deliver.
 #[derive(Default)]
-pub(super) struct Position {
+pub(super) struct Standing {
     /// Where the next epoch starts.
-    pub next: Progress,
+    pub next: Point,
     /// The step after the last bunch received, while its epoch is the latest and has not ended.
     pub received: Option<(Arc<Plan>, u64)>,
-    /// Counts the times that the user set the position. Epochs from before then no longer move it.
+    /// Counts the times that the user set the next point. Epochs from before then no longer move it.
     pub generation: u64,
     pub waited: Duration,
 }
 
 /// With the process that made it.
 #[derive(Clone)]
-pub(super) struct SharedPosition(Arc<Mutex<Position>>, u32);
+pub(super) struct SharedStanding(Arc<Mutex<Standing>>, u32);
 
-impl SharedPosition {
+impl SharedStanding {
     pub fn new() -> Self {
         Self(Arc::default(), std::process::id())
     }
 
-    pub fn lock(&self) -> MutexGuard<'_, Position> {
+    pub fn lock(&self) -> MutexGuard<'_, Standing> {
         self.0.try_lock().unwrap_or_else(|_| {
             // In a child, the thread that held the lock at the fork would never release it.
             assert_eq!(self.1, std::process::id(), "a loader cannot be used in a forked child; make a new one there");
@@ -47,7 +47,7 @@ impl SharedPosition {
 /// outlive its loader.
 pub struct Epoch {
     engine: Arc<Engine>,
-    position: SharedPosition,
+    standing: SharedStanding,
     generation: u64,
     plan: Arc<Plan>,
     step: u64,
@@ -59,13 +59,13 @@ pub struct Epoch {
 }
 
 impl Epoch {
-    pub(super) fn new(engine: Arc<Engine>, position: SharedPosition) -> Self {
-        let mut locked = position.lock();
+    pub(super) fn new(engine: Arc<Engine>, standing: SharedStanding) -> Self {
+        let mut locked = standing.lock();
         locked.received = None;
         let (plan, generation) = (engine.pipeline().plan(&locked.next), locked.generation);
         drop(locked);
         let (step, ready) = (plan.first_step(), Bunches::default());
-        Self { engine, position, generation, plan, step, ready, error: None, begun: false, ended: false }
+        Self { engine, standing, generation, plan, step, ready, error: None, begun: false, ended: false }
     }
 
     /// The epoch's number, from 0.
@@ -101,20 +101,20 @@ impl Epoch {
             Ok(bunches) => self.ready = bunches.unwrap_or_default(),
             Err(error) => self.error = Some(error),
         }
-        self.position.lock().waited += start.elapsed();
+        self.standing.lock().waited += start.elapsed();
         self.is_ready()
     }
 
     fn report(&mut self) {
-        let mut position = self.position.lock();
+        let mut standing = self.standing.lock();
         let first = !std::mem::replace(&mut self.begun, true);
-        if position.generation != self.generation {
+        if standing.generation != self.generation {
             return;
         }
-        if first && position.next.epoch == self.plan.epoch() {
-            position.next = Progress::start(self.plan.epoch().wrapping_add(1));
+        if first && standing.next.epoch == self.plan.epoch() {
+            standing.next = Point::start(self.plan.epoch().wrapping_add(1));
         }
-        match &mut position.received {
+        match &mut standing.received {
             Some((plan, step)) if Arc::ptr_eq(plan, &self.plan) && !self.ended => *step = self.step,
             // The last bunch came from another epoch, which has not ended.
             Some((plan, _)) if !Arc::ptr_eq(plan, &self.plan) && self.ended => {}

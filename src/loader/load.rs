@@ -3,96 +3,89 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::layout::{InPlace, Layout, Piece};
-use super::pipeline::Buffer;
-use crate::device::{Backend, Queue, STAGING_BYTES, Segment, Span, Spans};
+use super::pipeline::{Buffer, Pipeline};
+use super::supply::{Portion, Supply};
+use crate::device::{Backend, Cached, Memory, Queue, STAGING_BYTES, Span};
 use crate::error::Result;
-use crate::order::Contents;
-use crate::source::{Batch, Extent, Request};
+use crate::memory;
+use crate::order::FillContents;
+use crate::source::{Batch, Request, Source};
 
 /// How far ahead of the readers storage is asked for blocks, in reads. Page faults alone leave a disk mostly idle.
 const PREFETCH_READS: u64 = 8;
 
-/// A column with work to do in each fill.
-#[derive(Clone)]
-pub(super) struct Job {
-    /// Its place in the buffer.
-    pub index: usize,
-    pub layout: Arc<dyn Layout>,
-    /// Whether its bytes are copied into the cache.
-    pub copied: bool,
-    /// Its tiles, if it is gathered straight from them.
-    pub in_place: Option<InPlace>,
-}
-
-/// A column's memory, taken out of the buffer while it is written.
-struct Lent {
-    job: Job,
-    bytes: Option<Spans>,
-    table: Option<Spans>,
-}
-
 /// A fill that is being read.
 pub(super) struct Load {
-    contents: Arc<Contents>,
+    pipeline: Arc<Pipeline>,
+    contents: Arc<FillContents>,
     buffer: Buffer,
-    columns: Vec<Lent>,
+    /// The buffer's columns that have something to read.
+    columns: Vec<usize>,
     /// The next read: its index in `columns`, and its first cache row.
     next: (usize, u64),
     /// The cache row up to which that column has been asked for.
     prefetched: u64,
-    /// Bytes that are gathered in place, and so never read, whose checksums are still to be checked. The next is last.
-    unverified: Vec<Extent>,
+    /// Those of the mapped files' checked extents that no task has taken yet.
+    unverified: Range<usize>,
     /// Reads that have begun and not succeeded.
     unfinished: usize,
     sealing: bool,
 }
 
 impl Load {
-    pub fn new(contents: Arc<Contents>, mut buffer: Buffer, jobs: &[Job]) -> Self {
-        let lend = |job: &Job| Lent {
-            job: job.clone(),
-            bytes: job.copied.then(|| Spans::new(buffer[job.index].segments.remove(0).memory)),
-            table: buffer[job.index].table.take().map(Spans::new),
+    pub fn new(pipeline: Arc<Pipeline>, contents: Arc<FillContents>, mut buffer: Buffer) -> Self {
+        let has_work = |&index: &usize| {
+            let cached = &mut buffer[index];
+            pipeline.supplies[index].1.source().is_some() && (!cached.is_in_place() || cached.memory_mut().1.is_some())
         };
-        let columns = jobs.iter().filter(|job| job.in_place.is_none() || job.layout.has_table()).map(lend).collect();
-        let in_place = jobs.iter().flat_map(|job| &job.in_place).flat_map(|column| &*column.tiles);
-        let unverified =
-            in_place.map(|(extent, _)| extent).filter(|extent| extent.checks.is_some()).rev().cloned().collect();
-        Self { contents, buffer, columns, next: (0, 0), prefetched: 0, unverified, unfinished: 0, sealing: false }
+        let columns = (0..pipeline.supplies.len()).filter(has_work).collect();
+        let unverified = 0..pipeline.mapped.checked().len();
+        Self {
+            pipeline,
+            contents,
+            buffer,
+            columns,
+            next: (0, 0),
+            prefetched: 0,
+            unverified,
+            unfinished: 0,
+            sealing: false,
+        }
     }
 
-    fn piece(&self, rows: Range<u64>) -> Piece {
-        Piece { contents: self.contents.clone(), rows }
+    fn supply(&self, column: usize) -> Arc<Supply> {
+        self.pipeline.supplies[column].1.clone()
+    }
+
+    fn portion(&self, rows: Range<u64>) -> Portion {
+        Portion { contents: self.contents.clone(), rows }
     }
 
     /// The next check in place. It counts as a read.
     pub fn next_verify(&mut self) -> Option<Verify> {
-        let left = self.unverified.last_mut()?;
-        let verify = Verify(left.part(0..left.len().min(STAGING_BYTES as u64)));
-        left.bytes.start = verify.0.bytes.end;
-        self.unverified.pop_if(|left| left.bytes.is_empty());
-        self.unfinished += 1;
-        Some(verify)
+        let (first, mut bytes) = (self.unverified.start, 0);
+        while let Some(index) = (bytes < STAGING_BYTES as u64).then(|| self.unverified.next()).flatten() {
+            bytes += self.pipeline.mapped.checked()[index].len();
+        }
+        self.unfinished += usize::from(bytes > 0);
+        (bytes > 0).then_some(Verify(first..self.unverified.start))
     }
 
     pub fn next_read(&mut self) -> Option<Read> {
         let ((index, start), all) = (self.next, self.contents.rows());
-        let layout = self.columns.get(index)?.job.layout.clone();
-        let (piece, bytes) = layout.cut(&self.piece(start..all));
-        let ahead = (piece.rows.end + PREFETCH_READS * piece.len()).clamp(self.prefetched, all);
-        let prefetch = self.piece(self.prefetched..ahead);
+        let column = *self.columns.get(index)?;
+        let supply = self.supply(column);
+        let (portion, bytes) = supply.cut(&self.portion(start..all));
+        let ahead = (portion.rows.end + PREFETCH_READS * portion.len()).clamp(self.prefetched, all);
+        let prefetch = self.portion(self.prefetched..ahead);
         (self.next, self.prefetched) =
-            if piece.rows.end == all { ((index + 1, 0), 0) } else { ((index, piece.rows.end), ahead) };
+            if portion.rows.end == all { ((index + 1, 0), 0) } else { ((index, portion.rows.end), ahead) };
         self.unfinished += 1;
-        let column = &mut self.columns[index];
-        Some(Read {
-            layout,
-            prefetch: column.job.in_place.is_none().then_some(prefetch),
-            bytes: column.bytes.as_mut().map(|spans| (spans.dealt() as u64, spans.deal(bytes as usize))),
-            table: column.table.as_mut().map(|spans| spans.deal(8 * piece.len() as usize)),
-            piece,
-        })
+        let prefetch = (!self.buffer[column].is_in_place()).then_some(prefetch);
+        let (copy, table) = self.buffer[column].memory_mut();
+        let copy = copy.map(|memory| memory.deal(bytes as usize));
+        let table = table.map(|memory| memory.deal(8 * portion.len() as usize));
+        Some(Read { supply, portion, prefetch, copy, table })
     }
 
     pub fn read_succeeded(&mut self) {
@@ -108,58 +101,65 @@ impl Load {
         let due = self.is_sealable();
         self.sealing |= due;
         due.then(|| Seal {
-            all: self.piece(0..self.contents.rows()),
-            layouts: self.columns.iter().map(|column| column.job.layout.clone()).collect(),
+            all: self.portion(0..self.contents.rows()),
+            supplies: self.columns.iter().map(|&column| self.supply(column)).collect(),
         })
     }
 
     /// The buffer, whole again. No read may be running.
     pub fn take_buffer(&mut self) -> Buffer {
-        for Lent { job, bytes, table } in self.columns.drain(..) {
-            let stored = &mut self.buffer[job.index];
-            stored.segments.extend(bytes.map(|spans| Segment { first_row: 0, memory: spans.rejoin() }));
-            stored.table = table.map(Spans::rejoin);
+        for (copy, table) in self.buffer.iter_mut().map(Cached::memory_mut) {
+            copy.into_iter().chain(table).for_each(Memory::rejoin);
         }
         std::mem::take(&mut self.buffer)
     }
 }
 
-/// Uploads a run of one column's cache rows.
+fn source(supply: &Supply) -> &dyn Source {
+    supply.source().expect("only a column with a source is read")
+}
+
+/// Uploads a portion of one column.
 pub(super) struct Read {
-    layout: Arc<dyn Layout>,
-    piece: Piece,
-    prefetch: Option<Piece>,
-    /// With its offset in the cache.
-    bytes: Option<(u64, Span)>,
+    supply: Arc<Supply>,
+    portion: Portion,
+    prefetch: Option<Portion>,
+    /// Where its bytes go, unless they stay in place or are only checked.
+    copy: Option<Span>,
     table: Option<Span>,
 }
 
 impl Read {
-    pub fn run(self, backend: &dyn Backend) -> Result<()> {
-        let Self { layout, piece, prefetch, bytes, table } = self;
-        let (source, _) = layout.source();
-        if let Some(ahead) = prefetch {
-            source.prefetch_ranges(&crate::memory::collect(layout.byte_runs(&ahead), "the blocks to fetch ahead")?);
+    pub fn run(mut self, backend: &dyn Backend) -> Result<()> {
+        if let Some(ahead) = &self.prefetch {
+            let ranges = memory::collect(self.supply.byte_runs(ahead), "the blocks to fetch ahead")?;
+            source(&self.supply).prefetch_ranges(&ranges);
         }
-        layout.inspect(&piece)?;
-        if let Some(mut span) = table {
-            let (offset, mut whole) = (bytes.as_ref().map(|&(offset, _)| offset), Vec::new());
-            backend.upload(span.target(), &mut |at, out| {
-                if out.len() as u64 == 8 * piece.len() {
-                    return layout.table(&piece, offset, bytemuck::cast_slice_mut(out));
-                }
-                if whole.is_empty() {
-                    whole = crate::memory::filled(piece.len() as usize, 0, "a table of the cache")?;
-                    layout.table(&piece, offset, &mut whole)?;
-                }
-                out.copy_from_slice(&bytemuck::cast_slice(&whole)[at..][..out.len()]);
-                Ok(())
-            })?;
-        }
-        let Some((_, mut span)) = bytes else { return Ok(()) };
-        let (mut runs, mut run) = (layout.byte_runs(&piece), 0..0);
+        self.supply.inspect(&self.portion)?;
+        self.table.take().map_or(Ok(()), |span| self.upload_table(backend, span))?;
+        self.copy.take().map_or(Ok(()), |span| self.upload_bytes(backend, span))
+    }
+
+    fn upload_table(&self, backend: &dyn Backend, mut span: Span) -> Result<()> {
+        let Self { supply, portion, copy, .. } = self;
+        let (offset, mut whole) = (copy.as_ref().map(|copy| copy.offset() as u64), Vec::new());
+        backend.upload(span.target(), &mut |at, out| {
+            if out.len() as u64 == 8 * portion.len() {
+                return supply.table(portion, offset, bytemuck::cast_slice_mut(out));
+            }
+            if whole.is_empty() {
+                whole = memory::filled(portion.len() as usize, 0, "a table of the cache")?;
+                supply.table(portion, offset, &mut whole)?;
+            }
+            out.copy_from_slice(&bytemuck::cast_slice(&whole)[at..][..out.len()]);
+            Ok(())
+        })
+    }
+
+    fn upload_bytes(&self, backend: &dyn Backend, mut span: Span) -> Result<()> {
+        let (mut runs, mut run) = (self.supply.byte_runs(&self.portion), 0..0);
         backend.upload(span.target(), &mut |_, mut out| {
-            let mut batch = Batch::new(source);
+            let mut batch = Batch::new(source(&self.supply));
             while !out.is_empty() {
                 if run.is_empty() {
                     run = runs.next().expect("the blocks fill the span");
@@ -167,7 +167,7 @@ impl Read {
                 let bytes = (run.end - run.start).min(out.len() as u64);
                 batch.push(Request {
                     offset: run.start,
-                    out: out.split_off_mut(..bytes as usize).expect("within the piece"),
+                    out: out.split_off_mut(..bytes as usize).expect("it is no longer than the buffer"),
                 })?;
                 run.start += bytes;
             }
@@ -176,25 +176,25 @@ impl Read {
     }
 }
 
-/// Checks a run of a column that is gathered in place against its checksums.
-pub(super) struct Verify(Extent);
+/// Checks some of the extents that are gathered in place against their checksums.
+pub(super) struct Verify(Range<usize>);
 
 impl Verify {
-    pub fn run(self) -> Result<()> {
-        self.0.verify()
+    pub fn run(self, pipeline: &Pipeline) -> Result<()> {
+        pipeline.mapped.checked()[self.0].iter().try_for_each(|extent| extent.verify())
     }
 }
 
 /// Confirms that the files did not change under a fill, and orders its gathers after its uploads.
 pub(super) struct Seal {
-    all: Piece,
-    layouts: Vec<Arc<dyn Layout>>,
+    all: Portion,
+    supplies: Vec<Arc<Supply>>,
 }
 
 impl Seal {
     pub fn run(self, backend: &dyn Backend) -> Result<()> {
-        for layout in &self.layouts {
-            layout.source().0.check_ranges(&layout.byte_runs(&self.all).collect::<Vec<_>>())?;
+        for supply in &self.supplies {
+            source(supply).check_ranges(&memory::collect(supply.byte_runs(&self.all), "the blocks of a fill")?)?;
         }
         backend.sequence(Queue::Upload, Queue::Gather)
     }

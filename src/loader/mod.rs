@@ -1,235 +1,31 @@
 //! Epochs of a dataset, filled in the background.
+//!
+//! The way of a column, and the files to read for it:
+//!
+//! 1. `columns` resolves each [`Col`](crate::Col) into an `Output`, which says what is delivered, and a `Supply`, which
+//!    says how a fill gets the stored rows. Outputs that need the same rows share a supply.
+//! 2. `pipeline` allocates a `Cached` on the device for each supply. Resident rows may stay in `mapped` files.
+//! 3. `load` reads a fill into those, a portion for each task.
+//! 4. `schedule` has the `Gatherer` make slabs of the loaded fill. The device gets a `GatherColumn` for each output.
+//! 5. `engine` runs these tasks on its threads, and `epoch` cuts the slabs into bunches.
 
 mod budget;
 mod builder;
 mod columns;
 mod engine;
 mod epoch;
-mod layout;
+mod handle;
 mod load;
+mod mapped;
 mod pipeline;
 mod schedule;
+mod setup;
 mod state;
+mod supply;
 #[cfg(all(test, feature = "cpu"))]
 mod tests;
 
-use std::fmt;
-use std::sync::Arc;
-use std::time::Duration;
-
 pub use builder::LoaderBuilder;
-use builder::Setup;
-use engine::Engine;
 pub use epoch::Epoch;
-use epoch::SharedPosition;
-use state::Identity;
+pub use handle::Loader;
 pub use state::State;
-
-use crate::dataset::Dataset;
-use crate::device::Device;
-use crate::dtype::Field;
-use crate::error::{Error, Result};
-use crate::order::{Geometry, MIXED_BLOCKS, Picking, Plan, Progress, Tail};
-
-/// Feeds a [`Dataset`] to a device in shuffled bunches, like PyTorch's `DataLoader`.
-///
-/// Data that fits the cache is uploaded once; larger data streams through it. In each epoch every row is delivered
-/// once, or counted as discarded.
-///
-/// ```
-/// use bunchline::{DType, Dataset, Loader, col};
-///
-/// let data = Dataset::from_vec("x", vec![7u8; 1000 * 4], &[1000, 4])?;
-/// let loader = Loader::builder(&data).columns([col("x").cast(DType::F32)]).bunch_size(100).build()?;
-/// for bunch in loader.epoch() {
-///     assert_eq!(bunch?["x"].to_vec::<f32>()?, [7.0; 400]);
-/// }
-/// # Ok::<(), bunchline::Error>(())
-/// ```
-pub struct Loader {
-    setup: Setup,
-    engine: Arc<Engine>,
-    position: SharedPosition,
-    identity: Identity,
-    warnings: Vec<String>,
-}
-
-impl Loader {
-    /// A loader over `data`, with default settings to change.
-    pub fn builder(data: &Dataset) -> LoaderBuilder {
-        LoaderBuilder::new(data.clone())
-    }
-
-    fn new(setup: Setup, fallback: Option<String>, state: Option<&State>) -> Result<Self> {
-        let geometry = setup.geometry(state)?;
-        let identity = crate::source::with_chunks_up_to(0, || Identity::of(&setup.columns))?;
-        let position = SharedPosition::new();
-        if let Some(state) = state {
-            position.lock().next = state.check(geometry, setup.tail, &identity)?;
-        }
-        let engine = Arc::new(Engine::new(setup.pipeline(geometry)?)?);
-        engine.pipeline().prepare(position.lock().next.picking)?;
-        let mut loader = Self { setup, engine, position, identity, warnings: Vec::new() };
-        loader.warn(fallback);
-        loader.warn_of_poor_mixing();
-        Ok(loader)
-    }
-
-    fn warn(&mut self, warning: Option<String>) {
-        if let Some(warning) = warning.filter(|warning| !self.warnings.contains(warning)) {
-            log::warn!("{warning}");
-            self.warnings.push(warning);
-        }
-    }
-
-    fn warn_of_poor_mixing(&mut self) {
-        let block_rows = self.geometry().min_block_rows;
-        self.warn(self.fresh_plan().poor_mixing().map(|blocks| {
-            format!(
-                "each fill mixes only {blocks} blocks of {block_rows} rows, so sorted data will be poorly shuffled; \
-                 use a cache of {} rows or more, or shuffle the data once with `bunchline pack --shuffle SEED`",
-                block_rows.saturating_mul(2 * MIXED_BLOCKS)
-            )
-        }));
-    }
-
-    fn geometry(&self) -> Geometry {
-        self.engine.pipeline().geometry
-    }
-
-    fn fresh_plan(&self) -> Arc<Plan> {
-        self.engine.pipeline().plan(&Progress::default())
-    }
-
-    /// The next epoch, or the rest of the one that a loaded state is in.
-    ///
-    /// An epoch is spent once its first bunch is taken. Two that are read in turns are both right, but slow.
-    pub fn epoch(&self) -> Epoch {
-        Epoch::new(self.engine.clone(), self.position.clone())
-    }
-
-    /// Chooses the epoch that [`epoch`](Self::epoch) gives next. A loaded state's own epoch keeps its position.
-    pub fn set_epoch(&mut self, epoch: u64) {
-        let next = self.position.lock().next.clone();
-        self.move_to(if next.epoch == epoch { next } else { Progress::start(epoch) });
-    }
-
-    fn move_to(&mut self, next: Progress) {
-        let mut position = self.position.lock();
-        (position.next, position.received) = (next, None);
-        position.generation += 1;
-    }
-
-    /// The point after the last bunch received. Once an epoch has returned `None`, that is the start of the next.
-    pub fn state(&self) -> State {
-        let position = self.position.lock();
-        let progress =
-            position.received.as_ref().map_or_else(|| position.next.clone(), |(plan, step)| plan.progress(*step));
-        State::new(self.geometry(), self.setup.tail, &self.identity, progress)
-    }
-
-    /// Makes the next epoch go on from `state`, at the cost of one fill.
-    ///
-    /// The loader adopts the state's cache rows unless it was given a cache size. A state from other data or other
-    /// settings is refused, and changes nothing.
-    pub fn load_state(&mut self, state: &State) -> Result<()> {
-        let geometry = self.setup.geometry(Some(state))?;
-        let progress = state.check(geometry, self.setup.tail, &self.identity)?;
-        if geometry == self.geometry() {
-            self.engine.pipeline().prepare(progress.picking)?;
-        } else {
-            self.resize(geometry, progress.picking)?;
-        }
-        self.move_to(progress);
-        Ok(())
-    }
-
-    fn resize(&mut self, geometry: Geometry, picking: Picking) -> Result<()> {
-        // After an error the loader stays in its epoch, and picks as it did.
-        let (old, pickings) = (self.geometry(), [picking, self.position.lock().next.picking]);
-        let engine = |geometry| {
-            let pipeline = self.setup.pipeline(geometry)?;
-            pickings.into_iter().try_for_each(|picking| pipeline.prepare(picking))?;
-            Engine::new(pipeline).map(Arc::new)
-        };
-        match engine(geometry) {
-            // The two caches may not fit side by side, so let the smallest one stand in while the old one is freed.
-            Err(Error::OutOfMemory { .. }) => {
-                self.engine = engine(Geometry { cache_rows: old.bunch_size.min(old.rows), ..old })?;
-                match engine(geometry) {
-                    Ok(resized) => self.engine = resized,
-                    Err(error) => {
-                        self.engine = crate::watch::unstoppable(|| engine(old))?;
-                        return Err(error);
-                    }
-                }
-            }
-            resized => self.engine = resized?,
-        }
-        self.warn_of_poor_mixing();
-        Ok(())
-    }
-
-    /// Bunches in a whole epoch, the same on every rank.
-    pub fn steps(&self) -> u64 {
-        self.fresh_plan().steps()
-    }
-
-    /// Rows that this rank delivers in a whole epoch, without padding.
-    pub fn rows(&self) -> u64 {
-        self.fresh_plan().rows()
-    }
-
-    /// Rows in a bunch.
-    pub fn bunch_size(&self) -> usize {
-        self.geometry().bunch_size as usize
-    }
-
-    /// What happens to an epoch's last rows.
-    pub fn tail(&self) -> Tail {
-        self.setup.tail
-    }
-
-    /// The columns of a bunch, as they are delivered.
-    pub fn fields(&self) -> impl ExactSizeIterator<Item = &Field> {
-        self.setup.columns.outputs.iter().map(|output| &output.transform.delivered)
-    }
-
-    /// The most rows in a fill; for resident data, all rows.
-    pub fn cache_rows(&self) -> u64 {
-        self.geometry().cache_rows
-    }
-
-    /// Whether all rows stay in the cache, rather than stream through it.
-    pub fn is_resident(&self) -> bool {
-        self.geometry().is_resident()
-    }
-
-    /// The device in use; never [`Device::Auto`].
-    pub fn device(&self) -> Device {
-        self.setup.backend.device()
-    }
-
-    /// How long its epochs have kept their callers waiting for data, in all.
-    pub fn waited(&self) -> Duration {
-        self.position.lock().waited
-    }
-
-    /// What the user should know, such as why the CPU was chosen. Each also goes to the `log` crate, once.
-    pub fn warnings(&self) -> &[String] {
-        &self.warnings
-    }
-}
-
-impl fmt::Debug for Loader {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Loader")
-            .field("columns", &self.fields().map(Field::name).collect::<Vec<_>>())
-            .field("bunch_size", &self.bunch_size())
-            .field("steps", &self.steps())
-            .field("cache_rows", &self.cache_rows())
-            .field("rank_of", &self.setup.rank())
-            .field("device", &self.device())
-            .finish_non_exhaustive()
-    }
-}

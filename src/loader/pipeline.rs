@@ -2,32 +2,30 @@
 
 use std::sync::Arc;
 
-use super::columns::Loaded;
-use super::layout::{Extent, InPlace, Piece, Weights};
-use super::load::Job;
-use crate::device::{Backend, Memory, Segment};
+use super::mapped::MappedFiles;
+use super::supply::{FillBounds, Portion, Supply, Weights};
+use crate::device::{Backend, Cached, Memory};
 use crate::error::Result;
-use crate::fill::{Gatherer, Reuse, Stored};
+use crate::fill::{Gatherer, Reuse};
 use crate::fork::Lazy;
-use crate::order::{Blocks, Contents, Fill, Geometry, Picking, Plan, Progress, Tail};
-use crate::tile::Tile;
+use crate::order::{Blocks, Fill, FillContents, Geometry, Picking, Plan, Point, Tail};
 
-/// Memory for one fill: an entry for each loaded column.
-pub(super) type Buffer = Vec<Stored>;
+/// Memory for one fill: a column for each supply.
+pub(super) type Buffer = Vec<Cached>;
 
 pub(super) struct Pipeline {
     pub backend: Arc<dyn Backend>,
     pub gatherer: Gatherer,
-    pub loaded: Vec<Loaded>,
-    /// For each of those, its tiles if it is gathered straight from them, with no copy in the cache.
-    pub in_place: Vec<Option<InPlace>>,
-    /// The weights, and their index in `loaded`.
+    /// The columns of a fill, each with its name.
+    pub supplies: Vec<(String, Arc<Supply>)>,
+    pub mapped: MappedFiles,
+    /// The weights, and their index in `supplies`.
     pub weights: Option<(usize, Arc<Weights>)>,
     /// The blocks that fills pick by them, for each way of picking.
     pub blocks: [Lazy<Arc<Blocks>>; 2],
     pub reuse: Reuse,
     pub geometry: Geometry,
-    pub extent: Extent,
+    pub bounds: FillBounds,
     pub tail: Tail,
     pub rank: u64,
     pub world_size: u64,
@@ -40,8 +38,8 @@ pub(super) struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn plan(&self, progress: &Progress) -> Arc<Plan> {
-        Arc::new(Plan::new(self.geometry, self.tail, progress, self.rank, self.world_size))
+    pub fn plan(&self, point: &Point) -> Arc<Plan> {
+        Arc::new(Plan::new(self.geometry, self.tail, point, self.rank, self.world_size))
     }
 
     /// The longest chunk that user code may be asked for whole. That is never more than a fill.
@@ -57,75 +55,51 @@ impl Pipeline {
     }
 
     /// The rows that a fill of `plan` loads. Its way of picking has been prepared.
-    pub fn contents(&self, plan: &Arc<Plan>, fill: &Fill) -> Contents {
-        Contents::new(plan, fill, self.blocks[plan.picking() as usize].get())
+    pub fn contents(&self, plan: &Arc<Plan>, fill: &Fill) -> Result<FillContents> {
+        FillContents::new(plan, fill, self.blocks[plan.picking() as usize].get())
     }
 
-    /// What each column asks of a fill. One with no bytes asks nothing.
-    pub fn jobs(&self) -> Vec<Job> {
-        let job = |(index, column): (usize, &Loaded)| {
-            let (layout, in_place) = (column.layout.clone(), self.in_place[index].clone());
-            let copied = in_place.is_none() && layout.capacity(self.extent).is_some();
-            (layout.source().1 > 0 || layout.has_table()).then_some(Job { index, layout, copied, in_place })
+    /// One buffer for resident data, whose columns stay in place where they can. Two for streaming, so that one loads
+    /// while the other is gathered from.
+    pub fn allocate_buffers(&mut self) -> Result<Vec<Buffer>> {
+        let resident = self.geometry.is_resident();
+        let mut mapped = MappedFiles::default();
+        let mut column = |(name, supply): &(String, Arc<Supply>)| {
+            let in_place = match supply.source_in_place().filter(|_| resident) {
+                Some(source) => mapped.add(source, &*self.backend)?,
+                None => None,
+            };
+            supply.allocate(self.bounds, in_place, |bytes| self.cache_memory(name, bytes))
         };
-        self.loaded.iter().enumerate().filter_map(job).collect()
-    }
-
-    /// One buffer for resident data; two for streaming, so that one loads while the other is gathered from.
-    pub fn buffers(&self) -> Result<Vec<Buffer>> {
-        let count = if self.geometry.is_resident() { 1 } else { 2 };
-        (0..count)
-            .map(|_| {
-                self.loaded
-                    .iter()
-                    .zip(&self.in_place)
-                    .map(|(column, in_place)| self.allocate(column, in_place.as_ref()))
-                    .collect()
-            })
-            .collect()
+        let count = if resident { 1 } else { 2 };
+        let buffers = (0..count).map(|_| self.supplies.iter().map(&mut column).collect()).collect();
+        self.mapped = mapped;
+        buffers
     }
 
     /// Grows the columns of `buffer` that are too small for `contents`. Memory that must not be freed yet goes to
     /// `outgrown`. After an error, a column may be left without any.
-    pub fn make_room(&self, buffer: &mut Buffer, contents: &Arc<Contents>, outgrown: &mut Vec<Memory>) -> Result<()> {
-        let all = Piece { contents: contents.clone(), rows: 0..contents.rows() };
-        for (column, stored) in self.loaded.iter().zip(buffer) {
-            let Some(capacity) = column.layout.likely_bytes(self.extent).and(column.layout.capacity(self.extent))
-            else {
-                continue;
-            };
-            let needed: u64 = column.layout.byte_runs(&all).map(|bytes| bytes.end - bytes.start).sum();
-            if stored.segments.first().is_none_or(|held| (held.memory.len() as u64) < needed) {
-                // Freeing waits for the whole device, which must not happen during a graph capture.
-                let keep = self.reuse == Reuse::AfterStreams && !self.backend.is_host();
-                outgrown.extend(stored.segments.pop().filter(|_| keep).map(|held| held.memory));
-                let memory = self.cache_memory(column, needed.saturating_mul(2).min(capacity))?;
-                stored.segments.push(Segment { first_row: 0, memory });
+    pub fn make_room(
+        &self,
+        buffer: &mut Buffer,
+        contents: &Arc<FillContents>,
+        outgrown: &mut Vec<Memory>,
+    ) -> Result<()> {
+        let all = Portion { contents: contents.clone(), rows: 0..contents.rows() };
+        for ((name, supply), cached) in self.supplies.iter().zip(buffer) {
+            let Some((capacity, memory)) = supply.grows_to(self.bounds).zip(cached.memory_mut().0) else { continue };
+            let needed: u64 = supply.byte_runs(&all).map(|bytes| bytes.end - bytes.start).sum();
+            if (memory.len() as u64) < needed {
+                outgrown.extend(Some(std::mem::take(memory)).filter(|_| self.reuse.forbids_freeing(&*self.backend)));
+                *memory = self.cache_memory(name, needed.saturating_mul(2).min(capacity))?;
             }
         }
         Ok(())
     }
 
-    fn cache_memory(&self, column: &Loaded, bytes: u64) -> Result<Memory> {
-        let rows = self.extent.rows;
-        let purpose = format!("the cache of column {:?} ({rows} rows of {} bytes)", column.name, bytes / rows);
+    fn cache_memory(&self, name: &str, bytes: u64) -> Result<Memory> {
+        let rows = self.bounds.rows;
+        let purpose = format!("the cache of column {name:?} ({rows} rows of {} bytes)", bytes / rows);
         self.backend.allocate(usize::try_from(bytes).unwrap_or(usize::MAX), &purpose)
-    }
-
-    fn allocate(&self, column: &Loaded, in_place: Option<&InPlace>) -> Result<Stored> {
-        let (rows, allocate) = (self.extent.rows, |bytes| self.cache_memory(column, bytes));
-        let bytes = column.layout.likely_bytes(self.extent).or(column.layout.capacity(self.extent));
-        let segments = match (in_place, bytes) {
-            (Some(InPlace { unit_bytes, tiles }), _) => {
-                let segment = |next_row: &mut u64, (extent, tile): &(crate::source::Extent, Tile)| {
-                    let first_row = std::mem::replace(next_row, *next_row + extent.len() / unit_bytes);
-                    Some(Segment { first_row, memory: Memory::lent(tile.clone(), Tile::bytes) })
-                };
-                tiles.iter().scan(0, segment).collect()
-            }
-            (None, Some(bytes)) => vec![Segment { first_row: 0, memory: allocate(bytes)? }],
-            (None, None) => Vec::new(),
-        };
-        Ok(Stored { segments, table: column.layout.has_table().then(|| allocate(8 * rows)).transpose()? })
     }
 }

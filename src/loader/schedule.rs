@@ -7,12 +7,12 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::load::{Job, Load, Read, Seal, Verify};
+use super::load::{Load, Read, Seal, Verify};
 use super::pipeline::{Buffer, Pipeline};
-use crate::device::{Memory, Order, Queue};
+use crate::device::{Cached, Memory, Order, Queue};
 use crate::error::{Error, Result};
 use crate::fill::{Bunches, Draft};
-use crate::order::{self, Plan, Progress, Tail};
+use crate::order::{Fill, Plan, Point, Tail};
 
 /// Work for any thread.
 pub(super) enum Task {
@@ -25,7 +25,7 @@ pub(super) enum Task {
 /// Gathers a slab, or the part of one bunch that lies in one fill.
 pub(super) struct Gather {
     draft: Option<Draft>,
-    rows: Option<(Arc<Buffer>, order::Fill, Range<u64>)>,
+    rows: Option<(Arc<Buffer>, Fill, Range<u64>)>,
     /// The bunches that the slab then has, or 0 if a part is still to come.
     bunches: u64,
 }
@@ -50,14 +50,15 @@ impl Task {
         let Pipeline { backend, gatherer, tail, weights, .. } = pipeline;
         match self {
             Self::Read(read) => read.run(&**backend).map(|()| Outcome::Read),
-            Self::Verify(verify) => verify.run().map(|()| Outcome::Read),
+            Self::Verify(verify) => verify.run(pipeline).map(|()| Outcome::Read),
             Self::Seal(seal) => seal.run(&**backend).map(|()| Outcome::Sealed),
             Self::Gather(gather) => {
                 let mut draft = gather.draft.map_or_else(|| gatherer.begin(), Ok)?;
                 if let Some((buffer, fill, positions)) = gather.rows {
                     let order = match fill.draws.zip(weights.as_ref()) {
                         Some((key, &(index, _))) => {
-                            Order::Drawn { key, rows: fill.order.rows(), table: buffer[index].table() }
+                            let Cached::Weights(table) = &buffer[index] else { unreachable!("the weights lie there") };
+                            Order::Drawn { key, rows: fill.order.rows(), table }
                         }
                         None => Order::Permuted(&fill.order),
                     };
@@ -73,7 +74,7 @@ impl Task {
 }
 
 /// A fill, from the start of its load until its last gather begins.
-struct Fill {
+struct OpenFill {
     load: Load,
     ready: Option<Arc<Buffer>>,
     /// The rows still to gather from it. Resident data is never used up.
@@ -91,12 +92,11 @@ enum Partial {
 
 pub(super) struct Schedule {
     pipeline: Arc<Pipeline>,
-    jobs: Vec<Job>,
     /// Buffers that no fill owns. Gathers may still hold one.
     spare: Vec<Arc<Buffer>>,
     /// Cache memory that was too small, and is freed with the loader.
     outgrown: Vec<Memory>,
-    fills: VecDeque<Fill>,
+    fills: VecDeque<OpenFill>,
     /// The serial number of the first of `fills`.
     first_fill: u64,
     /// The next row to load.
@@ -115,14 +115,13 @@ pub(super) struct Schedule {
 }
 
 fn next_epoch(pipeline: &Pipeline, plan: &Plan) -> Arc<Plan> {
-    pipeline.plan(&Progress::start(plan.epoch().wrapping_add(1)))
+    pipeline.plan(&Point::start(plan.epoch().wrapping_add(1)))
 }
 
 impl Schedule {
-    pub fn new(pipeline: Arc<Pipeline>) -> Result<Self> {
-        Ok(Self {
-            jobs: pipeline.jobs(),
-            spare: pipeline.buffers()?.into_iter().map(Arc::new).collect(),
+    pub fn new(pipeline: Arc<Pipeline>, buffers: Vec<Buffer>) -> Self {
+        Self {
+            spare: buffers.into_iter().map(Arc::new).collect(),
             pipeline,
             outgrown: Vec::new(),
             fills: VecDeque::new(),
@@ -136,7 +135,7 @@ impl Schedule {
             running_gathers: 0,
             failure: None,
             gathers_stopped: false,
-        })
+        }
     }
 
     pub fn is_idle(&self) -> bool {
@@ -226,7 +225,7 @@ impl Schedule {
         if self.failure.is_some() {
             return None;
         }
-        let next = |Fill { load, .. }: &mut Fill| {
+        let next = |OpenFill { load, .. }: &mut OpenFill| {
             load.next_read().map(Task::Read).or_else(|| load.next_verify().map(Task::Verify))
         };
         if let Some(task) = self.fills.back_mut().and_then(next) {
@@ -250,25 +249,28 @@ impl Schedule {
         {
             *row += run.end - run.start;
         }
-        let contents = Arc::new(self.pipeline.contents(plan, &first));
         let buffer = Arc::get_mut(&mut self.spare[free]).expect("no gather holds the buffer");
-        let room = self.pipeline.make_room(buffer, &contents, &mut self.outgrown);
-        // Gathers that are queued may still read the buffer.
-        if let Err(error) = room.and_then(|()| self.pipeline.backend.sequence(Queue::Gather, Queue::Upload)) {
-            self.failure = Some(error);
-            return None;
-        }
+        let begun = self.pipeline.contents(plan, &first).map(Arc::new).and_then(|contents| {
+            self.pipeline.make_room(buffer, &contents, &mut self.outgrown)?;
+            // Gathers that are queued may still read the buffer.
+            self.pipeline.backend.sequence(Queue::Gather, Queue::Upload)?;
+            Ok(contents)
+        });
+        let contents = begun.map_err(|error| self.failure = Some(error)).ok()?;
         let buffer = Arc::into_inner(self.spare.swap_remove(free)).expect("no gather holds the buffer");
         let rows_left = (!self.pipeline.geometry.is_resident()).then_some(*row - first_row);
-        self.fills.push_back(Fill { load: Load::new(contents, buffer, &self.jobs), ready: None, rows_left });
+        self.fills.push_back(OpenFill {
+            load: Load::new(self.pipeline.clone(), contents, buffer),
+            ready: None,
+            rows_left,
+        });
         Some(())
     }
 
     fn next_gather(&mut self) -> Option<(Ticket, Task)> {
         let pipeline = &*self.pipeline;
-        // A GPU's gathers only queue a launch, and one at a time keeps them in order on their stream.
         let gathered = match &self.partial {
-            _ if self.running_gathers > 0 && !pipeline.backend.is_host() => return None,
+            _ if self.running_gathers >= pipeline.backend.policy().most_gathers => return None,
             Partial::Running => return None,
             Partial::None if self.slabs.len() >= pipeline.depth => return None,
             Partial::None => 0,

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::columns::Columns;
-use super::layout::Weights;
+use super::supply::Weights;
 use crate::dataset::Column;
 use crate::error::{Error, Result};
-use crate::order::{Geometry, MAX_WORLD_SIZE, Picking, Progress, Tail};
+use crate::order::{Geometry, MAX_WORLD_SIZE, Picking, Point, Tail};
 use crate::view::Picks;
 
 /// The newest. A state that means the same in version 1 is written as that, which every release reads.
@@ -124,9 +124,9 @@ pub struct State {
 }
 
 impl State {
-    pub(super) fn new(geometry: Geometry, tail: Tail, data: &Identity, progress: Progress) -> Self {
+    pub(super) fn new(geometry: Geometry, tail: Tail, data: &Identity, point: Point) -> Self {
         let Geometry { rows, bunch_size, cache_rows, min_block_rows: block_rows, shuffle, seed, draws } = geometry;
-        let (Progress { epoch, steps, picking }, columns) = (progress, data.columns.clone());
+        let (Point { epoch, steps, picking }, columns) = (point, data.columns.clone());
         let weights = data.weights.as_ref().map(|weights| Hash(weights.hash).text());
         let picking = (draws.is_some() && !geometry.is_resident()).then_some(picking);
         let hashed_by_run = data.weights.as_ref().is_some_and(|weights| weights.is_hashed_by_run());
@@ -165,14 +165,14 @@ impl State {
     }
 
     /// The point to resume from, if the state comes from a loader like this one.
-    pub(super) fn check(&self, geometry: Geometry, tail: Tail, data: &Identity) -> Result<Progress> {
+    pub(super) fn check(&self, geometry: Geometry, tail: Tail, data: &Identity) -> Result<Point> {
         if !(1..=VERSION).contains(&self.version) {
             let version = self.version;
             return Err(Error::State(format!(
                 "it has version {version}, and this release reads 1 to {VERSION}; upgrade bunchline"
             )));
         }
-        let mut ours = Self::new(geometry, tail, data, Progress::default());
+        let mut ours = Self::new(geometry, tail, data, Point::default());
         if let Some(weights) = data.weights.as_ref().filter(|_| self.version == 1 && self.rows == geometry.rows) {
             ours.weights = Some(Hash(weights.hash_by_row()?).text());
         }
@@ -192,11 +192,11 @@ impl State {
         }
         let picking =
             if self.version == 1 { ours.picking.and(Some(Picking::Even)) } else { ours.picking.and(self.picking) };
-        let progress = Progress { epoch: self.epoch, steps: self.steps.clone(), picking: picking.unwrap_or_default() };
-        if let Some((steps, most)) = progress.overrun(geometry, tail) {
+        let point = Point { epoch: self.epoch, steps: self.steps.clone(), picking: picking.unwrap_or_default() };
+        if let Some((steps, most)) = point.overrun(geometry, tail) {
             return Err(Error::State(format!("it is damaged: it is at step {steps} of an epoch that has {most}")));
         }
-        Ok(progress)
+        Ok(point)
     }
 
     fn differences(&self, ours: &Self) -> Vec<String> {

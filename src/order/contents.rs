@@ -5,25 +5,26 @@ use std::sync::Arc;
 
 use super::pick::Blocks;
 use super::plan::{Fill, Plan};
+use crate::error::Result;
 
 /// The rows of a fill, addressed by cache row.
 #[derive(Debug)]
-pub(crate) enum Contents {
+pub(crate) enum FillContents {
     /// This part of the plan's stream.
     Stream(Arc<Plan>, Range<u64>),
     /// These blocks, picked by weight.
     Picked(Arc<Blocks>, Vec<u64>),
 }
 
-impl Contents {
+impl FillContents {
     /// `blocks` are given when, and only when, the plan draws by weight.
-    pub fn new(plan: &Arc<Plan>, fill: &Fill, blocks: Option<&Arc<Blocks>>) -> Self {
-        match blocks.zip(fill.draws) {
+    pub fn new(plan: &Arc<Plan>, fill: &Fill, blocks: Option<&Arc<Blocks>>) -> Result<Self> {
+        Ok(match blocks.zip(fill.draws) {
             Some((blocks, key)) => {
-                Self::Picked(blocks.clone(), blocks.pick(plan.picking(), key, fill.order.rows() / blocks.block_rows))
+                Self::Picked(blocks.clone(), blocks.pick(plan.picking(), key, fill.order.rows() / blocks.block_rows)?)
             }
             None => Self::Stream(plan.clone(), fill.positions.clone()),
-        }
+        })
     }
 
     pub fn rows(&self) -> u64 {

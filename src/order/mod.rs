@@ -12,8 +12,8 @@ mod split;
 mod tests;
 
 pub(crate) use bijection::{Bijection, Purpose, key};
-pub(crate) use contents::Contents;
+pub(crate) use contents::FillContents;
 pub(crate) use pick::{Blocks, Picking};
 pub use plan::Tail;
-pub(crate) use plan::{Fill, Geometry, MAX_WORLD_SIZE, MIXED_BLOCKS, Plan, Progress, most_blocks, most_drawn_blocks};
+pub(crate) use plan::{Fill, Geometry, MAX_WORLD_SIZE, MIXED_BLOCKS, Plan, Point, most_blocks, most_drawn_blocks};
 pub(crate) use split::{SplitPart, WINDOW_ROWS, Window, group_ends, group_key, part_sizes};

@@ -88,7 +88,7 @@ impl Blocks {
     }
 
     /// One block from each of `count` strata, in stored order. A heavy block comes several times.
-    pub(super) fn pick(&self, picking: Picking, key: u64, count: u64) -> Vec<u64> {
+    pub(super) fn pick(&self, picking: Picking, key: u64, count: u64) -> Result<Vec<u64>> {
         let (total, strata) = (self.total_weight(), u128::from(count));
         let below_total = |key: u64| (u128::from(mix(key)) << 64 | u128::from(mix(!key))) % total;
         // The places are spread evenly too, in a random order. Where the data repeats with each stratum, the fill
@@ -98,7 +98,8 @@ impl Blocks {
             Picking::Even => below_total(key),
             Picking::Scattered => (u128::from(turns.apply(stratum)) * total + below_total(mix(key) ^ stratum)) / strata,
         };
-        (0..count).map(|stratum| self.at((u128::from(stratum) * total + place(stratum)) / strata)).collect()
+        let block = |stratum| self.at((u128::from(stratum) * total + place(stratum)) / strata);
+        memory::collect((0..count).map(block), "the blocks of a weighted fill")
     }
 
     /// The rows that are loaded for a block. A short last one reaches back, so that all take the same room.

@@ -101,7 +101,7 @@ pub(crate) fn most_drawn_blocks(cache_rows: u64) -> u64 {
 
 /// A point in an epoch, the same on every rank.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Progress {
+pub(crate) struct Point {
     pub epoch: u64,
     /// Each world size that the epoch has run at, in turn, with the steps taken at it.
     pub steps: Vec<(u64, u64)>,
@@ -109,7 +109,7 @@ pub(crate) struct Progress {
     pub picking: Picking,
 }
 
-impl Progress {
+impl Point {
     pub fn start(epoch: u64) -> Self {
         Self { epoch, ..Self::default() }
     }
@@ -226,11 +226,11 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
-    /// The plan of `rank` from `progress` on. The data must have rows.
-    pub fn new(geometry: Geometry, tail: Tail, progress: &Progress, rank: u64, world: u64) -> Self {
+    /// The plan of `rank` from `point` on. The data must have rows.
+    pub fn new(geometry: Geometry, tail: Tail, point: &Point, rank: u64, world: u64) -> Self {
         let Geometry { bunch_size, cache_rows, min_block_rows, shuffle, seed, .. } = geometry;
         let rows = geometry.positions();
-        let mut earlier: Vec<_> = progress.steps.iter().copied().filter(|&(_, steps)| steps > 0).collect();
+        let mut earlier: Vec<_> = point.steps.iter().copied().filter(|&(_, steps)| steps > 0).collect();
         let first_step = earlier.pop_if(|(size, _)| *size == world).map_or(0, |(_, steps)| steps);
 
         let mut left: Positions = std::iter::once(0..rows).collect();
@@ -253,15 +253,15 @@ impl Plan {
         } else {
             rows
         };
-        let blocks = Bijection::new(rows.div_ceil(block_rows), key(Purpose::Blocks, seed, progress.epoch, 0));
+        let blocks = Bijection::new(rows.div_ceil(block_rows), key(Purpose::Blocks, seed, point.epoch, 0));
         let lacking = blocks.rows() * block_rows - rows;
         let short_block = ((blocks.invert(blocks.rows() - 1) + 1) * block_rows - lacking, lacking);
 
         let mut plan = Self {
             geometry,
             tail,
-            epoch: progress.epoch,
-            picking: progress.picking,
+            epoch: point.epoch,
+            picking: point.picking,
             earlier,
             first_shares,
             fills_per_share,
@@ -310,13 +310,9 @@ impl Plan {
     }
 
     /// Where the epoch stands after `step` steps of this plan.
-    pub fn progress(&self, step: u64) -> Progress {
+    pub fn point(&self, step: u64) -> Point {
         let latest = (step > 0).then_some((self.shares.world, step));
-        Progress {
-            epoch: self.epoch,
-            steps: self.earlier.iter().copied().chain(latest).collect(),
-            picking: self.picking,
-        }
+        Point { epoch: self.epoch, steps: self.earlier.iter().copied().chain(latest).collect(), picking: self.picking }
     }
 
     /// The fill with this rank's `row`th row, and the positions within it of that row and of those that follow

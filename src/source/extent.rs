@@ -4,9 +4,8 @@ use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::dtype::DType;
 use crate::error::Result;
-use crate::store::{File, Mapped};
+use crate::store::File;
 use crate::tile::Tile;
 
 /// The checksums of a part of a file.
@@ -45,8 +44,9 @@ impl Extent {
     }
 
     /// Its bytes where they lie, not yet verified, if its file has a mapping.
+    #[cfg(test)]
     pub fn tile(&self) -> Option<Tile> {
-        Tile::mapped(&Mapped::new(&self.file)?, self.bytes.start, DType::U8, self.len(), 1).ok()
+        Tile::mapped(&crate::store::Mapped::new(&self.file)?, self.bytes.start, crate::DType::U8, self.len(), 1).ok()
     }
 }
 

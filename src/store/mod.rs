@@ -18,4 +18,4 @@ pub(crate) use file::{File, Version};
 pub(crate) use local::Local;
 pub(crate) use location::{Kind, Location, Store};
 pub(crate) use mapped::Mapped;
-pub(crate) use ranges::{Request, copy_all, read_merged};
+pub(crate) use ranges::{Request, copy_all, merge, read_merged};

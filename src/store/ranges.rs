@@ -139,7 +139,7 @@ fn read_spans(
 }
 
 /// Sorts `ranges`, drops the empty ones, and joins those with at most `gap_bytes` between them.
-pub(super) fn merge(ranges: &mut Vec<Range<u64>>, gap_bytes: u64) {
+pub(crate) fn merge(ranges: &mut Vec<Range<u64>>, gap_bytes: u64) {
     ranges.retain(|range| !range.is_empty());
     ranges.sort_unstable_by_key(|range| range.start);
     ranges.dedup_by(|next, kept| {

@@ -121,13 +121,6 @@ impl Tile {
         self.mapping().is_some()
     }
 
-    /// Readies a mapped tile for reads at random, for as long as `go_on` says. Faults are left for those reads.
-    pub(crate) fn populate(&self, go_on: impl Fn() -> bool) {
-        if let Storage::Mapped(file, range) = &self.storage {
-            file.populate(range.clone(), &go_on);
-        }
-    }
-
     /// The file behind the tile, and the tile's offset in it.
     fn mapping(&self) -> Option<(&File, u64)> {
         match &self.storage {

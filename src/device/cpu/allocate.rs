@@ -4,7 +4,7 @@
 
 use memmap2::MmapMut;
 
-use crate::device::Memory;
+use crate::device::memory::Memory;
 use crate::{host, memory};
 
 const ALIGN: usize = 256;

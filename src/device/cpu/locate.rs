@@ -1,11 +1,9 @@
 //! From positions to the bytes of their rows, on the host.
 
-use std::cell::RefCell;
-
 use super::simd::Level;
-use crate::device::{Memory, Order, Place, Segment};
-use crate::error::Result;
-use crate::memory;
+use crate::device::cached::{Bytes, Order};
+use crate::device::in_place::InPlace;
+use crate::device::place::Place;
 use crate::order::draw;
 use crate::prefetch::prefetch;
 use crate::transform::Transform;
@@ -32,98 +30,114 @@ pub(super) fn numbers(level: Level, order: Order, first: u64, out: &mut [u64]) {
     }
 }
 
-/// The bytes from the start of cache row `number` to the end of its segment.
-#[inline(always)]
-fn from_row(segments: &[Segment], row_bytes: usize, number: u64) -> &[u8] {
-    let segment = &segments[segments.partition_point(|segment| segment.first_row <= number) - 1];
-    &segment.memory.all().host()[(number - segment.first_row) as usize * row_bytes..]
+/// A column's rows or frames, in the form that is quickest to look into.
+#[derive(Clone, Copy)]
+enum Runs<'a> {
+    One(&'a [u8]),
+    Many(&'a InPlace),
 }
 
-/// The `count` rows from position `first`, if they are unshuffled, taken whole, and lie in one segment.
-pub(super) fn run<'a>(
-    segments: &'a [Segment],
-    transform: &Transform,
-    order: Order,
-    first: u64,
-    count: usize,
-) -> Option<&'a [u8]> {
-    let row_bytes = transform.stored.row_bytes();
-    let in_order = matches!(order, Order::Permuted(order) if order.is_identity());
-    (in_order && transform.part.len() == row_bytes)
-        .then(|| from_row(segments, row_bytes, first))?
-        .get(..count * row_bytes)
-}
-
-/// The part of each of the cache rows `numbers` that the transform takes.
-pub(super) fn dense<'a>(segments: &'a [Segment], transform: &Transform, numbers: &[u64], rows: &mut [&'a [u8]]) {
-    let (row_bytes, start, length) = (transform.stored.row_bytes(), transform.part.start, transform.part.len());
-    let pairs = rows.iter_mut().zip(numbers);
-    if let [only] = segments {
-        let bytes = &only.memory.all().host()[start..];
-        pairs.for_each(|(row, &number)| *row = &bytes[number as usize * row_bytes..][..length]);
-    } else {
-        pairs.for_each(|(row, &number)| *row = &from_row(segments, row_bytes, number)[start..][..length]);
-    }
-}
-
-/// The frames that overlapping rows are made of.
-pub(super) struct Frames<'a> {
-    pub segments: &'a [Segment],
-    pub frame_bytes: usize,
-}
-
-impl Frames<'_> {
-    /// Calls `then` with the bytes that the transform takes for each of the cache rows `numbers`.
-    ///
-    /// Most lie in one piece. The few at an edge, or across two files, are put together first.
-    pub fn with_windows(
-        &self,
-        transform: &Transform,
-        places: &Memory,
-        numbers: &[u64],
-        then: impl FnOnce(&[&[u8]]),
-    ) -> Result<()> {
-        thread_local!(static JOINED: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
-        let places: &[u64] = bytemuck::cast_slice(places.all().host());
-        numbers.iter().for_each(|&number| prefetch(places.as_ptr().wrapping_add(number as usize).cast()));
-        JOINED.with_borrow_mut(|joined| {
-            joined.clear();
-            let mut rows = [&[][..]; BATCH];
-            let rows = &mut rows[..numbers.len()];
-            for (row, &number) in rows.iter_mut().zip(numbers) {
-                let place = Place::unpack(places[number as usize]);
-                match self.in_one_piece(transform, place) {
-                    Some(piece) => *row = piece,
-                    None => self.join(transform, place, joined)?,
-                }
-            }
-            let missing = rows.iter_mut().filter(|row| row.is_empty());
-            missing.zip(joined.chunks(transform.taken_bytes())).for_each(|(row, joined)| *row = joined);
-            then(rows);
-            Ok(())
-        })
+impl<'a> Runs<'a> {
+    fn of(bytes: &'a Bytes) -> Self {
+        match bytes {
+            Bytes::Copied(memory) => Self::One(memory.all().host()),
+            Bytes::InPlace(runs) => runs.whole().map_or(Self::Many(runs), Self::One),
+        }
     }
 
     #[inline(always)]
-    fn in_one_piece(&self, transform: &Transform, place: Place) -> Option<&[u8]> {
-        let whole = (place.before + place.after) as usize == transform.before + transform.after;
-        let gapless = transform.frames() == 1 || transform.part.len() == self.frame_bytes;
-        let rest = (whole && gapless).then(|| from_row(self.segments, self.frame_bytes, place.frame - place.before))?;
-        rest.get(transform.part.start..transform.part.start + transform.taken_bytes())
+    fn rest_of_run(self, offset: usize) -> &'a [u8] {
+        match self {
+            Self::One(bytes) => &bytes[offset..],
+            Self::Many(runs) => runs.rest_of_run(offset as u64),
+        }
     }
 
-    fn join(&self, transform: &Transform, place: Place, out: &mut Vec<u8>) -> Result<()> {
-        memory::reserve(out, transform.taken_bytes(), "the windows at an edge")?;
-        for neighbour in -(transform.before as i64)..=transform.after as i64 {
-            let frame = place.frame.wrapping_add_signed(neighbour.clamp(-(place.before as i64), place.after as i64));
-            let mut part = transform.part.clone();
-            while !part.is_empty() {
-                let rest = from_row(self.segments, self.frame_bytes, frame + (part.start / self.frame_bytes) as u64);
-                let rest = &rest[part.start % self.frame_bytes..];
-                out.extend_from_slice(&rest[..rest.len().min(part.len())]);
-                part.start += rest.len().min(part.len());
+    /// `length` bytes from `offset`, or none if they are in several runs.
+    #[inline(always)]
+    fn unbroken(self, offset: usize, length: usize) -> &'a [u8] {
+        let rest = self.rest_of_run(offset);
+        rest.get(..length).unwrap_or_else(|| {
+            // They are soon joined, and the next run mostly follows this one closely.
+            prefetch(rest.as_ptr());
+            prefetch(rest.as_ptr().wrapping_add(length));
+            &[]
+        })
+    }
+
+    fn copy(self, mut offset: usize, mut out: &mut [u8]) {
+        while !out.is_empty() {
+            let rest = self.rest_of_run(offset);
+            let head = out.split_off_mut(..rest.len().min(out.len())).expect("it is no longer than the output");
+            head.copy_from_slice(&rest[..head.len()]);
+            offset += head.len();
+        }
+    }
+}
+
+/// Finds the bytes that a transform takes of each cache row, for dense rows and for windows.
+pub(super) struct Finder<'a> {
+    transform: &'a Transform,
+    runs: Runs<'a>,
+    /// Of a dense row, or of a frame.
+    stride: usize,
+    /// `None` for dense rows.
+    places: Option<&'a [u64]>,
+}
+
+impl<'a> Finder<'a> {
+    pub fn dense(transform: &'a Transform, rows: &'a Bytes) -> Self {
+        Self { transform, runs: Runs::of(rows), stride: transform.stored.row_bytes(), places: None }
+    }
+
+    pub fn windows(transform: &'a Transform, frames: &'a Bytes, frame_bytes: usize, places: &'a [u8]) -> Self {
+        Self { transform, runs: Runs::of(frames), stride: frame_bytes, places: Some(bytemuck::cast_slice(places)) }
+    }
+
+    /// Fills `out` with whole dense rows, from the cache row `first` on.
+    pub fn copy_in_order(&self, first: u64, out: &mut [u8]) {
+        self.runs.copy(first as usize * self.stride, out);
+    }
+
+    /// Sets `rows` to the bytes of the cache rows `numbers`, and tells whether all were found.
+    ///
+    /// A row that is broken, by an edge of the data or the end of an extent, is left empty for [`join`](Self::join).
+    pub fn find(&self, numbers: &[u64], rows: &mut [&'a [u8]]) -> bool {
+        let Self { transform, runs, stride, places } = *self;
+        let (start, length) = (transform.part.start, transform.taken_bytes());
+        let pairs = rows.iter_mut().zip(numbers);
+        match (places, runs) {
+            (None, Runs::One(bytes)) => {
+                let bytes = &bytes[start..];
+                pairs.for_each(|(row, &number)| *row = &bytes[number as usize * stride..][..length]);
+                return true;
+            }
+            (None, Runs::Many(_)) => {
+                pairs.for_each(|(row, &number)| *row = runs.unbroken(number as usize * stride + start, length));
+            }
+            (Some(places), _) => {
+                numbers.iter().for_each(|&number| prefetch(places.as_ptr().wrapping_add(number as usize).cast()));
+                let gapless = transform.frames() == 1 || transform.part.len() == stride;
+                for (row, &number) in pairs {
+                    let Place { frame, before, after } = Place::unpack(places[number as usize]);
+                    let whole = gapless && (before + after) as usize == transform.before + transform.after;
+                    *row = if whole { runs.unbroken((frame - before) as usize * stride + start, length) } else { &[] };
+                }
             }
         }
-        Ok(())
+        rows.iter().all(|row| !row.is_empty())
+    }
+
+    /// Puts the bytes of any cache row together in `out`.
+    pub fn join(&self, number: u64, out: &mut [u8]) {
+        let Transform { part, before, .. } = self.transform;
+        let place = match self.places {
+            Some(places) => Place::unpack(places[number as usize]),
+            None => Place { frame: number, before: 0, after: 0 },
+        };
+        for (neighbour, out) in (-(*before as i64)..).zip(out.chunks_exact_mut(part.len())) {
+            let frame = place.frame.wrapping_add_signed(neighbour.clamp(-(place.before as i64), place.after as i64));
+            self.runs.copy(frame as usize * self.stride + part.start, out);
+        }
     }
 }

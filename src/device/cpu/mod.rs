@@ -9,15 +9,43 @@ mod simd;
 
 use std::ops::Range;
 
-use super::{Backend, Device, Event, GatherColumn, Memory, Order, Origin, Queue, Reader, SMALLER_CACHE, Target};
+use super::backend::{Backend, Event, Queue, Reader, SMALLER_CACHE};
+use super::cached::{GatherColumn, Order};
+use super::memory::{Memory, Origin, Target};
+use super::name::Device;
+use super::policy::{FreeSlab, Policy};
 use crate::error::Result;
 use crate::{host, memory};
+
+const POLICY: Policy = Policy {
+    // Large enough to hide a hand-over to Python. Larger ones would fall out of the processor's caches.
+    slab_bytes: 2 << 20,
+    most_slabs: 64,
+    depth: |slabs, threads| (slabs - 2).min(2 * threads + 2),
+    // Beyond these, the memory is the limit.
+    most_threads: 8,
+    // The consumer is one of the threads where it may be, since working beats sleeping.
+    workers: |threads, may_help| if may_help { (threads - 1).max(1) } else { threads + 1 },
+    consumer_helps: true,
+    most_gathers: usize::MAX,
+    // Among a great many short extents, finding and joining rows takes about twice as long as gathering a copy.
+    gathers_in_place: Some(|bytes, extents| extents <= 1024 || bytes / extents >= 16 << 10),
+    uploads_tables: false,
+    // Writing over another core's cached lines is slow enough to be worth a few more slabs.
+    free_slab: FreeSlab::Own,
+    queues_work: false,
+    freeing_blocks: false,
+};
 
 pub(super) struct Cpu;
 
 impl Backend for Cpu {
     fn device(&self) -> Device {
         Device::Cpu
+    }
+
+    fn policy(&self) -> &Policy {
+        &POLICY
     }
 
     fn total_bytes(&self) -> u64 {

@@ -11,7 +11,8 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use cudarc::driver::sys::{self, CUresult};
 
-use crate::device::{Memory, SMALLER_CACHE};
+use crate::device::backend::SMALLER_CACHE;
+use crate::device::memory::Memory;
 use crate::error::{Error, Result};
 use crate::fork::lock;
 use crate::memory;
@@ -209,10 +210,10 @@ impl Drop for OwnedStream {
 }
 
 /// An event that a waiting thread sleeps on.
-pub(crate) struct Event(&'static Context, usize);
+pub(super) struct OwnedEvent(&'static Context, usize);
 
-impl Event {
-    pub(super) fn new(context: &'static Context) -> Result<Self> {
+impl OwnedEvent {
+    pub fn new(context: &'static Context) -> Result<Self> {
         use sys::CUevent_flags::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
         let flags = CU_EVENT_DISABLE_TIMING as u32 | CU_EVENT_BLOCKING_SYNC as u32;
         // SAFETY: a context is current, and the pointer is valid.
@@ -220,11 +221,11 @@ impl Event {
         Ok(Self(context, handle.expose_provenance()))
     }
 
-    pub(super) fn raw(&self) -> sys::CUevent {
+    pub fn raw(&self) -> sys::CUevent {
         with_exposed_provenance_mut(self.1)
     }
 
-    pub(super) fn is_done(&self) -> Result<bool> {
+    pub fn is_done(&self) -> Result<bool> {
         // SAFETY: the event is alive.
         self.0.with(|| match unsafe { sys::cuEventQuery(self.raw()) } {
             CUresult::CUDA_ERROR_NOT_READY => Ok(false),
@@ -232,13 +233,13 @@ impl Event {
         })
     }
 
-    pub(super) fn synchronize(&self) -> Result<()> {
+    pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the event is alive.
         self.0.with(|| unsafe { call!(cuEventSynchronize(self.raw())) })
     }
 }
 
-impl Drop for Event {
+impl Drop for OwnedEvent {
     fn drop(&mut self) {
         // SAFETY: the event is ours. Waits that are already queued stay valid.
         let _ = self.0.with(|| unsafe { call!(cuEventDestroy_v2(self.raw())) });

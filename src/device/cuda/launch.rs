@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::device::{Cached, GatherColumn, Memory, Order};
+use crate::device::cached::{Bytes, Cached, GatherColumn, Order};
+use crate::device::memory::Memory;
 use crate::dtype::DType;
 use crate::order::Bijection;
 use crate::transform::{Action, Transform};
@@ -75,7 +76,10 @@ fn address(memory: &Memory, bytes: usize) -> u64 {
 }
 
 impl Launch {
-    /// The arguments and the grid. Panics unless every access of the kernel stays within the columns' memory.
+    /// The arguments and the grid. Panics unless the targets, the dense rows and the tables are large enough.
+    ///
+    /// What the tables hold lies on the device and is not checked: the ends of sparse rows, the places of windows, and
+    /// the rows to draw. The kernel follows them, so whoever fills a table must keep it within its column's memory.
     pub fn new(order: Order, positions: Range<u64>, columns: &[GatherColumn], processors: u32) -> (Self, [u32; 2]) {
         let (permutation, draw_table, draw_key) = match order {
             Order::Permuted(order) => {
@@ -119,14 +123,17 @@ impl Column {
         let (target, row_bytes) = (column.target.address() as u64, stored.row_bytes());
         // Tables are computed from the same runs that sized the uploads, so they stay within them.
         let table = |table| address(table, 8 * cache_rows);
-        let (layout, source, table, stride) = match column.source {
-            Cached::Dense([cache]) => (DENSE, address(&cache.memory, cache_rows * row_bytes), 0, row_bytes),
+        let (layout, source, table, stride) = match column.cached {
+            Cached::Dense(Bytes::Copied(rows)) => (DENSE, address(rows, cache_rows * row_bytes), 0, row_bytes),
             Cached::Sparse { ends, entries } => (SPARSE, address(entries, 0), table(ends), row_bytes),
-            Cached::Windows { places, frames: [cache], frame_bytes } => {
-                (WINDOWS, address(&cache.memory, 0), table(places), frame_bytes)
+            Cached::Windows { places, frames: Bytes::Copied(frames), frame_bytes } => {
+                (WINDOWS, address(frames, 0), table(places), *frame_bytes)
             }
             Cached::Numbers => return Self { target, action: ROW_NUMBER, ..Self::default() },
-            _ => panic!("a GPU's cache is one segment"),
+            Cached::Dense(Bytes::InPlace(_)) | Cached::Windows { frames: Bytes::InPlace(_), .. } => {
+                unreachable!("a GPU gathers nothing in place")
+            }
+            Cached::Present | Cached::Weights(_) | Cached::Nothing => unreachable!("it is not gathered"),
         };
         let code = |dtype| TYPES.iter().position(|&known| known == dtype).expect("no field is quantized") as u32;
         let mut new = Self {

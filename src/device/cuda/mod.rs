@@ -11,13 +11,42 @@ use std::ops::Range;
 use std::ptr::{null_mut, with_exposed_provenance_mut};
 
 use cudarc::driver::sys;
-pub(super) use driver::Event;
-use driver::{Context, OwnedStream, call};
+use driver::{Context, OwnedEvent, OwnedStream, call};
 use launch::{Launch, MAX_COLUMNS, THREADS};
 use ring::Ring;
 
-use super::{Backend, Device, GatherColumn, Memory, Order, Origin, Queue, Reader, Target};
+use super::backend::{Backend, Event, Queue, Reader};
+use super::cached::{GatherColumn, Order};
+use super::memory::{Memory, Origin, Target};
+use super::name::Device;
+use super::policy::{FreeSlab, Policy};
 use crate::error::Result;
+
+const POLICY: Policy = Policy {
+    // Large enough to hide a launch.
+    slab_bytes: 128 << 20,
+    most_slabs: 8,
+    // The other half holds the slabs that wait to be written again.
+    depth: |slabs, _| slabs / 2,
+    // Beyond these, the host's memory or the link is the limit.
+    most_threads: 16,
+    // One more may be waiting for the device.
+    workers: |threads, _| threads + 1,
+    // Tasks are left to threads that cannot disturb the caller's streams.
+    consumer_helps: false,
+    // A gather only queues a launch, and one at a time keeps them in order on their stream.
+    most_gathers: 1,
+    gathers_in_place: None,
+    uploads_tables: true,
+    // It is the likeliest to have no more readers.
+    free_slab: FreeSlab::Oldest,
+    queues_work: true,
+    freeing_blocks: true,
+};
+
+fn recorded(event: &Event) -> Option<&OwnedEvent> {
+    event.0.as_ref().map(|event| event.downcast_ref().expect("this device recorded it"))
+}
 
 pub(super) struct Cuda {
     context: &'static Context,
@@ -43,11 +72,16 @@ impl Cuda {
     }
 }
 
-// Queued work outlives the borrows that these calls take. That is safe because device memory waits for the device
-// before it is freed, and the host never holds a reference into it. A missing event gives wrong bytes, no more.
+// Queued work outlives the borrows that these calls take. Device memory waits for the device before it is freed, and
+// the host never holds a reference into it, so the host's memory is safe. Nothing here checks that the callers order
+// their queues. Where they do not, a gather gives wrong bytes, or follows a stale table out of its column's memory.
 impl Backend for Cuda {
     fn device(&self) -> Device {
         Device::Cuda(self.context.ordinal)
+    }
+
+    fn policy(&self) -> &Policy {
+        &POLICY
     }
 
     fn total_bytes(&self) -> u64 {
@@ -62,7 +96,7 @@ impl Backend for Cuda {
         self.ring.upload(self.context, &self.uploads, target, read)
     }
 
-    fn download(&self, origin: Origin, after: &super::Event, out: &mut [u8]) -> Result<()> {
+    fn download(&self, origin: Origin, after: &Event, out: &mut [u8]) -> Result<()> {
         assert_eq!(origin.len(), out.len());
         self.block_on(after)?;
         let (address, stream) = (origin.address() as u64, self.downloads.raw());
@@ -87,7 +121,8 @@ impl Backend for Cuda {
                 let (mut launch, [x, y]) = Launch::new(order, positions.clone(), columns, self.context.multiprocessors);
                 let (kernel, stream) = (self.context.gather, self.gathers.raw());
                 let mut arguments = [(&raw mut launch).cast()];
-                // SAFETY: the kernel takes one `Launch`, whose constructor checked every address in it.
+                // SAFETY: the kernel takes one `Launch`, whose constructor checked the sizes of the targets, dense rows
+                // and tables. That a table points only within its column is unchecked, and is up to whoever filled it.
                 unsafe {
                     call!(cuLaunchKernel(kernel, x, y, 1, THREADS, 1, 1, 0, stream, arguments.as_mut_ptr(), null_mut()))
                 }
@@ -101,21 +136,21 @@ impl Backend for Cuda {
             .with(|| unsafe { call!(cuMemsetD8Async(target.address() as u64, byte, target.len(), self.gathers.raw())) })
     }
 
-    fn record(&self, queue: Queue) -> Result<super::Event> {
-        let event = Event::new(self.context)?;
+    fn record(&self, queue: Queue) -> Result<Event> {
+        let event = OwnedEvent::new(self.context)?;
         // SAFETY: the stream is ours, or alive by the promise of `Stream::from_raw`.
         self.context.with(|| unsafe { call!(cuEventRecord(event.raw(), self.stream(queue))) })?;
-        Ok(super::Event { cuda: Some(event) })
+        Ok(Event(Some(Box::new(event))))
     }
 
-    fn wait(&self, queue: Queue, event: &super::Event) -> Result<()> {
-        let Some(event) = &event.cuda else { return Ok(()) };
+    fn wait(&self, queue: Queue, event: &Event) -> Result<()> {
+        let Some(event) = recorded(event) else { return Ok(()) };
         // SAFETY: the stream is ours, or alive by the promise of `Stream::from_raw`.
         self.context.with(|| unsafe { call!(cuStreamWaitEvent(self.stream(queue), event.raw(), 0)) })
     }
 
-    fn block_on(&self, event: &super::Event) -> Result<()> {
-        event.cuda.as_ref().map_or(Ok(()), Event::synchronize)
+    fn block_on(&self, event: &Event) -> Result<()> {
+        recorded(event).map_or(Ok(()), OwnedEvent::synchronize)
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::ffi::{CStr, c_char};
 
 use super::driver::{self, Context, OwnedStream, Pinned, call, fetch};
-use crate::device::Memory;
+use crate::device::memory::Memory;
 use crate::error::Result;
 use crate::memory;
 

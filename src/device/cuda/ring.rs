@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::driver::{Context, Event, OwnedStream, Pinned, call};
-use crate::device::{Reader, STAGING_BYTES, Target};
+use super::driver::{Context, OwnedEvent, OwnedStream, Pinned, call};
+use crate::device::backend::{Reader, STAGING_BYTES};
+use crate::device::memory::Target;
 use crate::error::Result;
 
 /// Buffers that may wait for the link. Each uploading thread fills one more.
@@ -13,7 +14,7 @@ const QUEUED: usize = 8;
 struct Slot {
     buffer: Pinned,
     /// Done once the link has read the buffer.
-    sent: Event,
+    sent: OwnedEvent,
 }
 
 /// Oldest first. It grows only while the link is behind, so a small upload pins little.
@@ -32,7 +33,7 @@ impl Ring {
         drop(slots);
         match oldest {
             Some(slot) => slot.sent.synchronize().map(|()| slot),
-            None => Ok(Slot { buffer: Pinned::new(context, STAGING_BYTES)?, sent: Event::new(context)? }),
+            None => Ok(Slot { buffer: Pinned::new(context, STAGING_BYTES)?, sent: OwnedEvent::new(context)? }),
         }
     }
 

@@ -2,7 +2,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::super::draw::{quantize, settle, tabulate, toss};
-use super::super::{Blocks, Geometry, Picking, Plan, Progress, Tail, most_blocks, most_drawn_blocks};
+use super::super::{Blocks, Geometry, Picking, Plan, Point, Tail, most_blocks, most_drawn_blocks};
 
 const ONE: u64 = 1 << 24;
 const PICKINGS: [Picking; 2] = [Picking::Scattered, Picking::Even];
@@ -56,7 +56,7 @@ proptest! {
         let due = (0..).zip(&weights).flat_map(|(row, &weight)| vec![row / block_rows; weight as usize]);
         let due = Vec::from_iter(due);
         prop_assume!(!due.is_empty());
-        prop_assert_eq!(blocks.pick(Picking::Scattered, 1, due.len() as u64), due);
+        prop_assert_eq!(blocks.pick(Picking::Scattered, 1, due.len() as u64).unwrap(), due);
     }
 
     #[test]
@@ -65,8 +65,8 @@ proptest! {
     ) {
         let cache_rows = bunch_size * bunches;
         prop_assume!(rows > cache_rows.max(world));
-        let geometry = super::geometry(rows, bunch_size, cache_rows);
-        let plan = Plan::new(Geometry { seed: rows, ..geometry }, Tail::Short, &Progress::default(), 0, world);
+        let geometry = super::helpers::geometry(rows, bunch_size, cache_rows);
+        let plan = Plan::new(Geometry { seed: rows, ..geometry }, Tail::Short, &Point::default(), 0, world);
         let blocks = plan.stream(plan.locate(plan.rows() / 2).0.positions).count() as u64;
         prop_assert!(blocks <= most_blocks(cache_rows, bunch_size));
         for (min_block_rows, picking) in [1, 3, 64].into_iter().flat_map(|rows| PICKINGS.map(|it| (rows, it))) {
@@ -94,7 +94,7 @@ fn only_zero_becomes_zero() {
 fn blocks_are_picked_in_proportion() {
     let blocks = blocks(45, [0, 6, 0, 1, 1]);
     for key in 0..20 {
-        assert_eq!(PICKINGS.map(|picking| blocks.pick(picking, key, 8)), [[1, 1, 1, 1, 1, 1, 3, 4]; 2]);
+        assert_eq!(PICKINGS.map(|picking| blocks.pick(picking, key, 8).unwrap()), [[1, 1, 1, 1, 1, 1, 3, 4]; 2]);
     }
     assert_eq!((blocks.loaded(3), blocks.loaded(4)), (30..40, 35..45));
 }
@@ -104,7 +104,7 @@ fn the_draws_are_frozen() {
     let mut table = [5, 0, 1, 9, 3, 3];
     tabulate(&mut table, 0);
     let draws: Vec<_> = (0..16).map(|position| settle(&table, toss(7, position, 6))).collect();
-    let picked = blocks(1000, 0..100).pick(Picking::Even, 7, 5);
-    assert_eq!(blocks(1000, 0..100).pick(Picking::Scattered, 7, 5), [42, 54, 67, 79, 97]);
+    let picked = blocks(1000, 0..100).pick(Picking::Even, 7, 5).unwrap();
+    assert_eq!(blocks(1000, 0..100).pick(Picking::Scattered, 7, 5).unwrap(), [42, 54, 67, 79, 97]);
     assert_eq!((draws, picked), (vec![2, 0, 5, 3, 2, 0, 3, 0, 0, 3, 3, 3, 5, 5, 5, 3], vec![32, 55, 71, 83, 95]));
 }

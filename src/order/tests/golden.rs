@@ -1,13 +1,13 @@
 //! Released orders. A failure here means that users' seeds and saved states would give other rows: fix the code, and
 //! never the numbers.
 
-use super::{geometry, row_at, rows_until, split_rows};
-use crate::order::{Bijection, Geometry, Plan, Progress, Purpose, SplitPart, Tail, group_key, key};
+use super::helpers::{geometry, row_at, rows_until, split_rows};
+use crate::order::{Bijection, Geometry, Plan, Point, Purpose, SplitPart, Tail, group_key, key};
 
 /// A rank's first rows, and a checksum of all of them that depends on their order.
 fn summary(geometry: Geometry, steps: &[(u64, u64)], rank: u64, world: u64) -> ([u64; 4], u64) {
-    let progress = Progress { epoch: 2, steps: steps.to_vec(), ..Progress::default() };
-    let plan = Plan::new(Geometry { seed: 7, ..geometry }, Tail::Short, &progress, rank, world);
+    let point = Point { epoch: 2, steps: steps.to_vec(), ..Point::default() };
+    let plan = Plan::new(Geometry { seed: 7, ..geometry }, Tail::Short, &point, rank, world);
     let rows = rows_until(&plan, plan.steps());
     (*rows.first_chunk().unwrap(), (1..).zip(&rows).map(|(nth, row)| nth * row).sum())
 }
@@ -62,7 +62,7 @@ fn changed_world_sizes() {
 
 #[test]
 fn rows_past_32_bits() {
-    let plan = Plan::new(geometry(1 << 40, 1024, 1 << 24), Tail::Drop, &Progress::start(0), 5, 8);
+    let plan = Plan::new(geometry(1 << 40, 1024, 1 << 24), Tail::Drop, &Point::start(0), 5, 8);
     assert_eq!(
         [0, 1 << 33, plan.rows() - 1].map(|nth| row_at(&plan, nth)),
         [815_092_858_795, 44_304_490_734, 256_243_075_257]

@@ -1,8 +1,8 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::{geometry, row_at, rows_until};
-use crate::order::{Geometry, MAX_WORLD_SIZE, MIXED_BLOCKS, Plan, Progress, Tail};
+use super::helpers::{geometry, row_at, rows_until};
+use crate::order::{Geometry, MAX_WORLD_SIZE, MIXED_BLOCKS, Plan, Point, Tail};
 
 const TAILS: [Tail; 3] = [Tail::Drop, Tail::Short, Tail::Pad];
 
@@ -22,8 +22,8 @@ fn any_size(bits: u32) -> impl Strategy<Value = u64> {
     (any::<u64>(), 64 - bits..64).prop_map(|(value, shift)| (value >> shift).max(1))
 }
 
-fn plans(geometry: Geometry, tail: Tail, progress: &Progress, world: u64) -> Vec<Plan> {
-    (0..world).map(|rank| Plan::new(geometry, tail, progress, rank, world)).collect()
+fn plans(geometry: Geometry, tail: Tail, point: &Point, world: u64) -> Vec<Plan> {
+    (0..world).map(|rank| Plan::new(geometry, tail, point, rank, world)).collect()
 }
 
 fn all_rows(plan: &Plan) -> Vec<u64> {
@@ -40,7 +40,7 @@ proptest! {
     #[test]
     fn ranks_take_equal_steps_and_every_row_once(geometry in small_geometry(), world in 1..9u64, epoch: u64) {
         let Geometry { rows, bunch_size, shuffle, .. } = geometry;
-        let [dropped, short, padded] = TAILS.map(|tail| plans(geometry, tail, &Progress::start(epoch), world));
+        let [dropped, short, padded] = TAILS.map(|tail| plans(geometry, tail, &Point::start(epoch), world));
         let mut seen = Vec::new();
         for ((dropped, short), padded) in dropped.iter().zip(&short).zip(&padded) {
             prop_assert_eq!(dropped.steps(), rows / (world * bunch_size));
@@ -66,15 +66,15 @@ proptest! {
         history in prop::collection::vec((1..7u64, 0..12u64), 0..6),
         last_world in 1..7u64,
     ) {
-        let (mut progress, mut seen, mut discarded) = (Progress::start(3), Vec::new(), 0);
+        let (mut point, mut seen, mut discarded) = (Point::start(3), Vec::new(), 0);
         for (world, steps) in history.into_iter().chain([(last_world, u64::MAX)]) {
-            let plans = plans(geometry, tail, &progress, world);
+            let plans = plans(geometry, tail, &point, world);
             let stop = plans[0].first_step().saturating_add(steps).min(plans[0].steps());
-            progress = plans[0].progress(stop);
-            let overrun = |step| plans[0].progress(step).overrun(geometry, tail).is_some();
+            point = plans[0].point(stop);
+            let overrun = |step| plans[0].point(step).overrun(geometry, tail).is_some();
             prop_assert!(!overrun(plans[0].steps()) && overrun(plans[0].steps() + 1));
             for plan in &plans {
-                prop_assert_eq!((plan.steps(), &plan.progress(stop)), (plans[0].steps(), &progress));
+                prop_assert_eq!((plan.steps(), &plan.point(stop)), (plans[0].steps(), &point));
                 seen.extend(rows_until(plan, stop));
             }
             discarded = plans.iter().map(Plan::discarded).sum();
@@ -89,9 +89,9 @@ proptest! {
 
     #[test]
     fn a_plan_taken_up_again_goes_on_where_it_stopped(geometry in small_geometry(), world in 1..4u64, stop in 0..40u64) {
-        let plan = Plan::new(geometry, Tail::Short, &Progress::start(1), world - 1, world);
+        let plan = Plan::new(geometry, Tail::Short, &Point::start(1), world - 1, world);
         let stop = stop.min(plan.steps());
-        let resumed = Plan::new(geometry, Tail::Short, &plan.progress(stop), world - 1, world);
+        let resumed = Plan::new(geometry, Tail::Short, &plan.point(stop), world - 1, world);
         prop_assert_eq!([rows_until(&plan, stop), all_rows(&resumed)].concat(), all_rows(&plan));
     }
 
@@ -106,7 +106,7 @@ proptest! {
     ) {
         let geometry = geometry(rows, bunch_size, bunches * bunch_size);
         prop_assume!(!geometry.is_resident());
-        let plan = Plan::new(geometry, Tail::Short, &Progress::start(0), picks[0] % world.min(rows), world);
+        let plan = Plan::new(geometry, Tail::Short, &Point::start(0), picks[0] % world.min(rows), world);
         let mut sizes = Vec::new();
         for nth in [0, picks[1] % plan.rows(), picks[2] % plan.rows(), plan.rows() - 1] {
             let (fill, within) = plan.locate(nth);
@@ -129,7 +129,7 @@ proptest! {
 fn blocks_of_many_rows_cover_the_data_wherever_the_short_one_falls() {
     for (seed, rows, min_block_rows) in [(0, 20_011, 1), (1, 20_011, 1), (2, 20_010, 2), (3, 9001, 4000)] {
         let geometry = Geometry { seed, min_block_rows, ..geometry(rows, 64, 8192) };
-        let plan = Plan::new(geometry, Tail::Short, &Progress::start(0), 0, 1);
+        let plan = Plan::new(geometry, Tail::Short, &Point::start(0), 0, 1);
         let blocks: Vec<_> = plan.stream(0..rows).collect();
         assert!(blocks.len() < rows as usize / 4 && blocks.iter().all(|block| block.start % min_block_rows == 0));
         let mut seen = all_rows(&plan);
@@ -142,7 +142,7 @@ fn blocks_of_many_rows_cover_the_data_wherever_the_short_one_falls() {
 fn poor_mixing_is_reported_only_where_storage_causes_it() {
     let mixing = |cache_rows, min_block_rows, shuffle| {
         let geometry = Geometry { min_block_rows, shuffle, ..geometry(1 << 20, 256, cache_rows) };
-        Plan::new(geometry, Tail::Drop, &Progress::start(0), 0, 1).poor_mixing()
+        Plan::new(geometry, Tail::Drop, &Point::start(0), 0, 1).poor_mixing()
     };
     assert_eq!(mixing(1 << 16, 128, true), Some(512));
     assert_eq!([mixing(1 << 16, 64, true), mixing(256, 1, true)], [None; 2]);

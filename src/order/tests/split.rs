@@ -1,4 +1,4 @@
-use super::split_rows;
+use super::helpers::split_rows;
 use crate::order::{group_ends, part_sizes};
 
 #[test]

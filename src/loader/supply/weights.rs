@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::{Dense, Layout, Piece, file_row, rows_per_read};
+use super::dense::{Dense, file_row};
+use super::portion::{Portion, rows_per_read};
 use crate::dataset::Column;
 use crate::dtype::DType;
 use crate::error::{ColumnKind, Error, Reason, Result};
 use crate::order::draw::{self, MAX_DRAWN_ROWS};
 use crate::order::{Blocks, Geometry, Picking};
-use crate::source::Source;
 use crate::view::for_each_number;
 
 /// The most classes to balance. More suggest that the column holds measurements.
@@ -62,7 +62,7 @@ enum Scale {
 
 #[derive(Debug)]
 pub(in crate::loader) struct Weights {
-    values: Dense,
+    pub values: Dense,
     dtype: DType,
     scale: Scale,
     /// Those of a mix: each run of rows with one weight, as its length and that weight.
@@ -168,38 +168,24 @@ impl Weights {
             Some(levels) => levels.iter().try_for_each(|&(rows, value)| blocks.add(rows, self.weight(value))),
             None => self.for_each(0..geometry.rows, |_, weight| blocks.add(1, weight)),
         }?;
-        self.values.source.check(0..self.source().1)?;
+        self.values.source.check(0..self.values.rows * self.values.row_bytes)?;
         match blocks.total_weight() {
             0 => Err(Error::Data("the weights changed to zeros after they were checked".into())),
             _ => Ok(blocks),
         }
     }
-}
-
-impl Layout for Weights {
-    fn source(&self) -> (&dyn Source, u64) {
-        self.values.source()
-    }
-
-    fn byte_runs<'a>(&'a self, piece: &'a Piece) -> Box<dyn Iterator<Item = Range<u64>> + 'a> {
-        self.values.byte_runs(piece)
-    }
 
     /// A block's table is made in one go.
-    fn cut(&self, rest: &Piece) -> (Piece, u64) {
+    pub fn cut(rest: &Portion) -> Portion {
         let (end, _) = rest.contents.drawn_block(rest.head(rows_per_read(64)).rows.end - 1);
-        (rest.head(end - rest.rows.start), 0)
+        rest.head(end - rest.rows.start)
     }
 
-    fn has_table(&self) -> bool {
-        true
-    }
-
-    fn table(&self, piece: &Piece, _offset: Option<u64>, mut out: &mut [u64]) -> Result<()> {
-        let mut start = piece.rows.start;
+    pub fn table(&self, portion: &Portion, mut out: &mut [u64]) -> Result<()> {
+        let mut start = portion.rows.start;
         while !out.is_empty() {
-            let (end, rows) = piece.contents.drawn_block(start);
-            let block = out.split_off_mut(..(end - start) as usize).expect("a piece is whole blocks");
+            let (end, rows) = portion.contents.drawn_block(start);
+            let block = out.split_off_mut(..(end - start) as usize).expect("a portion is whole blocks");
             let (borrowed, own) = block.split_at_mut(block.len() - (rows.end - rows.start) as usize);
             borrowed.fill(0);
             self.for_each(rows.clone(), |row, weight| {

@@ -3,19 +3,19 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Rows;
-use crate::device::{Backend, Cached, GatherColumn, Memory, Order, Queue};
+use super::rows::Rows;
+use crate::device::{Backend, Bytes, Cached, GatherColumn, Memory, Order, Queue};
 use crate::dtype::Field;
 use crate::error::{Error, Result};
-use crate::fill::{Reuse, Stored, allocate};
+use crate::fill::Reuse;
 use crate::order::Bijection;
 use crate::transform::Transform;
 
-pub(super) struct Store {
+pub(super) struct Held {
     backend: Arc<dyn Backend>,
     fields: Vec<Field>,
     capacity: usize,
-    fill: Vec<Stored>,
+    fill: Vec<Cached>,
     rows: usize,
     /// Where kept rows wait while the fill is overwritten.
     kept: Vec<Memory>,
@@ -31,11 +31,15 @@ fn bytes(field: &Field, rows: Range<usize>) -> Range<usize> {
     rows.start * field.row_bytes()..rows.end * field.row_bytes()
 }
 
-fn allocate_all(backend: &dyn Backend, fields: &[Field], rows: usize, what: &str) -> Result<Vec<Memory>> {
-    fields.iter().filter(|_| rows > 0).map(|field| allocate(backend, field, rows as u64, what)).collect()
+fn rows_of(column: &mut Cached) -> &mut Memory {
+    column.memory_mut().0.expect("pushed rows are copied")
 }
 
-impl Store {
+fn allocate_all(backend: &dyn Backend, fields: &[Field], rows: usize, what: &str) -> Result<Vec<Memory>> {
+    fields.iter().filter(|_| rows > 0).map(|field| backend.allocate_rows(field, rows as u64, what)).collect()
+}
+
+impl Held {
     pub fn new(
         backend: Arc<dyn Backend>,
         fields: Vec<Field>,
@@ -45,9 +49,9 @@ impl Store {
     ) -> Result<Self> {
         let fill = allocate_all(&*backend, &fields, capacity, "the cache")?;
         Ok(Self {
-            fill: fill.into_iter().map(Stored::dense).collect(),
+            fill: fill.into_iter().map(|rows| Cached::Dense(Bytes::Copied(rows))).collect(),
             kept: allocate_all(&*backend, &fields, kept_rows, "the kept part")?,
-            outgrown: (reuse == Reuse::AfterStreams && !backend.is_host()).then(Vec::new),
+            outgrown: reuse.forbids_freeing(&*backend).then(Vec::new),
             backend,
             fields,
             capacity,
@@ -79,7 +83,7 @@ impl Store {
     }
 
     /// The fill, for a gather that is ordered after all that was pushed.
-    pub fn for_gather(&self) -> Result<&[Stored]> {
+    pub fn for_gather(&self) -> Result<&[Cached]> {
         self.backend.sequence(Queue::Upload, Queue::Gather)?;
         Ok(&self.fill)
     }
@@ -141,7 +145,7 @@ impl Store {
         streams.dedup();
         streams.iter().try_for_each(|&stream| backend.sequence(stream, Queue::Upload))?;
         let sent = columns.iter().zip(&self.fields).enumerate().try_for_each(|(index, (column, field))| {
-            let target = self.fill[index].segments[0].memory.target(bytes(field, self.rows..self.rows + fitting));
+            let target = rows_of(&mut self.fill[index]).target(bytes(field, self.rows..self.rows + fitting));
             column.send(backend, bytes(field, 0..fitting), target)?;
             let Some(leftover) = self.leftover.get_mut(index) else { return Ok(()) };
             column.send(backend, bytes(field, fitting..rows), leftover.target(bytes(field, 0..overflow)))
@@ -161,7 +165,7 @@ impl Store {
             let columns = transforms.iter().zip(&self.fill).zip(&mut self.kept).filter(|(_, memory)| memory.len() > 0);
             let mut columns: Vec<_> = columns
                 .map(|((transform, fill), memory)| GatherColumn {
-                    source: Cached::Dense(&fill.segments),
+                    cached: fill,
                     transform,
                     tables: None,
                     target: memory.target(0..memory.len()),
@@ -176,11 +180,7 @@ impl Store {
             for ((field, from), fill) in self.fields.iter().zip(from).zip(&mut self.fill) {
                 let origin = from.origin(bytes(field, rows.clone()));
                 if origin.len() > 0 {
-                    backend.copy(
-                        Queue::Upload,
-                        origin,
-                        fill.segments[0].memory.target(bytes(field, at..at + rows.len())),
-                    )?;
+                    backend.copy(Queue::Upload, origin, rows_of(fill).target(bytes(field, at..at + rows.len())))?;
                 }
             }
         }

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Extent, InPlace, Layout, Piece, rows_per_read};
+use super::portion::{FillBounds, Portion, rows_per_read};
 use crate::dataset::Column;
 use crate::device::Place;
 use crate::error::{ColumnKind, Error, Result};
-use crate::fork::OnceBox;
 use crate::source::Source;
 use crate::transform::Splice;
-use crate::view::{self, Picks, Windows};
+use crate::view::{Picks, Windows};
+use crate::{memory, watch};
 
 /// A column's rows among all those that it was taken from.
 #[derive(Debug)]
@@ -21,8 +21,8 @@ struct Whole {
     picks: Picks,
     seams: Arc<[u64]>,
     row_bytes: u64,
-    /// Each length that a run of the picks has, with the count of such runs.
-    run_lengths: OnceBox<BTreeMap<u64, u64>>,
+    /// Each length that a run of the picks has, with the count of such runs, once they are measured.
+    run_lengths: Option<BTreeMap<u64, u64>>,
 }
 
 impl Whole {
@@ -30,20 +30,16 @@ impl Whole {
         let (source, rows) = (column.whole().source(), column.whole().rows);
         let picks = column.picks().cloned().unwrap_or_else(|| Picks::range(0..rows));
         let (seams, row_bytes) = (column.seams().clone(), column.field()?.row_bytes() as u64);
-        Ok(Self { source, rows, picks, seams, row_bytes, run_lengths: OnceBox::new() })
+        Ok(Self { source, rows, picks, seams, row_bytes, run_lengths: None })
     }
 
     /// The most gaps between picks that the blocks of a fill hold.
-    fn gaps(&self, fill: Extent) -> u64 {
+    fn gaps(&self, fill: FillBounds) -> u64 {
         let all = self.picks.run_count().saturating_sub(1);
         if !fill.repeats || all == 0 {
             return all;
         }
-        let lengths = self.run_lengths.get_or_init(|| {
-            let mut lengths = BTreeMap::new();
-            self.picks.runs(0..self.picks.rows()).for_each(|run| *lengths.entry(run.end - run.start).or_insert(0) += 1);
-            Box::new(lengths)
-        });
+        let lengths = self.run_lengths.as_ref().expect("the runs were measured, since rows repeat");
         // A block has one gap more than whole runs. At worst, every block holds the shortest runs.
         let mut left = fill.rows;
         let take = |(&length, &count): (&u64, &u64)| {
@@ -54,8 +50,8 @@ impl Whole {
         (fill.blocks + lengths.iter().map(take).sum::<u64>()).min(all.saturating_mul(fill.blocks))
     }
 
-    fn runs(&self, piece: &Piece) -> impl Iterator<Item = Range<u64>> {
-        piece.runs().flat_map(|rows| self.picks.runs(rows))
+    fn runs(&self, portion: &Portion) -> impl Iterator<Item = Range<u64>> {
+        portion.runs().flat_map(|rows| self.picks.runs(rows))
     }
 }
 
@@ -71,14 +67,9 @@ pub(in crate::loader) struct Frames {
 
 impl Frames {
     /// For a column made by `Dataset::windows`.
-    pub fn of_windows(column: &Column) -> Result<Option<Self>> {
-        let (windows, picks) = match column.view().layout.clone() {
-            view::Layout::Windows(windows, picks) => (windows, picks),
-            view::Layout::Dense(_) | view::Layout::Sparse(_) => return Ok(None),
-        };
-        Self { whole: Whole { picks, ..Whole::of(column)? }, windows, before: 0, after: 0, groups: None }
-            .checked(column)
-            .map(Some)
+    pub fn of_windows(column: &Column, windows: &Windows, picks: &Picks) -> Result<Self> {
+        let whole = Whole { picks: picks.clone(), ..Whole::of(column)? };
+        Self { whole, windows: windows.clone(), before: 0, after: 0, groups: None }.checked(column)
     }
 
     pub fn spliced(column: &Column, splice: &Splice, groups: Option<&Column>) -> Result<Self> {
@@ -99,6 +90,20 @@ impl Frames {
         }
     }
 
+    /// Readies it for fills in which rows repeat. This takes a pass over a subset's rows.
+    pub fn measure_runs(&mut self) -> Result<()> {
+        let (picks, mut lengths, mut done) = (&self.whole.picks, BTreeMap::new(), 0);
+        for (turn, run) in picks.runs(0..picks.rows()).enumerate() {
+            if turn % 4096 == 0 {
+                watch::tick("indexing", done, picks.rows())?;
+            }
+            *lengths.entry(run.end - run.start).or_insert(0) += 1;
+            done += run.end - run.start;
+        }
+        self.whole.run_lengths = Some(lengths);
+        Ok(())
+    }
+
     pub fn frame_bytes(&self) -> usize {
         self.windows.frame_bytes as usize
     }
@@ -112,12 +117,12 @@ impl Frames {
         rows_per_read((self.step() * self.windows.frame_bytes).max(8))
     }
 
-    /// The runs of the whole's rows that are loaded in one piece, each with its frames.
-    fn runs(&self, piece: &Piece) -> impl Iterator<Item = (Range<u64>, Range<u64>)> {
+    /// The runs of the whole's rows that are loaded in one portion, each with its frames.
+    fn runs(&self, portion: &Portion) -> impl Iterator<Item = (Range<u64>, Range<u64>)> {
         let Windows { frame_count, length, stride, .. } = self.windows;
         // The frames between windows that do not touch are left out.
         let longest = if stride > length { 1 } else { u64::MAX / 2 };
-        self.whole.runs(piece).flat_map(move |rows| {
+        self.whole.runs(portion).flat_map(move |rows| {
             rows.clone().step_by(longest as usize).map(move |start| {
                 let end = rows.end.min(start + longest);
                 let frames_end = ((end - 1) * stride + length + self.after).min(frame_count);
@@ -126,33 +131,32 @@ impl Frames {
         })
     }
 
-    /// The runs of the whole's rows that the splices of `piece` deliver, each with one of the column's rows and that
+    /// The runs of the whole's rows that the splices of `portion` deliver, each with one of the column's rows and that
     /// row's place in the whole.
-    pub fn reach(&self, piece: &Piece) -> Result<Vec<(Range<u64>, u64, u64)>> {
-        let (mut places, mut runs) = (vec![0; piece.len() as usize], Vec::<(Range<u64>, u64, u64)>::new());
-        self.table(piece, None, &mut places)?;
-        for (row, Place { frame, before, after }) in piece.runs().flatten().zip(places.into_iter().map(Place::unpack)) {
+    pub fn reach(&self, portion: &Portion) -> Result<Vec<(Range<u64>, u64, u64)>> {
+        const PURPOSE: &str = "the neighbours of spliced labels";
+
+        let mut places = memory::filled(portion.len() as usize, 0, PURPOSE)?;
+        let mut runs = Vec::<(Range<u64>, u64, u64)>::new();
+        self.table(portion, None, &mut places)?;
+        for (row, Place { frame, before, after }) in portion.runs().flatten().zip(places.into_iter().map(Place::unpack))
+        {
             match runs.last_mut() {
                 Some((run, ..)) if (run.start..run.end).contains(&(frame - before)) => {
                     run.end = run.end.max(frame + after + 1);
                 }
-                _ => runs.push((frame - before..frame + after + 1, row, frame)),
+                _ => memory::push(&mut runs, (frame - before..frame + after + 1, row, frame), PURPOSE)?,
             }
         }
         Ok(runs)
     }
 
     /// Shortens each place's reach to the edges of its group.
-    fn confine(&self, groups: &Whole, piece: &Piece, mut places: &mut [u64]) -> Result<()> {
+    fn confine(&self, groups: &Whole, portion: &Portion, mut places: &mut [u64]) -> Result<()> {
         let (size, mut values, mut all) = (groups.row_bytes, Vec::new(), 0..0);
-        for rows in groups.runs(piece) {
+        for rows in groups.runs(portion) {
             let seen = rows.start.saturating_sub(self.before)..(rows.end + self.after).min(groups.rows);
-            crate::memory::resize(
-                &mut values,
-                ((seen.end - seen.start) * size) as usize,
-                0,
-                "the groups of spliced rows",
-            )?;
+            memory::resize(&mut values, ((seen.end - seen.start) * size) as usize, 0, "the groups of spliced rows")?;
             groups.source.read_at(seen.start * size, &mut values)?;
             all = if all.is_empty() { seen.clone() } else { all.start.min(seen.start)..all.end.max(seen.end) };
             let value = |row: u64| &values[((row - seen.start) * size) as usize..][..size as usize];
@@ -170,46 +174,36 @@ impl Frames {
         }
         groups.source.check(all.start * size..all.end * size)
     }
-}
 
-impl Layout for Frames {
-    fn source(&self) -> (&dyn Source, u64) {
-        (&*self.windows.frames, self.windows.frame_count * self.windows.frame_bytes)
+    pub fn source(&self) -> &dyn Source {
+        &*self.windows.frames
     }
 
-    fn byte_runs<'a>(&'a self, piece: &'a Piece) -> Box<dyn Iterator<Item = Range<u64>> + 'a> {
+    pub fn byte_runs(&self, portion: &Portion) -> impl Iterator<Item = Range<u64>> {
         let size = self.windows.frame_bytes;
-        Box::new(self.runs(piece).map(move |(_, frames)| frames.start * size..frames.end * size))
+        self.runs(portion).map(move |(_, frames)| frames.start * size..frames.end * size)
     }
 
     /// A run starts with each block, with each read, and at each gap in a subset.
-    fn capacity(&self, fill: Extent) -> Option<u64> {
+    pub fn capacity(&self, fill: FillBounds) -> u64 {
         let runs = self.whole.gaps(fill).saturating_add(fill.blocks + fill.rows / self.rows_per_read()).min(fill.rows);
         let margin = self.windows.length - self.step() + self.before + self.after;
         let frames = fill.rows.saturating_mul(self.step()).saturating_add(runs.saturating_mul(margin));
-        Some(frames.saturating_mul(self.windows.frame_bytes))
+        frames.saturating_mul(self.windows.frame_bytes)
     }
 
-    fn cut(&self, rest: &Piece) -> (Piece, u64) {
-        let piece = rest.head(self.rows_per_read());
-        let bytes = self.byte_runs(&piece).map(|bytes| bytes.end - bytes.start).sum();
-        (piece, bytes)
+    pub fn cut(&self, rest: &Portion) -> (Portion, u64) {
+        let portion = rest.head(self.rows_per_read());
+        let bytes = self.byte_runs(&portion).map(|bytes| bytes.end - bytes.start).sum();
+        (portion, bytes)
     }
 
-    fn in_place(&self) -> Result<Option<InPlace>> {
-        InPlace::of(&*self.windows.frames, self.windows.frame_bytes)
-    }
-
-    fn has_table(&self) -> bool {
-        true
-    }
-
-    fn table(&self, piece: &Piece, offset: Option<u64>, out: &mut [u64]) -> Result<()> {
+    pub fn table(&self, portion: &Portion, offset: Option<u64>, out: &mut [u64]) -> Result<()> {
         let Windows { frame_count, frame_bytes, length, stride, .. } = self.windows;
         // Only a splice reaches beyond its own window.
         let seams = if self.before + self.after > 0 { &self.whole.seams[..] } else { &[] };
         let (mut next, mut places) = (offset.map(|offset| offset / frame_bytes), out.iter_mut());
-        for (rows, frames) in self.runs(piece) {
+        for (rows, frames) in self.runs(portion) {
             let first = next.unwrap_or(frames.start);
             next = next.map(|next| next + (frames.end - frames.start));
             for (start, out) in rows.map(|row| row * stride).zip(&mut places) {
@@ -219,6 +213,6 @@ impl Layout for Frames {
                 *out = Place { frame: first + (start - frames.start), before, after }.pack();
             }
         }
-        self.groups.as_ref().map_or(Ok(()), |groups| self.confine(groups, piece, out))
+        self.groups.as_ref().map_or(Ok(()), |groups| self.confine(groups, portion, out))
     }
 }

@@ -1,14 +1,14 @@
 //! What only a source of our own can show: which reads are made, and what happens when one fails or stalls.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use super::{Epoch, Loader, LoaderBuilder};
 use crate::error::{Error, Result};
+use crate::loader::supply::{Dense, Supply};
 use crate::source::{Backing, Extent, Request, Source, read_each};
 use crate::store::{Contents, File, Mapping};
-use crate::{Dataset, Device, Tail};
+use crate::{Dataset, Device, Epoch, Loader, LoaderBuilder, Tail};
 
 const ROWS: u64 = 1000;
 const FILL: u64 = 100;
@@ -143,8 +143,8 @@ fn builder() -> LoaderBuilder {
 
 fn probed(builder: LoaderBuilder) -> (Loader, Arc<Probe>) {
     let (mut loader, probe) = (builder.build().unwrap(), Arc::<Probe>::default());
-    let column = super::layout::Dense::of(loader.setup.columns.fed[0].view());
-    loader.setup.columns.loaded[0].layout = Arc::new(super::layout::Dense { source: probe.clone(), ..column });
+    let column = Dense::of(loader.setup.columns.fed[0].view());
+    loader.setup.columns.supplies[0].1 = Arc::new(Supply::Dense(Dense { source: probe.clone(), ..column }));
     loader.resize(loader.geometry(), Default::default()).unwrap();
     (loader, probe)
 }
@@ -262,4 +262,17 @@ fn a_rank_reads_only_its_share_and_a_resume_only_its_fill() {
     rows.extend(rows_of(epoch));
     take(&mut loader.epoch(), 1, &mut Vec::new()).unwrap();
     assert!(probe.log().read[..FILL as usize].iter().all(|row| rows[700..800].contains(row)));
+}
+
+#[test]
+fn the_pass_over_a_spliced_subset_can_be_stopped() {
+    let data = Dataset::from_vec("y", (0..ROWS).collect(), &[ROWS as usize]).unwrap();
+    let subset = data.split([0.5, 0.5], 0).unwrap().remove(0);
+    let builder = Loader::builder(&subset).device(Device::Cpu).bunch_size(BUNCH as usize).cache_rows(FILL);
+    let builder = builder.columns([crate::col("y").splice(1, 1, None)]).weights("y");
+    let watcher = |progress: crate::Progress| match progress.task {
+        "indexing" => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    };
+    assert!(matches!(crate::watch(watcher, || builder.build()), Err(Error::Stopped)));
 }

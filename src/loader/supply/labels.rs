@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Dense, Frames, Layout, Piece, file_row};
+use super::dense::{Dense, file_row};
+use super::portion::Portion;
+use super::windows::Frames;
 use crate::dataset::Column;
 use crate::error::{ColumnKind, Error, Result};
 use crate::source::Source;
@@ -12,7 +14,7 @@ use crate::view::for_each_number;
 #[derive(Debug)]
 pub(in crate::loader) struct Labels {
     column: Column,
-    rows: Dense,
+    pub rows: Dense,
     /// Where the neighbours of each row are delivered too.
     splice: Option<Frames>,
     /// The elements of a row that become one-hot.
@@ -41,29 +43,19 @@ impl Labels {
             Err(Error::column(self.column.name(), reason))
         })
     }
-}
 
-impl Layout for Labels {
-    fn source(&self) -> (&dyn Source, u64) {
-        self.rows.source()
+    pub fn cut(&self, rest: &Portion) -> Portion {
+        self.splice.as_ref().map_or_else(|| self.rows.cut(rest), |splice| splice.cut(rest)).0
     }
 
-    fn byte_runs<'a>(&'a self, piece: &'a Piece) -> Box<dyn Iterator<Item = Range<u64>> + 'a> {
-        self.rows.byte_runs(piece)
-    }
-
-    fn cut(&self, rest: &Piece) -> (Piece, u64) {
-        (self.splice.as_ref().map_or_else(|| self.rows.cut(rest), |splice| splice.cut(rest)).0, 0)
-    }
-
-    fn inspect(&self, piece: &Piece) -> Result<()> {
+    pub fn inspect(&self, portion: &Portion) -> Result<()> {
         let Some(splice) = &self.splice else {
-            return piece
+            return portion
                 .runs()
-                .try_for_each(|rows| self.check(self.source().0, rows, |row| file_row(&self.column, row)));
+                .try_for_each(|rows| self.check(&*self.rows.source, rows, |row| file_row(&self.column, row)));
         };
-        splice.reach(piece)?.into_iter().try_for_each(|(frames, row, frame)| {
-            self.check(splice.source().0, frames, |other| (file_row(&self.column, row) + other).saturating_sub(frame))
+        splice.reach(portion)?.into_iter().try_for_each(|(frames, row, frame)| {
+            self.check(splice.source(), frames, |other| (file_row(&self.column, row) + other).saturating_sub(frame))
         })
     }
 }

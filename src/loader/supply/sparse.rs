@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{Extent, Layout, Piece, READ_BYTES};
+use super::portion::{FillBounds, Portion, READ_BYTES};
 use crate::error::Result;
 use crate::source::Source;
 use crate::view::Sparse;
@@ -26,36 +26,36 @@ impl Entries {
         }
         Ok(Self { sparse, block_rows, lengths: counts.into_iter().rev().collect() })
     }
-}
 
-impl Layout for Entries {
-    fn source(&self) -> (&dyn Source, u64) {
-        (&*self.sparse.entries, self.sparse.bytes(0..self.sparse.rows()).end)
+    pub fn source(&self) -> &dyn Source {
+        &*self.sparse.entries
     }
 
-    fn byte_runs<'a>(&'a self, piece: &'a Piece) -> Box<dyn Iterator<Item = Range<u64>> + 'a> {
-        Box::new(piece.runs().map(|rows| self.sparse.bytes(rows)).filter(|bytes| !bytes.is_empty()))
+    pub fn byte_runs(&self, portion: &Portion) -> impl Iterator<Item = Range<u64>> {
+        portion.runs().map(|rows| self.sparse.bytes(rows)).filter(|bytes| !bytes.is_empty())
     }
 
     /// Room for the longest rows, whichever the order puts together.
-    fn capacity(&self, fill: Extent) -> Option<u64> {
+    pub fn capacity(&self, fill: FillBounds) -> u64 {
         let mut left = fill.rows;
         let take = |&(length, count): &(u64, u64)| {
             let taken = if fill.repeats { left } else { count.min(left) };
             left -= taken;
             taken.saturating_mul(length * self.sparse.entry_bytes)
         };
-        Some(self.lengths.iter().map(take).fold(0, u64::saturating_add))
+        self.lengths.iter().map(take).fold(0, u64::saturating_add)
     }
 
-    /// Twice what rows of the mean length take. A few long rows among short ones rarely come together.
-    fn likely_bytes(&self, fill: Extent) -> Option<u64> {
-        let likely = (2 * self.source().1).div_ceil(self.sparse.rows()).saturating_mul(fill.rows);
-        Some(likely.next_multiple_of(self.sparse.entry_bytes)).filter(|&likely| Some(likely) < self.capacity(fill))
+    /// Twice what rows of the mean length take, if that is less than the capacity. A few long rows among short
+    /// ones rarely come together.
+    pub fn likely_bytes(&self, fill: FillBounds) -> Option<u64> {
+        let rows = self.sparse.rows();
+        let likely = (2 * self.sparse.bytes(0..rows).end).div_ceil(rows).saturating_mul(fill.rows);
+        Some(likely.next_multiple_of(self.sparse.entry_bytes)).filter(|&likely| likely < self.capacity(fill))
     }
 
-    /// A piece ends where one of the storage's blocks does, so that none is decoded twice.
-    fn cut(&self, rest: &Piece) -> (Piece, u64) {
+    /// A portion ends where one of the storage's blocks does, so that none is decoded twice.
+    pub fn cut(&self, rest: &Portion) -> (Portion, u64) {
         let Sparse { starts, entry_bytes, .. } = &self.sparse;
         let (mut count, mut taken) = (0, 0);
         for rows in rest.runs() {
@@ -71,17 +71,12 @@ impl Layout for Entries {
         (rest.head(count), taken)
     }
 
-    fn has_table(&self) -> bool {
-        true
-    }
-
-    fn table(&self, piece: &Piece, offset: Option<u64>, out: &mut [u64]) -> Result<()> {
+    pub fn table(&self, portion: &Portion, offset: u64, out: &mut [u64]) {
         let Sparse { starts, entry_bytes, .. } = &self.sparse;
-        let mut end = offset.expect("entries are always copied") / entry_bytes;
-        for (out, row) in out.iter_mut().zip(piece.runs().flatten()) {
+        let mut end = offset / entry_bytes;
+        for (out, row) in out.iter_mut().zip(portion.runs().flatten()) {
             end += starts[row as usize + 1] - starts[row as usize];
             *out = end;
         }
-        Ok(())
     }
 }
