@@ -60,7 +60,11 @@ impl Bench {
         let sample = Sample::new(&self.folder, bytes)?;
         let stages = |backend| Stages { backend, sample: &sample, duration: self.duration, progress };
         let stages: Vec<_> = opened.iter().map(|(backend, _)| stages(&**backend)).collect();
-        let devices = stages.iter().map(Stages::measure).collect::<Result<_>>()?;
+        #[cfg(feature = "cuda")]
+        let measure = |stages: &Stages| stages.measure(gpu::measure_link);
+        #[cfg(not(feature = "cuda"))]
+        let measure = |stages: &Stages| stages.measure(|_, _, _| Ok(()));
+        let devices = stages.iter().map(measure).collect::<Result<_>>()?;
         #[cfg(feature = "cuda")]
         let together = self.device.is_none().then(|| gpu::together(&stages)).transpose()?;
         #[cfg(not(feature = "cuda"))]

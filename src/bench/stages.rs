@@ -147,7 +147,11 @@ impl Stages<'_> {
         self.rate(|| loader.epoch().map(|bunch| Ok(bunch?.rows())).sum())
     }
 
-    pub fn measure(&self) -> Result<DeviceReport> {
+    /// `measure_link` adds what only a GPU has.
+    pub fn measure(
+        &self,
+        measure_link: impl Fn(&Self, &mut Option<Memory>, &mut DeviceReport) -> Result<()>,
+    ) -> Result<DeviceReport> {
         self.announce("reading and uploading, by thread count");
         let mut cache = self.cache()?;
         let most = self.backend.policy().default_threads();
@@ -169,8 +173,7 @@ impl Stages<'_> {
             streaming: Vec::new(),
             bottleneck: Bottleneck::HostRead,
         };
-        #[cfg(feature = "cuda")]
-        super::gpu::measure_link(self, &mut cache, &mut report)?;
+        measure_link(self, &mut cache, &mut report)?;
         drop(cache);
 
         let best_upload = report.threads.iter().map(|threads| threads.upload_gb_per_s).fold(0.0, f64::max);

@@ -3,6 +3,7 @@
 mod descriptors;
 mod file;
 mod pages;
+mod system;
 
 use std::ffi::OsString;
 use std::fs;
