@@ -45,7 +45,7 @@ pub use error::{BoxError, ColumnKind, Error, FormatKind, Result};
 pub use fill::{Bunch, Reuse, Tensor};
 pub use format::{BurnpackWriter, CacheDir, CacheEntry, EntryState, OpenOptions, PackWriter, Packed};
 pub use half::{bf16, f16};
-pub use loader::{Epoch, Loader, LoaderBuilder, State};
+pub use loader::{Epoch, Loader, LoaderBuilder, Route, State};
 pub use order::Tail;
 pub use pack::{Compression, Damage, Packer, Verified};
 pub use source::RowSource;

@@ -34,6 +34,7 @@ pub struct LoaderBuilder {
     pub(super) world_size: usize,
     pub(super) reuse: Reuse,
     pub(super) slab_bunches: usize,
+    pub(super) direct: Option<bool>,
     pub(super) resume: Option<State>,
 }
 
@@ -56,6 +57,7 @@ impl LoaderBuilder {
             world_size: 1,
             reuse: Reuse::default(),
             slab_bunches: usize::MAX,
+            direct: None,
             resume: None,
         }
     }
@@ -151,6 +153,15 @@ impl LoaderBuilder {
     /// Default: what is fastest. The order does not depend on it.
     pub fn slab_bunches(self, slab_bunches: usize) -> Self {
         Self { slab_bunches, ..self }
+    }
+
+    /// Whether rows are taken straight from the files' pages, with no copy by the host, wherever that can be done. The
+    /// order and the bytes do not depend on it, and [`Loader::route`](crate::Loader::route) tells what came of it.
+    ///
+    /// Default: on a GPU, where the data fits in about half of the host's available memory. On the CPU only resident
+    /// rows are, because a file that is cut short under a gather in place ends the process.
+    pub fn direct(self, direct: bool) -> Self {
+        Self { direct: Some(direct), ..self }
     }
 
     /// Starts from `state`, as [`Loader::load_state`](crate::Loader::load_state) would, without first allocating a cache

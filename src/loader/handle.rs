@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::builder::LoaderBuilder;
 use super::engine::Engine;
 use super::epoch::{Epoch, SharedStanding};
+use super::route::Route;
 use super::setup::Setup;
 use super::state::{Identity, State};
 use crate::dataset::Dataset;
@@ -203,6 +204,11 @@ impl Loader {
     /// The device in use; never [`Device::Auto`].
     pub fn device(&self) -> Device {
         self.setup.backend.device()
+    }
+
+    /// Whether its rows come straight from the files' pages, and why.
+    pub fn route(&self) -> Route {
+        self.engine.pipeline().route()
     }
 
     /// How long its epochs have kept their callers waiting for data, in all.

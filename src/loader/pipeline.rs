@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::mapped::MappedFiles;
+use super::route::Route;
 use super::supply::{FillBounds, Portion, Supply, Weights};
 use crate::device::{Backend, Cached, Memory};
 use crate::error::Result;
@@ -33,6 +34,8 @@ pub(super) struct Pipeline {
     /// Slabs gathered ahead of the consumer.
     pub depth: usize,
     pub threads: usize,
+    /// The user's choice of [`Route`], if any.
+    pub direct: Option<bool>,
     /// Whether a read may run the user's code. The consumer then takes no task, so that its waits keep their deadlines.
     pub calls_user: bool,
 }
@@ -40,6 +43,14 @@ pub(super) struct Pipeline {
 impl Pipeline {
     pub fn plan(&self, point: &Point) -> Arc<Plan> {
         Arc::new(Plan::new(self.geometry, self.tail, point, self.rank, self.world_size))
+    }
+
+    pub fn route(&self) -> Route {
+        match self.direct {
+            Some(false) => Route::copied("direct is off"),
+            _ if self.mapped.is_empty() => Route::copied("no column is used where it lies"),
+            _ => Route::direct("the rows are gathered where they lie"),
+        }
     }
 
     /// The longest chunk that user code may be asked for whole. That is never more than a fill.
@@ -65,7 +76,7 @@ impl Pipeline {
         let resident = self.geometry.is_resident();
         let mut mapped = MappedFiles::default();
         let mut column = |(name, supply): &(String, Arc<Supply>)| {
-            let in_place = match supply.source_in_place().filter(|_| resident) {
+            let in_place = match supply.source_in_place().filter(|_| resident && self.direct != Some(false)) {
                 Some(source) => mapped.add(source, &*self.backend)?,
                 None => None,
             };

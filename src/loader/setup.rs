@@ -173,6 +173,7 @@ impl Setup {
             rank: rank as u64,
             world_size: world_size as u64,
             threads,
+            direct: self.settings.direct,
             calls_user: self.settings.data.columns().iter().any(|column| column.calls_user()),
         };
         pipeline.prepare(Picking::default())?;
