@@ -23,7 +23,9 @@ cp python/tests/*.py "$bundle/python"
 mkdir -p "$bundle/benches/comparison"
 cp benches/compare.py "$bundle/benches"
 cp benches/comparison/*.py "$bundle/benches/comparison"
-cp gpu-check/run.sh "$bundle"
+mkdir "$bundle/trainers"
+cp gpu-check/trainers/*.py "$bundle/trainers"
+cp gpu-check/{run.sh,probes.cu} "$bundle"
 git describe --always --dirty >"$bundle/COMMIT" 2>/dev/null || echo unknown >"$bundle/COMMIT"
 
 tar -czf "$bundle.tar.gz" -C "$target" gpu-check

@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Runs the test suites, compute-sanitizer and the benchmarks on this host's GPU, and writes one report.
 #
-# Usage: run.sh [REPORT [STEP...]]     The steps are suites, sanitizer, bench, python and compare; the default is all.
+# Usage: run.sh [REPORT [STEP...]]     The default is all the steps: suites, sanitizer, bench, trainers, probes, python
+# and compare. Files of up to 29 GB are made in $TMPDIR, which should lie on the disk to be measured.
 # Exits with 1 if a step fails. A step whose tool is missing is reported as skipped.
 set -uo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 report=${1:-gpu-report.md}
 steps=("${@:2}")
-((${#steps[@]})) || steps=(suites sanitizer bench python compare)
+((${#steps[@]})) || steps=(suites sanitizer bench trainers probes python compare)
 export BUNCHLINE_TEST_DEVICE=cuda
 log=$(mktemp)
 details=$(mktemp)
@@ -65,7 +66,21 @@ with_package() {
         return
     fi
     python3 -m zipfile -e "$here"/python/bunchline-*.whl "$site"
-    check "$1" env "PYTHONPATH=$site${PYTHONPATH:+:$PYTHONPATH}" PYTHONDONTWRITEBYTECODE=1 python3 "${@:3}"
+    check "$1" env "PYTHONPATH=$site:$here${PYTHONPATH:+:$PYTHONPATH}" PYTHONDONTWRITEBYTECODE=1 python3 "${@:3}"
+}
+
+step_trainers() {
+    with_package "trainers" "numpy, torch" -m trainers --folder "$site"
+}
+
+step_probes() {
+    local nvcc
+    nvcc=$(PATH=$PATH:/usr/local/cuda/bin command -v nvcc) || {
+        skip probes "nvcc is not installed"
+        return
+    }
+    check "building the probes" "$nvcc" -O3 -arch=native "$here/probes.cu" -lcublas -o "$site/probes"
+    check "probes" "$site/probes" "$site"
 }
 
 step_python() {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::report::{DeviceReport, Pci, Together, Transfer};
 use super::stages::{FULL_LINK, Stages};
+use super::timing::spawn;
 use crate::device::cuda::probe::{Link, identify};
 use crate::device::{Device, Memory, STAGING_BYTES};
 use crate::error::Result;
@@ -19,9 +20,10 @@ fn link(stages: &Stages) -> Result<Option<(usize, Link, usize)>> {
     Ok(Some((ordinal, Link::new(ordinal, bytes, |buffer| stages.sample.read(0, buffer))?, bytes)))
 }
 
-fn direct(stages: &Stages, link: &mut Link, pinned: bool, size: usize, total: usize) -> Result<f64> {
+fn upload(stages: &Stages, link: &mut Link, pinned: bool, size: usize, total: usize) -> Result<f64> {
     let count = (total / size).min(1024);
-    Ok(stages.rate(|| link.upload(pinned, size, count).map(|()| size * count))? / 1e9)
+    let timed = stages.time(|| link.upload(pinned, size, count).map(|()| size * count))?;
+    Ok(if pinned { timed.best } else { timed.median } / 1e9)
 }
 
 /// Adds a GPU's identity and transfer rates to a report that has its thread counts.
@@ -33,8 +35,8 @@ pub(super) fn measure_link(stages: &Stages, cache: &mut Option<Memory>, report: 
     for bytes in SIZES.into_iter().filter(|&size| size <= largest) {
         report.transfers.push(Transfer {
             bytes,
-            pageable_gb_per_s: direct(stages, &mut link, false, bytes, largest)?,
-            pinned_gb_per_s: direct(stages, &mut link, true, bytes, largest)?,
+            pageable_gb_per_s: upload(stages, &mut link, false, bytes, largest)?,
+            pinned_gb_per_s: upload(stages, &mut link, true, bytes, largest)?,
             ring_gb_per_s: stages.upload(cache, bytes, threads)?,
         });
     }
@@ -78,8 +80,7 @@ fn at_once<T: Send>(
         rate
     };
     std::thread::scope(|scope| {
-        let threads =
-            all.iter().zip(states).map(|(stages, state)| super::stages::spawn(scope, move || one(stages, state)));
+        let threads = all.iter().zip(states).map(|(stages, state)| spawn(scope, move || one(stages, state)));
         // The others must not wait for a thread that never started.
         let threads = Vec::from_iter(threads.map(|thread| thread.inspect_err(|_| _ = pending.fetch_sub(1, Relaxed))));
         threads
@@ -92,7 +93,7 @@ fn at_once<T: Send>(
 pub(super) fn together(all: &[Stages]) -> Result<Together> {
     all.iter().take(1).for_each(|stages| (stages.progress)("all GPUs together"));
     let links = all.iter().filter_map(|stages| link(stages).transpose()).collect::<Result<_>>()?;
-    let pinned_gb_per_s = at_once(all, links, |stages, (_, link, bytes)| direct(stages, link, true, *bytes, *bytes))?;
+    let pinned_gb_per_s = at_once(all, links, |stages, (_, link, bytes)| upload(stages, link, true, *bytes, *bytes))?;
     let threads = (host::cores() / all.len()).clamp(1, 16);
     let caches = all.iter().map(Stages::cache).collect::<Result<_>>()?;
     let ring_gb_per_s = at_once(all, caches, |stages, cache| stages.upload(cache, STAGING_BYTES, threads))?;

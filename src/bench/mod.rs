@@ -1,12 +1,14 @@
 //! Measures what this machine can feed: each stage from file to bunch, beside its ceiling.
 //!
-//! Rates are in GB/s (10^9 bytes), each the median of three timed runs after a warm-up.
+//! Rates are in GB/s (10^9 bytes), each the median of three timed runs after a warm-up. A ceiling is the best of them.
 
+mod ceilings;
 #[cfg(feature = "cuda")]
 mod gpu;
 mod report;
 mod sample;
 mod stages;
+mod timing;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -24,7 +26,8 @@ use crate::error::{Error, Result};
 pub struct Bench {
     /// The device to measure, or `None` for every GPU, alone and then together. Default: [`Device::Auto`].
     pub device: Option<Device>,
-    /// The size of the temporary file that is fed, 1 MiB or more. Default: 2 GiB, or an eighth of the memory if less.
+    /// The size of the temporary file that is fed, 1 MiB or more. Default: 2 GiB, but at most an eighth of the memory,
+    /// and on the CPU 256 MiB for each thread.
     pub bytes: Option<u64>,
     /// Where that file is made. Default: the system's temporary folder.
     pub folder: PathBuf,
@@ -49,7 +52,9 @@ impl Bench {
         let devices = self.device.map_or_else(all_gpus, |device| Ok(vec![device]))?;
         let opened: Vec<_> = devices.into_iter().map(device::open).collect::<Result<_>>()?;
         let memory = opened.iter().map(|(backend, _)| backend.total_bytes()).fold(crate::host::total_bytes(), u64::min);
-        let bytes = self.bytes.unwrap_or((memory / 8).min(2 << 30));
+        let hosts = opened.iter().filter(|(backend, _)| backend.is_host());
+        let quick = hosts.map(|(backend, _)| backend.policy().default_threads() as u64 * (256 << 20));
+        let bytes = self.bytes.unwrap_or(quick.fold((memory / 8).min(2 << 30), u64::min));
         if !(1 << 20..=memory / 2).contains(&bytes) {
             return Err(Error::usage(format!(
                 "the size is {bytes} bytes; it must be from 1 MiB to {} bytes",

@@ -34,12 +34,14 @@ pub struct DeviceReport {
     pub threads: Vec<Threads>,
     /// The fewest threads whose uploads reach 90% of the link's ceiling, if any do.
     pub threads_to_fill_link: Option<usize>,
-    /// A plain copy within the device, counting bytes read and written: the gather's ceiling.
+    /// A plain copy within the device, counting bytes read and written. On a GPU it is the gather's ceiling.
     pub copy_gb_per_s: f64,
     /// Shuffled epochs of resident data.
     pub gathers: Vec<Gather>,
-    /// The whole pipeline: shuffled epochs through a cache of a tenth of the rows.
+    /// The whole pipeline: shuffled epochs through a cache of a tenth of the rows, which the host's threads copy.
     pub streaming: Vec<Streaming>,
+    /// The same, with [`direct`](crate::LoaderBuilder::direct) asked for.
+    pub direct_streaming: Vec<Streaming>,
     /// The slowest stage for wide rows.
     pub bottleneck: Bottleneck,
 }
@@ -98,7 +100,8 @@ pub struct Gather {
     pub rows_per_s: f64,
     /// Bytes read and written.
     pub gb_per_s: f64,
-    /// The plain copy's rate.
+    /// On a GPU, the plain copy's rate. On the CPU, the rate if only loading the rows in order or only storing them
+    /// counted, whichever is slower.
     pub ceiling_gb_per_s: f64,
 }
 
@@ -112,8 +115,15 @@ pub struct Streaming {
     pub rows_per_s: f64,
     /// Stored bytes delivered.
     pub gb_per_s: f64,
-    /// A GPU's pinned upload rate. On the CPU, the best rate from the file into the cache.
+    /// A GPU's pinned upload rate. On the CPU, the gather's ceiling, or for copied rows the rate of reading the file in
+    /// order if that is less.
     pub ceiling_gb_per_s: f64,
+    /// The cores that were kept busy, the consumer's included.
+    pub cores: f64,
+    /// Whether the [`Route`](crate::Route) was direct.
+    pub direct: bool,
+    /// Why it was, or was not.
+    pub reason: String,
 }
 
 /// The stage that limits streaming.
@@ -127,6 +137,8 @@ pub enum Bottleneck {
     Link,
     /// The gather.
     Gather,
+    /// On the CPU, reading and gathering take turns on the same cores, and neither takes nearly all their time.
+    Cores,
 }
 
 /// Upload rates while every GPU is uploading.

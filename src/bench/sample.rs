@@ -74,6 +74,10 @@ impl Sample {
         self.mapping.bytes().len() as u64
     }
 
+    pub fn mapped(&self) -> &[u8] {
+        self.mapping.bytes()
+    }
+
     /// Reads as a loader's threads do.
     pub fn read(&self, offset: usize, out: &mut [u8]) -> Result<()> {
         self.mapping.read_at(offset as u64, out)

@@ -1,14 +1,14 @@
 //! The stages that both devices have.
 
-use std::sync::Mutex;
-use std::thread::{Builder, Scope, ScopedJoinHandle};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use super::ceilings::HostCeilings;
 use super::report::{Bottleneck, DeviceReport, Gather, Streaming, Threads};
 use super::sample::{IMAGES, NARROW, Sample, WIDE, Workload};
+use super::timing::{Timed, share, time};
 use crate::device::{Backend, Memory, Queue, STAGING_BYTES, Span};
-use crate::error::{Error, Result};
-use crate::{Loader, Tail, memory};
+use crate::error::Result;
+use crate::{Loader, Route, Tail, memory};
 
 /// Measures one device.
 pub(super) struct Stages<'a> {
@@ -18,52 +18,14 @@ pub(super) struct Stages<'a> {
     pub progress: &'a (dyn Fn(&str) + Sync),
 }
 
-pub(super) fn spawn<'scope, T: Send + 'scope>(
-    scope: &'scope Scope<'scope, '_>,
-    work: impl FnOnce() -> T + Send + 'scope,
-) -> Result<ScopedJoinHandle<'scope, T>> {
-    let started = Builder::new().spawn_scoped(scope, work);
-    started.map_err(|cause| Error::Worker(format!("it could not start: {cause}")))
-}
-
-/// Runs `work` on each of `items`, which are taken in order by one thread for each of `states`.
-fn share<T: Send, S: Send>(
-    items: Vec<T>,
-    states: &mut [S],
-    work: impl Fn(T, &mut S) -> Result<()> + Sync,
-) -> Result<()> {
-    let items = Mutex::new(items.into_iter());
-    let next = || items.lock().expect("taking an item cannot panic").next();
-    std::thread::scope(|scope| {
-        let (next, work) = (&next, &work);
-        let threads: Vec<_> = states
-            .iter_mut()
-            .map(|state| spawn(scope, move || std::iter::from_fn(next).try_for_each(|item| work(item, state))))
-            .collect::<Result<_>>()?;
-        threads
-            .into_iter()
-            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
-}
-
 impl Stages<'_> {
     pub fn announce(&self, stage: &str) {
         (self.progress)(&format!("{}: {stage}", self.backend.device()));
     }
 
     /// What `pass` returns, per second. The clock stops once the device is done.
-    pub fn rate(&self, mut pass: impl FnMut() -> Result<usize>) -> Result<f64> {
-        let mut run = || {
-            let (start, mut done) = (Instant::now(), 0);
-            while done == 0 || start.elapsed() < self.duration {
-                done += pass()?;
-            }
-            self.backend.synchronize()?;
-            Ok(done as f64 / start.elapsed().as_secs_f64())
-        };
-        let mut rates: Vec<f64> = (0..4).map(|_| run()).collect::<Result<_>>()?;
-        rates[1..].sort_by(f64::total_cmp);
-        Ok(rates[2])
+    pub fn time(&self, pass: impl FnMut() -> Result<usize>) -> Result<Timed> {
+        time(self.duration, pass, || self.backend.synchronize())
     }
 
     fn sample_bytes(&self) -> usize {
@@ -82,7 +44,7 @@ impl Stages<'_> {
         (size, threads): (usize, usize),
         work: impl Fn(usize, Span) -> Result<()> + Sync,
     ) -> Result<f64> {
-        let rate = self.rate(|| {
+        let rate = self.time(|| {
             let whole = memory.as_mut().expect("the memory was allocated");
             let count = (whole.len() / size).min(8192);
             let pieces = (0..count).map(|index| (index * size, whole.deal(size))).collect();
@@ -90,7 +52,7 @@ impl Stages<'_> {
             whole.rejoin();
             shared.map(|()| count * size)
         });
-        Ok(rate? / 1e9)
+        Ok(rate?.median / 1e9)
     }
 
     /// GB/s from the file into `cache`.
@@ -105,12 +67,12 @@ impl Stages<'_> {
         let size = STAGING_BYTES.min(self.sample_bytes());
         let buffers = (0..threads).map(|_| memory::filled(size, 1u8, "a staging buffer"));
         let mut buffers = buffers.collect::<Result<Vec<_>>>()?;
-        let rate = self.rate(|| {
+        let rate = self.time(|| {
             let offsets: Vec<_> = (0..self.sample_bytes() / size).map(|index| index * size).collect();
             let bytes = offsets.len() * size;
             share(offsets, &mut buffers, |offset, buffer| self.sample.read(offset, buffer)).map(|()| bytes)
         });
-        Ok(rate? / 1e9)
+        Ok(rate?.median / 1e9)
     }
 
     /// GB/s read and written by a plain copy of half of `cache`: one call on a GPU, all threads on the CPU.
@@ -126,25 +88,67 @@ impl Stages<'_> {
             return Ok(2.0 * self.over_pieces(&mut target, (size, threads), |offset, span| copy(offset, size, span))?);
         }
         let mut target = target.expect("it was just allocated");
-        let rate = self.rate(|| {
+        let rate = self.time(|| {
             (0..8).try_for_each(|_| self.backend.copy(Queue::Gather, cache.origin(0..half), target.target(0..half)))?;
             self.backend.synchronize().map(|()| 16 * half)
         });
-        Ok(rate? / 1e9)
+        Ok(rate?.best / 1e9)
     }
 
-    /// Rows per second over whole epochs, with a cache of one `parts`th of the rows.
-    fn feed(&self, workload: Workload, parts: u64) -> Result<f64> {
+    /// Rows per second over whole epochs: resident, or streamed through a tenth of the rows by the route asked for.
+    fn feed(&self, workload: Workload, direct: Option<bool>) -> Result<(Timed, Route)> {
         let data = self.sample.dataset(workload)?;
-        let cache_rows = data.rows()? / parts;
-        let loader = Loader::builder(&data)
+        let cache_rows = data.rows()? / if direct.is_some() { 10 } else { 1 };
+        let builder = Loader::builder(&data)
             .columns(workload.columns())
             .bunch_size(workload.bunch_size.min(cache_rows as usize))
             .tail(Tail::Short)
             .cache_rows(cache_rows)
-            .device(self.backend.device())
-            .build()?;
-        self.rate(|| loader.epoch().map(|bunch| Ok(bunch?.rows())).sum())
+            .device(self.backend.device());
+        let loader = direct.into_iter().fold(builder, |builder, direct| builder.direct(direct)).build()?;
+        let timed = self.time(|| loader.epoch().map(|bunch| Ok(bunch?.rows())).sum())?;
+        Ok((timed, loader.route()))
+    }
+
+    /// Adds the loaders' rates, each beside its ceiling.
+    fn measure_loaders(&self, report: &mut DeviceReport) -> Result<()> {
+        let threads = self.backend.policy().default_threads();
+        let measure_host =
+            || self.backend.is_host().then(|| HostCeilings::measure(self.sample, threads, self.duration));
+        let mut before = measure_host().transpose()?;
+        for workload in [NARROW, IMAGES, WIDE] {
+            self.announce(&format!("feeding {} rows", workload.name));
+            let (resident, _) = self.feed(workload, None)?;
+            let streamed = [self.feed(workload, Some(false))?, self.feed(workload, Some(true))?];
+            // A shared machine's speed drifts, so the ceilings are taken on both sides.
+            let after = measure_host().transpose()?;
+            let host = std::mem::replace(&mut before, after).zip(after).map(|(before, after)| before.max(after));
+
+            let stored = workload.stored_row_bytes() as f64 / 1e9;
+            let moved = stored + workload.delivered_row_bytes() as f64 / 1e9;
+            report.gathers.push(Gather {
+                workload: workload.name.into(),
+                rows_per_s: resident.median,
+                gb_per_s: resident.median * moved,
+                ceiling_gb_per_s: host.map_or(report.copy_gb_per_s, |host| host.rows_per_s(workload) * moved),
+            });
+            let [copied, direct] = streamed.map(|(timed, route)| Streaming {
+                workload: workload.name.into(),
+                rows_per_s: timed.median,
+                gb_per_s: timed.median * stored,
+                ceiling_gb_per_s: match host {
+                    Some(host) if route.is_direct() => host.rows_per_s(workload) * stored,
+                    Some(host) => (host.rows_per_s(workload) * stored).min(host.read / 1e9),
+                    None => report.h2d_gb_per_s.expect("a GPU's link has been measured"),
+                },
+                cores: timed.cores,
+                direct: route.is_direct(),
+                reason: route.reason().into(),
+            });
+            report.streaming.push(copied);
+            report.direct_streaming.push(direct);
+        }
+        Ok(())
     }
 
     /// `measure_link` adds what only a GPU has.
@@ -171,24 +175,17 @@ impl Stages<'_> {
             copy_gb_per_s: self.copy(cache.as_ref().expect("the cache is put back"))?,
             gathers: Vec::new(),
             streaming: Vec::new(),
+            direct_streaming: Vec::new(),
             bottleneck: Bottleneck::HostRead,
         };
         measure_link(self, &mut cache, &mut report)?;
         drop(cache);
 
-        let best_upload = report.threads.iter().map(|threads| threads.upload_gb_per_s).fold(0.0, f64::max);
-        for workload in [NARROW, IMAGES, WIDE] {
-            self.announce(&format!("feeding {} rows", workload.name));
-            let (stored, delivered) = (workload.stored_row_bytes() as f64, workload.delivered_row_bytes() as f64);
-            let rows_per_s = self.feed(workload, 1)?;
-            let (gb_per_s, ceiling_gb_per_s) = (rows_per_s * (stored + delivered) / 1e9, report.copy_gb_per_s);
-            report.gathers.push(Gather { workload: workload.name.into(), rows_per_s, gb_per_s, ceiling_gb_per_s });
-            let rows_per_s = self.feed(workload, 10)?;
-            let (gb_per_s, ceiling_gb_per_s) = (rows_per_s * stored / 1e9, report.h2d_gb_per_s.unwrap_or(best_upload));
-            report.streaming.push(Streaming { workload: workload.name.into(), rows_per_s, gb_per_s, ceiling_gb_per_s });
-        }
+        self.measure_loaders(&mut report)?;
+        let direct = report.direct_streaming.last().filter(|wide| wide.direct && report.h2d_gb_per_s.is_some());
+        let uploads = report.threads.iter().map(|it| it.upload_gb_per_s).chain(direct.map(|wide| wide.gb_per_s));
         let wide_gather = report.gathers.last().map_or(0.0, |gather| gather.gb_per_s / 2.0);
-        report.bottleneck = bottleneck(best_upload, report.h2d_gb_per_s, wide_gather);
+        report.bottleneck = bottleneck(uploads.fold(0.0, f64::max), report.h2d_gb_per_s, wide_gather);
         Ok(report)
     }
 }
@@ -196,11 +193,17 @@ impl Stages<'_> {
 /// Uploads within this fraction of the pinned rate are held back by the link, not by the host.
 pub(super) const FULL_LINK: f64 = 0.9;
 
+/// Where stages take turns on the same cores, one is named only if it takes this many times as long as the other.
+const DOMINANT: f64 = 5.0;
+
 fn bottleneck(upload: f64, link: Option<f64>, gather: f64) -> Bottleneck {
     match link {
-        _ if gather < upload => Bottleneck::Gather,
+        None if gather > DOMINANT * upload => Bottleneck::HostRead,
+        None if upload > DOMINANT * gather => Bottleneck::Gather,
+        None => Bottleneck::Cores,
+        Some(_) if gather < upload => Bottleneck::Gather,
         Some(link) if upload >= FULL_LINK * link => Bottleneck::Link,
-        _ => Bottleneck::HostRead,
+        Some(_) => Bottleneck::HostRead,
     }
 }
 
@@ -212,7 +215,15 @@ mod tests {
     fn the_slowest_stage_is_named() {
         assert_eq!(bottleneck(24.0, Some(25.0), 900.0), Bottleneck::Link);
         assert_eq!(bottleneck(12.0, Some(25.0), 900.0), Bottleneck::HostRead);
-        assert_eq!(bottleneck(12.0, None, 8.0), Bottleneck::Gather);
-        assert_eq!(bottleneck(6.0, None, 8.0), Bottleneck::HostRead);
+        assert_eq!(bottleneck(24.0, Some(25.0), 20.0), Bottleneck::Gather);
+        assert_eq!(bottleneck(12.0, None, 2.0), Bottleneck::Gather);
+        assert_eq!(bottleneck(1.0, None, 8.0), Bottleneck::HostRead);
+    }
+
+    #[test]
+    fn noise_does_not_choose_between_stages_that_share_the_cores() {
+        for upload in [4.0, 7.9, 8.1, 16.0] {
+            assert_eq!(bottleneck(upload, None, 8.0), Bottleneck::Cores);
+        }
     }
 }

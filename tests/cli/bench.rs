@@ -22,6 +22,10 @@ fn without_a_gpu_it_measures_the_host_and_misses_any_minimum() {
     assert_eq!((&device["device"], &device["h2d_gb_per_s"]), (&"cpu".into(), &Value::Null));
     assert_measured(&device["gathers"], "rows_per_s", 3);
     assert_measured(&device["streaming"], "ceiling_gb_per_s", 3);
+    for (list, direct) in [("streaming", false), ("direct_streaming", true)] {
+        assert_measured(&device[list], "cores", 3);
+        assert_eq!(device[list][2]["direct"], direct, "{}", device[list][2]);
+    }
     assert_eq!(std::fs::read_dir(folder.path(".")).unwrap().count(), 1, "the sample file is left behind");
 }
 

@@ -17,7 +17,7 @@ pub struct Args {
     /// Exit with 1 unless each GPU, alone, uploads from pinned memory at this rate
     #[arg(long, value_name = "GB/S", value_parser = parse_rate)]
     min_h2d: Option<f64>,
-    /// The size of the temporary file that is fed [default: 2GiB, or an eighth of the memory]
+    /// The size of the temporary file that is fed [default: 2GiB, or less on a small machine]
     #[arg(long, value_parser = size::parse)]
     size: Option<u64>,
     /// Where that file is made [default: the system's temporary folder]
@@ -135,20 +135,29 @@ fn write_device(f: &mut fmt::Formatter<'_>, report: &DeviceReport) -> fmt::Resul
         }
     }
 
-    let gathers = report.gathers.iter().map(|g| (&g.workload, g.rows_per_s, g.gb_per_s, g.ceiling_gb_per_s));
-    let streams = report.streaming.iter().map(|s| (&s.workload, s.rows_per_s, s.gb_per_s, s.ceiling_gb_per_s));
-    let upload = if report.h2d_gb_per_s.is_some() { "pinned" } else { "to cache" };
-    for (title, ceiling, lines) in
-        [("resident gather", "copy", gathers.collect::<Vec<_>>()), ("streaming", upload, streams.collect())]
-    {
-        write!(f, "\n\n{title:<16}{:>10}{:>10}{ceiling:>10}{:>12}", "M rows/s", "rate", "of ceiling")?;
-        for (name, rows, rate, ceiling) in lines {
-            write!(f, "\n  {name:<14}{:>10.2}{rate:>10.1}{ceiling:>10.1}{:>12}", rows / 1e6, share(rate, ceiling))?;
+    let heading = format!("{:>10}{:>10}{:>10}{:>12}", "M rows/s", "rate", "ceiling", "of ceiling");
+    let line = |name: &str, rows: f64, rate: f64, ceiling: f64| {
+        format!("\n  {name:<18}{:>10.2}{rate:>10.1}{ceiling:>10.1}{:>12}", rows / 1e6, share(rate, ceiling))
+    };
+    write!(f, "\n\n{:<20}{heading}", "resident gather")?;
+    for g in &report.gathers {
+        f.write_str(&line(&g.workload, g.rows_per_s, g.gb_per_s, g.ceiling_gb_per_s))?;
+    }
+    write!(f, "\n\n{:<20}{heading}{:>8}", "streaming", "cores")?;
+    let copied = if report.h2d_gb_per_s.is_some() { "ring" } else { "copied" };
+    for pair in report.streaming.iter().zip(&report.direct_streaming) {
+        for (route, s) in [(copied, pair.0), ("direct", pair.1)] {
+            let name = format!("{}, {route}", s.workload);
+            write!(f, "{}{:>8.1}", line(&name, s.rows_per_s, s.gb_per_s, s.ceiling_gb_per_s), s.cores)?;
+        }
+        if !pair.1.direct {
+            write!(f, "  (fell back: {})", pair.1.reason)?;
         }
     }
     let stage = match report.bottleneck {
         Bottleneck::Link => "the link to the GPU",
         Bottleneck::Gather => "the gather",
+        Bottleneck::Cores => "the cores, on which reading and gathering take turns",
         _ => "the host's copy out of the page cache",
     };
     write!(f, "\n\nBottleneck for streaming: {stage}.")
