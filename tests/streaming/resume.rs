@@ -181,3 +181,22 @@ fn a_version_1_state_resumes_to_the_same_rows() {
     assert_eq!(loader.epoch().remaining(), 827);
     assert_eq!(take(&mut loader.epoch(), 2), [[15_706, 874, 81, 12_057], [6903, 3832, 6678, 14_835]]);
 }
+
+/// These may never change either.
+#[test]
+fn version_2_states_resume_to_the_same_rows() {
+    let x = |rows: std::ops::Range<u32>| Dataset::from_vec("x", rows.clone().collect(), &[rows.len()]).unwrap();
+    let y = Dataset::from_vec("y", (0..10_000).map(|row| (row / 3000) as u8).collect(), &[10_000]).unwrap();
+    let balanced = builder(&Dataset::join([x(0..10_000), y]).unwrap()).balance("y");
+    let mix = builder(&Dataset::mix([(x(0..3000), 3.0), (x(3000..10_000), 1.0)]).unwrap());
+    for (settings, frozen, digest) in [
+        (balanced, include_str!("../fixtures/state/version-2-balanced.json"), 149_425_574_499),
+        (mix, include_str!("../fixtures/state/version-2-mix.json"), 71_790_702_591),
+    ] {
+        let state = serde_json::from_str(frozen).unwrap();
+        let loader = settings.columns(["x"]).bunch_size(4).seed(7).resume(state).build().unwrap();
+        assert_eq!(serde_json::to_value(loader.state()).unwrap(), serde_json::from_str::<Value>(frozen).unwrap());
+        let rows = loader.epoch().flat_map(|bunch| bunch.unwrap()["x"].to_vec::<u32>().unwrap());
+        assert_eq!((1..).zip(rows).map(|(place, row)| place * u64::from(row)).sum::<u64>(), digest);
+    }
+}
