@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.feather as feather
 import pyarrow.parquet as pq
 
 import bunchline as bl
@@ -50,10 +51,11 @@ def table(folder: Path, scale: int) -> None:
     columns: dict[str, Any] = {f"c{index}": np.random.default_rng(index).random(rows, "f4") for index in range(50)}
     pq.write_table(pa.table(columns), folder / "t.parquet")
     np.savez(folder / "t.npz", **columns)
-    parquet, npz = (bl.open(folder / name, label="c0") for name in ("t.parquet", "t.npz"))
-    packed = bl.pack(parquet, folder / "t.bpk")
+    feather.write_feather(pa.table(columns), folder / "t.arrow", compression="uncompressed", chunksize=1000)
+    tables = {kind: bl.open(folder / f"t.{kind}", label="c0") for kind in ("parquet", "npz", "arrow")}
+    packed = bl.pack(tables["parquet"], folder / "t.bpk")
     for share in (4, 40):
-        compare(f"50 columns, a cache of 1/{share}, over packed", rows // share, packed, parquet=parquet, npz=npz)
+        compare(f"50 columns, a cache of 1/{share}, over packed", rows // share, packed, **tables)
 
 
 def shards(folder: Path, scale: int) -> None:

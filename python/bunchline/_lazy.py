@@ -14,7 +14,7 @@ from . import _native
 from ._arrays import HostArray, is_scipy, on_host, short_dtype
 
 # How long the interpreter's exit waits for calls that are under way.
-_EXIT_SECONDS = 2.0
+_EXIT_SECONDS = 10.0
 _LIBRARIES: set[str] = set()
 
 

@@ -6,6 +6,7 @@
 #![allow(unsafe_code)]
 
 use std::collections::{HashSet, VecDeque};
+use std::ffi::c_ulong;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -24,6 +25,11 @@ const IDLE: Duration = Duration::from_secs(2);
 /// Python code expects the stack of a main thread.
 const STACK_BYTES: usize = 8 << 20;
 
+unsafe extern "C" {
+    /// Part of Python's stable interface.
+    fn PyThread_get_thread_ident() -> c_ulong;
+}
+
 struct Job {
     key: Option<usize>,
     work: Box<dyn FnOnce(Python<'_>) + Send>,
@@ -39,6 +45,8 @@ struct State {
     readers: usize,
     /// Also counts readers that take no more jobs, but are still attached to the interpreter.
     attached: usize,
+    /// Python's numbers for the readers that are running a job.
+    busy: HashSet<c_ulong>,
     /// The thread that is ending the interpreter.
     closed_by: Option<ThreadId>,
 }
@@ -112,10 +120,14 @@ impl Pool {
     fn serve(&'static self) {
         Python::try_attach(|py| {
             while let Some(Job { key, work }) = py.detach(|| self.next_job()) {
+                // SAFETY: this has no conditions.
+                let thread = unsafe { PyThread_get_thread_ident() };
+                self.lock().busy.insert(thread);
                 // A panic drops the job's sender, which tells its caller.
                 let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| work(py)));
                 let mut state = self.lock();
                 key.inspect(|key| _ = state.taken.remove(key));
+                state.busy.remove(&thread);
                 state.unfinished -= 1;
                 self.done.notify_all();
             }
@@ -170,13 +182,24 @@ pub fn run<T: Send + 'static>(
 }
 
 /// Refuses all further work, and gives what is under way up to `seconds` to end. A thread that the interpreter's exit
-/// freezes may hold a lock, such as h5py's, that the exit then needs.
+/// freezes may hold a lock, such as h5py's, that the exit then needs. So after a tenth of the time, `SystemExit` is raised
+/// in what still runs.
 #[pyfunction]
 pub fn close_readers(py: Python<'_>, seconds: f64) {
     let pool = Pool::get();
     pool.lock().closed_by = Some(thread::current().id());
     pool.work.notify_all();
-    py.detach(|| drop(wait_while(&pool.done, pool.lock(), Duration::from_secs_f64(seconds), |it| it.attached > 0)));
+    let wait = |share: f64| {
+        let most = Duration::from_secs_f64(share * seconds);
+        py.detach(|| drop(wait_while(&pool.done, pool.lock(), most, |it| it.attached > 0)));
+    };
+    wait(0.1);
+    let busy = pool.lock().busy.clone();
+    for thread in busy {
+        // SAFETY: this thread is attached, and the exception is static. Python ignores a number that it does not know.
+        unsafe { pyo3::ffi::PyThreadState_SetAsyncExc(thread as _, pyo3::ffi::PyExc_SystemExit) };
+    }
+    wait(0.9);
 }
 
 /// Why work has no result.

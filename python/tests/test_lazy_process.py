@@ -114,6 +114,19 @@ CASES = {
         batches = iter(loader_of(bl.lazy(Array())))
         interrupted(lambda: next(batches))
     """,
+    "exit unwinds a long read, which frees its locks": """
+        import atexit, os
+        lock = threading.Lock()
+        atexit.register(lambda: os._exit(1) if lock.locked() else None)
+        def long():
+            with lock:
+                entered.set()
+                while True:
+                    time.sleep(0.001)
+        bl._lazy._EXIT_SECONDS = 5
+        threading.Thread(target=bl.lazy(Array(long)).stats, args=["0"], daemon=True).start()
+        entered.wait()
+    """,
     "exit lets a read end, and refuses later ones": """
         import atexit
         def last():

@@ -171,9 +171,9 @@ fn expand(at: &Location, list: Lister) -> Result<Vec<DataFile>> {
     Ok(files)
 }
 
-/// Whether a wildcard matched the leading dot of a file or a folder, which in a shell it does not.
+/// Whether a wildcard matched the leading dot of a file or a folder, which in a shell it does not, or our kept conversions.
 fn is_hidden(path: &Path, pattern: &Path) -> bool {
-    let dotted = |name: &&OsStr| name.as_bytes().starts_with(b".");
+    let dotted = |name: &&OsStr| name.as_bytes().starts_with(b".") || *name == super::options::CACHE_SUBFOLDER;
     let asks_for = |part: &OsStr, name: &OsStr| {
         part == name
             || glob::Pattern::new(&part.to_string_lossy()).is_ok_and(|part| part.matches(&name.to_string_lossy()))

@@ -9,6 +9,9 @@ use super::table::TableOptions;
 use crate::error::{Error, Result};
 use crate::store::{Local, Location, Store};
 
+/// All that is written to a cache folder lies in this subfolder, in a folder for each source.
+pub(super) const CACHE_SUBFOLDER: &str = "bunchline-converted";
+
 /// How to open sources. Start from [`Dataset::options`](crate::Dataset::options).
 ///
 /// ```no_run

@@ -72,7 +72,7 @@ impl Borders {
     }
 
     /// Cuts `bytes` at the borders, giving the index of each run that it touches and the range within that.
-    fn split(&self, Range { start, end }: Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> {
+    pub fn split(&self, Range { start, end }: Range<u64>) -> impl Iterator<Item = (usize, Range<u64>)> {
         let first = self.0.partition_point(|&border| border <= start) - 1;
         (first..self.0.len() - 1).take_while(move |&index| self.0[index] < end).filter_map(move |index| {
             let (low, high) = (self.0[index], self.0[index + 1]);
@@ -104,7 +104,10 @@ impl Borders {
 }
 
 /// Calls `visit` with each index that `items` have, and all the items that have it.
-fn by_index<T>(mut items: Vec<(usize, T)>, mut visit: impl FnMut(usize, &mut [T]) -> Result<()>) -> Result<()> {
+pub(super) fn by_index<T>(
+    mut items: Vec<(usize, T)>,
+    mut visit: impl FnMut(usize, &mut [T]) -> Result<()>,
+) -> Result<()> {
     items.sort_by_key(|(index, _)| *index);
     let (mut items, mut alike) = (items.into_iter().peekable(), Vec::new());
     while let Some((index, item)) = items.next() {

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::contract::{Backing, Source};
 use super::extent::Extent;
-use super::joined::Borders;
+use super::joined::{Borders, by_index};
 use crate::error::Result;
 use crate::fork::Lazy;
 use crate::memory;
@@ -43,6 +43,8 @@ pub(crate) struct Scattered {
 struct Mappings {
     /// Each with a mark for each of its units that has been verified, if it has checksums.
     extents: Vec<(Extent, Vec<AtomicBool>)>,
+    /// For each extent, the first of those next to it that lie in the same file.
+    firsts: Vec<usize>,
     borders: Borders,
 }
 
@@ -68,34 +70,61 @@ impl Mappings {
         let extents = source.extents()?.filter(|all| all.iter().all(|extent| extent.file.mapping().is_some()));
         let Some(extents) = extents else { return Ok(None) };
         let borders = Borders::of(extents.iter().map(Extent::len));
+        let mut firsts = memory::collect(0..extents.len(), "the index of a column's extents")?;
+        for next in (1..extents.len()).filter(|&next| Arc::ptr_eq(&extents[next - 1].file, &extents[next].file)) {
+            firsts[next] = firsts[next - 1];
+        }
         let marked = |extent: Extent| {
             let units = if extent.checks.is_some() { extent.len().div_ceil(UNIT_BYTES) } else { 0 };
             Ok((extent, memory::collect((0..units).map(|_| false.into()), "the record of checked rows")?))
         };
-        Ok(Some(Self { extents: extents.into_iter().map(marked).collect::<Result<_>>()?, borders }))
+        Ok(Some(Self { extents: extents.into_iter().map(marked).collect::<Result<_>>()?, firsts, borders }))
     }
 
-    /// The requests count from the start of the extent.
-    fn copy(&self, index: usize, requests: &mut [Request], guard: Guard) -> Result<()> {
+    fn verify(&self, index: usize, bytes: Range<u64>) -> Result<()> {
         let (extent, verified) = &self.extents[index];
-        if !verified.is_empty() {
-            for unit in requests.iter().flat_map(|it| it.offset / UNIT_BYTES..it.end().div_ceil(UNIT_BYTES)) {
-                if !verified[unit as usize].load(Relaxed) {
-                    extent.part(unit * UNIT_BYTES..extent.len().min((unit + 1) * UNIT_BYTES)).verify()?;
-                    verified[unit as usize].store(true, Relaxed);
-                }
+        if verified.is_empty() {
+            return Ok(());
+        }
+        for unit in bytes.start / UNIT_BYTES..bytes.end.div_ceil(UNIT_BYTES) {
+            if !verified[unit as usize].load(Relaxed) {
+                extent.part(unit * UNIT_BYTES..extent.len().min((unit + 1) * UNIT_BYTES)).verify()?;
+                verified[unit as usize].store(true, Relaxed);
             }
         }
-        // The offsets are put back, for the source may yet be asked.
-        requests.iter_mut().for_each(|request| request.offset += extent.bytes.start);
-        let gathered = extent.file.mapping().is_some_and(|mapping| match guard {
-            Guard::Check => extent.file.check().map(|()| copy_all(mapping.bytes(), requests)).is_ok(),
-            Guard::Kernel => mapping.gather(requests),
-        });
-        let result = if gathered { Ok(()) } else { extent.file.read(requests) };
-        requests.iter_mut().for_each(|request| request.offset -= extent.bytes.start);
-        result
+        Ok(())
     }
+
+    /// Each file is asked once, however many of its extents are touched. The requests keep their offsets, for the source
+    /// may yet be asked.
+    fn copy(&self, requests: &mut [Request], guard: Guard) -> Result<()> {
+        if let [(only, _)] = &self.extents[..] {
+            requests.iter().try_for_each(|request| self.verify(0, request.bytes()))?;
+            requests.iter_mut().for_each(|request| request.offset += only.bytes.start);
+            let result = copy_from(only, requests, guard);
+            requests.iter_mut().for_each(|request| request.offset -= only.bytes.start);
+            return result;
+        }
+        let mut pieces = Vec::with_capacity(requests.len());
+        for mut request in requests.iter_mut().map(Request::reborrow) {
+            for (index, bytes) in self.borders.split(request.bytes()) {
+                let offset = self.extents[index].0.bytes.start + bytes.start;
+                pieces.push((self.firsts[index], Request { offset, ..request.split_off(bytes.end - bytes.start) }));
+                self.verify(index, bytes)?;
+            }
+        }
+        by_index(pieces, |first, pieces| copy_from(&self.extents[first].0, pieces, guard))
+    }
+}
+
+/// Copies from anywhere in the extent's file.
+fn copy_from(Extent { file, checks, .. }: &Extent, requests: &mut [Request], guard: Guard) -> Result<()> {
+    let gathered = file.mapping().is_some_and(|mapping| match guard {
+        Guard::Check => file.check().map(|()| copy_all(mapping.bytes(), requests)).is_ok(),
+        // What has been verified stays so only while the file is the same.
+        Guard::Kernel => (checks.is_none() || file.check().is_ok()) && mapping.gather(requests),
+    });
+    if gathered { Ok(()) } else { file.check().and_then(|()| file.read(requests)) }
 }
 
 impl Source for Scattered {
@@ -103,7 +132,8 @@ impl Source for Scattered {
         // A fault may lie beside the pieces, where it is none of theirs. The source itself can tell.
         if are_scattered(requests)
             && let Ok(Some(mapped)) = self.mapped.get_or_make(|| Mappings::of(&*self.source))
-            && mapped.borders.deal(requests, |index, requests| mapped.copy(index, requests, self.guard)).is_ok()
+            && requests.iter().all(|request| request.end() <= mapped.borders.total())
+            && mapped.copy(requests, self.guard).is_ok()
         {
             return Ok(());
         }

@@ -63,13 +63,20 @@ pub(crate) trait Mapping: Send + Sync {
 pub(crate) struct File {
     path: PathBuf,
     length: u64,
-    contents: Box<dyn Contents>,
+    contents: Arc<dyn Contents>,
+    further_check: Option<Box<dyn Fn() -> Result<()> + Send + Sync>>,
 }
 
 impl File {
     /// Messages call it `path`.
     pub fn new(path: PathBuf, length: u64, contents: impl Contents + 'static) -> Arc<Self> {
-        Arc::new(Self { path, length, contents: Box::new(contents) })
+        Arc::new(Self { path, length, contents: Arc::new(contents), further_check: None })
+    }
+
+    /// The same file, for which [`check`](Self::check) also calls `check`.
+    pub fn checked_by(&self, check: impl Fn() -> Result<()> + Send + Sync + 'static) -> Arc<Self> {
+        let (path, contents) = (self.path.clone(), self.contents.clone());
+        Arc::new(Self { path, length: self.length, contents, further_check: Some(Box::new(check)) })
     }
 
     pub fn path(&self) -> &Path {
@@ -150,7 +157,8 @@ impl File {
 
     /// Fails if it has changed since it was opened.
     pub fn check(&self) -> Result<()> {
-        self.contents.check()
+        self.contents.check()?;
+        self.further_check.as_ref().map_or(Ok(()), |check| check())
     }
 }
 

@@ -141,8 +141,51 @@ fn each_option_that_affects_a_conversion_gets_its_own_entry_up_to_a_limit() {
         assert_eq!(folder.entries().len(), 8);
     }
     assert!(folder.options().open(&path).is_err());
+    // The limit spares entries that a job may have made just now.
     folder.options().fill(2.0).open(&path).unwrap();
+    assert_eq!(folder.entries().len(), 9);
+    for entry in folder.entries() {
+        fs::File::open(entry).unwrap().set_modified(std::time::UNIX_EPOCH).unwrap();
+    }
+    folder.options().fill(3.0).open(&path).unwrap();
     assert_eq!(folder.entries().len(), 8);
+}
+
+#[test]
+fn a_recursive_glob_does_not_take_entries_for_data() {
+    let folder = Folder::new();
+    folder.table(10);
+    for _ in 0..2 {
+        assert_eq!(folder.options().open(folder.path("**/*")).unwrap().columns().len(), 2);
+    }
+}
+
+#[test]
+fn an_entry_that_is_damaged_or_cut_between_epochs_is_mended() {
+    for (rows, cut, share) in
+        [(3000, true, 1), (3000, true, 4), (3000, false, 1), (90_000, true, 1), (90_000, false, 1)]
+    {
+        let folder = Folder::new();
+        let data = folder.options().open(folder.table(rows)).unwrap();
+        let builder = Loader::builder(&data).device(Device::Cpu).bunch_size(50).cache_rows(rows as u64 / share);
+        let loader = builder.columns(["a"]).threads(1).build().unwrap();
+        let entry = fs::File::options().write(true).open(&folder.entries()[0]).unwrap();
+        let length = entry.metadata().unwrap().len();
+        match cut {
+            true => entry.set_len(length / 3).unwrap(),
+            false => entry.write_all_at(&[0xEE; 800], length / 3).unwrap(),
+        }
+        for _ in 0..2 {
+            let mut seen =
+                Vec::from_iter(loader.epoch().flat_map(|bunch| bunch.unwrap()["a"].to_vec::<i64>().unwrap()));
+            seen.sort();
+            assert!(seen == Vec::from_iter(0..rows), "{rows} {cut} {share}");
+            if share == 1 && !cut {
+                entry.write_all_at(&[0xEE; 800], length / 4).unwrap();
+                entry.set_modified(std::time::UNIX_EPOCH).unwrap();
+            }
+        }
+    }
 }
 
 #[test]

@@ -114,7 +114,15 @@ impl BurnpackWriter {
     }
 
     /// Syncs the file and gives it its name. Fails if a column lacks rows.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(self) -> Result<()> {
+        self.end(true)
+    }
+
+    pub(crate) fn finish_unsynced(self) -> Result<()> {
+        self.end(false)
+    }
+
+    fn end(mut self, sync: bool) -> Result<()> {
         self.aside.check_process()?;
         for column in 0..self.columns.len() {
             self.flush(column)?;
@@ -127,16 +135,19 @@ impl BurnpackWriter {
             }
         }
         let path = self.path.clone();
-        self.publish().map_err(|cause| Error::io(path, cause))
+        self.publish(sync).map_err(|cause| Error::io(path, cause))
     }
 
-    fn publish(self) -> io::Result<()> {
+    fn publish(self, sync: bool) -> io::Result<()> {
         let map = self.header.encode();
         let head = [MAGIC, &VERSION.to_le_bytes(), &(map.len() as u32).to_le_bytes(), &map].concat();
         let file = self.aside.file();
         file.write_all_at(&head, 0)?;
         // What was never written reads as zeros, which is the padding.
         file.set_len(self.data_start + data_bytes(&self.header))?;
+        if !sync {
+            return self.aside.rename(&self.path);
+        }
         crate::watch::sync(file)?;
         self.aside.rename(&self.path)?;
         // Not every file system can sync a folder, and the file is whole either way.

@@ -66,7 +66,8 @@ pub(super) fn write(
         writer.append(FIRST_PIECE + (offset / PIECE_BYTES) as usize, step)
     })?;
     confirm()?;
-    writer.finish()
+    // An entry that a power cut tears fails its checks, so it need not be synced.
+    writer.finish_unsynced()
 }
 
 /// `Ok(None)` for a fault of the cache, which the caller can do without.
@@ -82,12 +83,18 @@ pub(super) fn unless_faulty<T>(result: Result<T>) -> Result<Option<T>> {
 pub(super) struct Entry {
     pub path: PathBuf,
     inode: (u64, u64),
+    /// Its [`stamp`](Self::stamp) when it was opened.
+    pub first_stamp: u64,
     pub stream: Extent,
     checksums: Extent,
 }
 
 fn inode(file: &Metadata) -> (u64, u64) {
     (file.dev(), file.ino())
+}
+
+fn stamp(file: &Metadata) -> u64 {
+    XxHash3_64::oneshot(bytemuck::bytes_of(&[file.len() as i64, file.mtime(), file.mtime_nsec()]))
 }
 
 impl Entry {
@@ -98,7 +105,7 @@ impl Entry {
             return Err(damaged());
         }
         let file = fs::File::open(path).map_err(io)?;
-        let inode = inode(&file.metadata().map_err(io)?);
+        let (inode, first_stamp) = file.metadata().map(|it| (inode(&it), stamp(&it))).map_err(io)?;
         let file = File::nameless(file, path)?;
         let location = Location::local(path).holding(file.clone());
         if tell::of_file(&location, &file)?.name != burnpack::FORMAT.name {
@@ -125,7 +132,17 @@ impl Entry {
         if !is_laid_out {
             return Err(damaged());
         }
-        Ok((Self { path: path.into(), inode, stream, checksums: checksums.clone() }, manifest))
+        Ok((Self { path: path.into(), inode, first_stamp, stream, checksums: checksums.clone() }, manifest))
+    }
+
+    /// None once it has been removed or replaced, after which nobody writes to it.
+    fn metadata(&self) -> Option<Metadata> {
+        fs::metadata(&self.path).ok().filter(|now| inode(now) == self.inode)
+    }
+
+    /// A number that a write to its file changes.
+    pub fn stamp(&self) -> Option<u64> {
+        self.metadata().as_ref().map(stamp)
     }
 
     /// Where the file has the checksums of these bytes of the stream.
@@ -136,6 +153,10 @@ impl Entry {
     /// Reads whole chunks of the stream, and tells whether they match their checksums.
     pub fn read(&self, offset: u64, out: &mut [u8]) -> Result<bool> {
         let (file, place) = (&self.stream.file, self.checksums_of(offset..offset + out.len() as u64));
+        // A small file is read through its mapping.
+        if file.len() <= STEP_BYTES && self.metadata().is_some_and(|now| now.len() < file.len()) {
+            return Ok(false);
+        }
         let mut due = memory::filled((place.end - place.start) as usize, 0, "the checksums of a cache entry")?;
         let read =
             file.read_at(self.stream.bytes.start + offset, out).and_then(|()| file.read_at(place.start, &mut due));

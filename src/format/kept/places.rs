@@ -7,21 +7,21 @@ use std::{fs, io};
 
 use super::key::{Key, is_hash, is_unfinished, version_in};
 use crate::error::{Error, Result};
+use crate::format::options::CACHE_SUBFOLDER;
 
-/// All that we write lies in this subfolder, in a folder for each source.
-const SUBFOLDER: &str = "bunchline-converted";
 /// For one version of one source, each with other options, fellow shards or converter.
 const MAX_ENTRIES: usize = 8;
-/// An unfinished file that has not grown for this long has lost its writer.
-const ABANDONED: Duration = Duration::from_secs(3600);
+/// An unfinished file that has not grown for this long has lost its writer. A younger entry may belong to the job that is
+/// starting, however many there are.
+const OLD: Duration = Duration::from_secs(3600);
 
 pub(super) fn folder_of(cache: &Path, key: &Key) -> PathBuf {
-    cache.join(SUBFOLDER).join(key.folder_name())
+    cache.join(CACHE_SUBFOLDER).join(key.folder_name())
 }
 
 /// The folders of all the sources.
 pub(super) fn folders(cache: &Path) -> Result<impl Iterator<Item = PathBuf>> {
-    let all = listed(&cache.join(SUBFOLDER))?.into_iter();
+    let all = listed(&cache.join(CACHE_SUBFOLDER))?.into_iter();
     Ok(all.filter(|(path, file)| file.is_dir() && is_hash(name_of(path))).map(|(path, _)| path))
 }
 
@@ -32,12 +32,13 @@ pub(super) fn prune(newest: &Path) {
     files.sort_by_key(|(_, file)| std::cmp::Reverse(written(file)));
     let mut kept = 1;
     for (path, file) in files {
+        let is_old = written(&file).elapsed().is_ok_and(|age| age > OLD);
         let goes = match version_in(name_of(&path)) {
-            None => is_unfinished(name_of(&path)) && written(&file).elapsed().is_ok_and(|age| age > ABANDONED),
+            None => is_unfinished(name_of(&path)) && is_old,
             version if version != version_in(name_of(newest)) => true,
             Some(_) => {
                 kept += 1;
-                kept > MAX_ENTRIES
+                kept > MAX_ENTRIES && is_old
             }
         };
         if goes {

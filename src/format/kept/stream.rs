@@ -5,6 +5,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::entry::{CHUNK_BYTES, Entry, STEP_BYTES, unless_faulty};
 use super::lock::Lock;
@@ -44,7 +45,15 @@ impl Stream {
     /// `entry` is that of the file at `index` in `job`.
     pub fn source(entry: Entry, job: Arc<dyn Maker>, index: usize) -> Arc<dyn Source> {
         let checked = Arc::new(Checked { entry, job, index, fresh: Lazy::default() });
-        let extent = Extent { checks: Some(checked.clone()), ..checked.entry.stream.clone() };
+        // Whoever takes rows from the mapping has verified them, but an entry that was written to is verified again.
+        let (again, verified) = (checked.clone(), AtomicU64::new(checked.entry.first_stamp));
+        let file = checked.entry.stream.file.checked_by(move || {
+            match again.entry.stamp().filter(|&now| now != verified.load(Relaxed)) {
+                Some(now) => again.verify(again.entry.stream.bytes.clone()).map(|()| verified.store(now, Relaxed)),
+                None => Ok(()),
+            }
+        });
+        let extent = Extent { file, checks: Some(checked.clone()), ..checked.entry.stream.clone() };
         Arc::new(Self { chunked: Chunked::new(checked), extent })
     }
 }
