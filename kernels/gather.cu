@@ -172,21 +172,22 @@ __device__ __forceinline__ float as_float(u64 raw, Type type, bool odd) {
     return odd ? round_to_odd(value) : (float)value;
 }
 
-__device__ __forceinline__ i64 as_integer(u8 raw, Type type) {
+// A narrower integer takes the low bits of these.
+__device__ __forceinline__ i64 as_integer(u8 raw, Type type, Type) {
     return type == I8 ? (i64)(signed char)raw : type == BOOL ? (i64)(raw != 0) : (i64)raw;
 }
 
-__device__ __forceinline__ i64 as_integer(u16 raw, Type type) {
+__device__ __forceinline__ i64 as_integer(u16 raw, Type type, Type) {
     return type == I16 ? (i64)(short)raw : type == U16 ? (i64)raw : truncate(as_float(raw, type, false));
 }
 
-__device__ __forceinline__ i64 as_integer(u32 raw, Type type) {
+__device__ __forceinline__ i64 as_integer(u32 raw, Type type, Type) {
     return type == I32 ? (i64)(int)raw : type == U32 ? (i64)raw : truncate(__uint_as_float(raw));
 }
 
-__device__ __forceinline__ i64 as_integer(u64 raw, Type type) {
+__device__ __forceinline__ i64 as_integer(u64 raw, Type type, Type to) {
     if (type == F64) return truncate(__longlong_as_double((i64)raw));
-    return type == U64 && (i64)raw < 0 ? 0x7FFFFFFFFFFFFFFFll : (i64)raw;
+    return type == U64 && to == I64 && (i64)raw < 0 ? 0x7FFFFFFFFFFFFFFFll : (i64)raw;
 }
 
 // ---- Copy and transform
@@ -252,10 +253,21 @@ __device__ __forceinline__ void store(const Column& c, u64 index, Value value) {
     ((Pack<T, N>*)c.target)[index] = pack;
 }
 
+__device__ __forceinline__ bool is_float(Type type) {
+    return type == F16 || type == BF16 || type == F32 || type == F64;
+}
+
 template <typename Raw, u32 N>
 __device__ __forceinline__ void convert_unit(const Column& c, const Pack<Raw, N>& raw, u64 index, u32 within) {
-    if (c.action == CAST && c.to == I64) {
-        return store<i64, N>(c, index, [&](u32 i) { return as_integer(raw.at[i], c.from); });
+    if (c.action == CAST && !is_float(c.to)) {
+        i64 whole[N];
+#pragma unroll
+        for (u32 i = 0; i < N; i++) whole[i] = as_integer(raw.at[i], c.from, c.to);
+        const auto value = [&](u32 i) { return whole[i]; };
+        if (c.to <= I8) return store<u8, N>(c, index, value);
+        if (c.to <= I16) return store<u16, N>(c, index, value);
+        if (c.to <= I32) return store<u32, N>(c, index, value);
+        return store<i64, N>(c, index, value);
     }
     float x[N];
 #pragma unroll
@@ -307,9 +319,12 @@ __device__ __forceinline__ void one_hot(const Column& c, const Run& run) {
                           : c.from <= F32  ? ((const u32*)labels)[at]
                                            : ((const u64*)labels)[at];
         const u64 index = (u64)run.first_row * c.units + unit;
-        if (c.to == I64) ((u64*)c.target)[index] = label == wanted;
-        else if (c.to == F32) ((float*)c.target)[index] = label == wanted;
-        else ((u16*)c.target)[index] = label != wanted ? 0 : c.to == F16 ? 0x3C00 : 0x3F80;
+        const u32 one = c.to == F32 ? 0x3F800000 : c.to == F16 ? 0x3C00 : c.to == BF16 ? 0x3F80 : 1;
+        const u32 bits = label == wanted ? one : 0;
+        if (c.to <= I8) c.target[index] = bits;
+        else if (c.to <= BF16) ((u16*)c.target)[index] = bits;
+        else if (c.to <= F32) ((u32*)c.target)[index] = bits;
+        else ((u64*)c.target)[index] = bits;
     }
 }
 
