@@ -5,8 +5,6 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::{env, fs};
 
-const SOURCE: &str = "kernels/gather.cu";
-const PTX: &str = "kernels/gather.ptx";
 const CONVERTERS: [&str; 5] = ["src/codec", "src/dtype.rs", "src/format", "src/source", "src/view"];
 const REMEDY: &str = "run `python3 kernels/ptx.py` (it needs no GPU and no CUDA toolkit)";
 
@@ -36,13 +34,31 @@ fn hash_converters() -> Result<(), String> {
 }
 
 fn embed_ptx() -> Result<(), String> {
-    let source = read(SOURCE)?;
-    let ptx = read(PTX).map_err(|error| format!("{error}; {REMEDY}"))?;
-    if !ptx.starts_with(&format!("// gather.cu fnv1a {:016x}\n", fnv1a(&source))) {
-        return Err(format!("{PTX} is stale: {SOURCE} has changed since it was made; {REMEDY}"));
+    let out_dir = env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?;
+    let headers =
+        names_in("kernels/shared", ".cuh")?.into_iter().map(|name| read(&format!("kernels/shared/{name}.cuh")));
+    let headers = headers.collect::<Result<String, _>>()?;
+    for name in names_in("kernels", ".cu")? {
+        let (source, path) = (format!("kernels/{name}.cu"), format!("kernels/ptx/{name}.ptx"));
+        let ptx = read(&path).map_err(|error| format!("{error}; {REMEDY}"))?;
+        if !ptx.starts_with(&format!("// {name}.cu fnv1a {:016x}\n", fnv1a(&(read(&source)? + &headers)))) {
+            return Err(format!("{path} is stale: {source} or a header has changed since it was made; {REMEDY}"));
+        }
+        let out = Path::new(&out_dir).join(format!("{name}.ptx"));
+        fs::write(&out, ptx).map_err(|error| format!("cannot write {}: {error}", out.display()))?;
     }
-    let out = Path::new(&env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?).join("gather.ptx");
-    fs::write(&out, ptx).map_err(|error| format!("cannot write {}: {error}", out.display()))
+    Ok(())
+}
+
+/// The names of a folder's files that have this ending, without it and sorted.
+fn names_in(folder: &str, ending: &str) -> Result<Vec<String>, String> {
+    println!("cargo::rerun-if-changed={folder}");
+    let entries = fs::read_dir(folder).map_err(|error| format!("cannot list {folder}: {error}"))?;
+    let names =
+        entries.flatten().filter_map(|entry| Some(entry.file_name().to_str()?.strip_suffix(ending)?.to_owned()));
+    let mut names: Vec<_> = names.filter(|name| !name.starts_with('.')).collect();
+    names.sort();
+    Ok(names)
 }
 
 /// Reads a file without its carriage returns, which a checkout on Windows may have added.

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Turn gather.cu into gather.ptx. Needs Linux and pip, but no GPU and no CUDA toolkit.
+"""Turn each .cu file into ptx/NAME.ptx. Needs Linux and pip, but no GPU and no CUDA toolkit.
 
 NVIDIA's wheels are installed on first use into $BUNCHLINE_TOOLS (default ~/.cache/bunchline).
 """
@@ -14,12 +14,13 @@ import tempfile
 from pathlib import Path
 
 KERNELS = Path(__file__).resolve().parent
-SOURCE = KERNELS / "gather.cu"
-PTX = KERNELS / "gather.ptx"
+SOURCES = sorted(KERNELS.glob("*.cu"))
+HEADERS = sorted(KERNELS.glob("shared/*.cuh"))
+PTX = KERNELS / "ptx"
 SIMULATOR = KERNELS.parent / "tests" / "sim"
 
 # A fused multiply-add would round differently from the CPU path.
-OPTIONS = [b"--gpu-architecture=compute_70", b"--std=c++17", b"--fmad=false"]
+OPTIONS = [b"--gpu-architecture=compute_70", b"--std=c++17", b"--fmad=false", b"-I" + bytes(KERNELS)]
 ARCHITECTURES = ["sm_70", "sm_75", "sm_80", "sm_90", "sm_100", "sm_120"]
 USAGE = re.compile(r"entry function '(\w+)'.*?(\d+) bytes stack frame, (\d+) bytes spill.*?Used (\d+) reg", re.DOTALL)
 
@@ -62,9 +63,9 @@ def source_hash(source: bytes) -> str:
     return f"{state:016x}"
 
 
-def generate() -> str:
-    """Compile the source with NVRTC, under a first line that holds the source's hash."""
-    source = SOURCE.read_bytes().replace(b"\r", b"")
+def generate(path: Path) -> str:
+    """Compile a source with NVRTC, under a first line that holds the hash of it and of all headers."""
+    source, *headers = (file.read_bytes().replace(b"\r", b"") for file in [path, *HEADERS])
     library = tool("nvidia-cuda-nvrtc-cu12", "libnvrtc.so.12")
     # NVRTC opens its builtins by bare name, which finds them only once they are loaded.
     ctypes.CDLL(str(library.with_name("libnvrtc-builtins.so.12.0")))
@@ -82,23 +83,26 @@ def generate() -> str:
         call(name, program, text)
         return text.value.decode()
 
-    call("nvrtcCreateProgram", ctypes.byref(program), source, SOURCE.name.encode(), 0, None, None)
+    call("nvrtcCreateProgram", ctypes.byref(program), source, path.name.encode(), 0, None, None)
     status = nvrtc.nvrtcCompileProgram(program, len(OPTIONS), (ctypes.c_char_p * len(OPTIONS))(*OPTIONS))
     print(fetch("nvrtcGetProgramLog"), end="", file=sys.stderr)
     if status:
-        sys.exit(f"{SOURCE.name} does not compile (NVRTC status {status})")
-    return f"// {SOURCE.name} fnv1a {source_hash(source)}\n{fetch('nvrtcGetPTX').rstrip()}\n"
+        sys.exit(f"{path.name} does not compile (NVRTC status {status})")
+    digest = source_hash(b"".join([source, *headers]))
+    return f"// {path.name} fnv1a {digest}\n{fetch('nvrtcGetPTX').rstrip()}\n"
 
 
 def assemble(ptx: str, architecture: str, folder: Path) -> tuple[Path, str]:
     """Return the machine code for one architecture, and the assembler's report."""
-    text, cubin = folder / PTX.name, folder / f"{architecture}.cubin"
+    text, cubin = folder / "kernels.ptx", folder / f"{architecture}.cubin"
     text.write_text(ptx)
     return cubin, run(tool("nvidia-cuda-nvcc-cu12", "ptxas"), "-v", f"-arch={architecture}", "-o", cubin, text)
 
 
 def check_assembly(ptx: str, folder: Path) -> None:
-    """Fail unless every architecture keeps all of a thread's values in registers."""
+    """Fail unless every architecture keeps all of a thread's values in registers, and no division is slow."""
+    if re.search(r"\b(div|rem)\.[su]64\b", ptx):
+        sys.exit("a kernel divides 64-bit integers, which a GPU does in a long subroutine")
     failed = []
     for architecture in ARCHITECTURES:
         _, report = assemble(ptx, architecture, folder)
@@ -125,23 +129,27 @@ def check_simulator() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--check", action="store_true", help="compare with gather.ptx, and assemble it without spills")
+    mode.add_argument("--check", action="store_true", help="compare with ptx/, and assemble it without spills")
     mode.add_argument("--sass", action="store_true", help="print the machine code for sm_90")
+    names = [source.stem for source in SOURCES]
+    parser.add_argument("--only", choices=names, help="take one family, not all")
     arguments = parser.parse_args()
 
-    ptx = generate()
-    with tempfile.TemporaryDirectory() as folder:
-        if arguments.check:
-            if not PTX.exists() or PTX.read_text() != ptx:
-                sys.exit(f"{PTX.name} is not what {SOURCE.name} compiles to; run `python3 kernels/ptx.py`")
-            check_simulator()
-            check_assembly(ptx, Path(folder))
-        elif arguments.sass:
-            cubin, _ = assemble(ptx, "sm_90", Path(folder))
-            print(run(tool("nvidia-cuda-nvdisasm", "nvdisasm"), "--print-code", cubin), end="")
-        else:
-            PTX.write_text(ptx)
-            print(f"wrote {PTX}")
+    if arguments.check:
+        check_simulator()
+    for name in [arguments.only] if arguments.only else names:
+        ptx, path = generate(KERNELS / f"{name}.cu"), PTX / f"{name}.ptx"
+        with tempfile.TemporaryDirectory() as folder:
+            if arguments.check:
+                if not path.exists() or path.read_text() != ptx:
+                    sys.exit(f"{path.name} is not what {name}.cu compiles to; run `python3 kernels/ptx.py`")
+                check_assembly(ptx, Path(folder))
+            elif arguments.sass:
+                cubin, _ = assemble(ptx, "sm_90", Path(folder))
+                print(run(tool("nvidia-cuda-nvdisasm", "nvdisasm"), "--print-code", cubin), end="")
+            else:
+                path.write_text(ptx)
+                print(f"wrote {path}")
 
 
 if __name__ == "__main__":

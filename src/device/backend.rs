@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::ops::Range;
 
-use super::cached::{GatherColumn, Order};
+use super::cached::{GatherColumn, Order, Spaced};
 use super::memory::{Memory, Origin, Target};
 use super::name::Device;
 use super::policy::Policy;
@@ -59,6 +59,16 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Queues on [`Queue::Gather`] the rows that `order` puts at `positions`.
     fn gather(&self, order: Order, positions: Range<u64>, columns: &mut [GatherColumn]) -> Result<()>;
+
+    /// Whether [`scatter`](Self::scatter) may be used. To find out, it may write to `scratch`, which nothing else uses.
+    fn can_scatter(&self, _scratch: &mut Memory) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Queues a copy within the device that takes rows of `row_bytes` apart.
+    fn scatter(&self, _queue: Queue, _rows: Origin, _row_bytes: usize, _to: Spaced) -> Result<()> {
+        unreachable!("this device cannot scatter")
+    }
 
     /// Queues on [`Queue::Gather`] a write of `byte` to all of `target`.
     fn set(&self, target: Target, byte: u8) -> Result<()>;

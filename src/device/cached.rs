@@ -1,7 +1,7 @@
 //! A column as a device holds it, and what a gather is told.
 
 use super::in_place::InPlace;
-use super::memory::{Memory, Target};
+use super::memory::{Memory, Origin, Target};
 use crate::order::Bijection;
 use crate::transform::Transform;
 
@@ -69,6 +69,27 @@ pub(crate) enum Order<'a> {
         rows: u64,
         table: &'a Memory,
     },
+}
+
+impl Order<'_> {
+    /// The rows of the cache.
+    #[cfg(feature = "cuda")]
+    pub fn rows(self) -> u64 {
+        match self {
+            Self::Permuted(order) => order.rows(),
+            Self::Drawn { rows, .. } => rows,
+        }
+    }
+}
+
+/// Where [`Backend::scatter`](super::Backend::scatter) writes rows.
+#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+pub(crate) struct Spaced<'a> {
+    pub target: Target<'a>,
+    /// From one of the target's rows to the next.
+    pub stride: usize,
+    /// Each row's [`Place`](super::Place) in the target. Without them, rows keep their order.
+    pub places: Option<Origin<'a>>,
 }
 
 /// One column of a gather.

@@ -15,7 +15,7 @@ mod policy;
 mod stream;
 
 pub(crate) use backend::{Backend, Event, Queue, STAGING_BYTES};
-pub(crate) use cached::{Bytes, Cached, GatherColumn, Order};
+pub(crate) use cached::{Bytes, Cached, GatherColumn, Order, Spaced};
 pub(crate) use in_place::InPlace;
 pub(crate) use memory::{Memory, Origin, Span, Target};
 pub use name::Device;

@@ -1,7 +1,7 @@
 //! A keyed bijection on `0..n`, computed one position at a time.
 //!
 //! It is a Feistel network on the next power of two, applied again while the result is `n` or more (cycle walking).
-//! `kernels/gather.cu` holds the same function.
+//! `kernels/shared/order.cuh` holds the same function.
 
 /// The most rounds that any size uses.
 const MAX_ROUNDS: usize = 24;

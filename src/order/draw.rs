@@ -2,7 +2,7 @@
 //!
 //! A fill's table has an entry for each cache row: a threshold in its low bits, and above it another cache row. A draw
 //! picks an entry evenly and tosses a coin, which decides between the entry's own row and the other. The table is made
-//! on the host and holds only integers, so devices agree. `kernels/gather.cu` holds the same draw.
+//! on the host and holds only integers, so devices agree. `kernels/shared/order.cuh` holds the same draw.
 
 use super::bijection::mix;
 

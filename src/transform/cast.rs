@@ -1,4 +1,4 @@
-//! The reference arithmetic of casts. `kernels/gather.cu` gives the same bits.
+//! The reference arithmetic of casts. `kernels/shared/arithmetic.cuh` gives the same bits.
 //!
 //! It is free of branches and always inlined, so that loops over it vectorise.
 

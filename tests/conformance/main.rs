@@ -12,6 +12,8 @@ mod gpu;
 mod held;
 #[cfg(feature = "cuda")]
 mod interop;
+#[cfg(feature = "cuda")]
+mod kernels;
 mod layouts;
 #[cfg(feature = "cpu")]
 mod memory;

@@ -6,9 +6,9 @@ use crate::support::*;
 use crate::{reference, sim};
 
 /// A sparse column, and its rows written out.
-struct Matrix {
-    data: Dataset,
-    dense: Plain,
+pub struct Matrix {
+    pub data: Dataset,
+    pub dense: Plain,
 }
 
 fn flat<T: bunchline::Element>(values: impl IntoIterator<Item = T>) -> Tile {
@@ -18,7 +18,7 @@ fn flat<T: bunchline::Element>(values: impl IntoIterator<Item = T>) -> Tile {
 }
 
 /// Random bits in `length(row)` random places of each row. Only even rows list theirs in order.
-fn matrix(name: &str, dtype: DType, rows: usize, row_shape: &[usize], length: impl Fn(usize) -> usize) -> Matrix {
+pub fn matrix(name: &str, dtype: DType, rows: usize, row_shape: &[usize], length: impl Fn(usize) -> usize) -> Matrix {
     let (elements, size) = (row_shape.iter().product::<usize>(), dtype.size());
     let entries = (0..rows).map(&length).sum();
     let (values, random) = (Plain::noise(name, dtype, entries, &[]).bytes, noise(9, 4 * entries));
@@ -50,7 +50,7 @@ fn sample(rows: usize) -> Matrix {
 }
 
 /// `convert` gets each element's bits and its place in the row.
-fn converted(plain: &Plain, to: DType, convert: impl Fn(u64, usize) -> u64) -> Plain {
+pub fn converted(plain: &Plain, to: DType, convert: impl Fn(u64, usize) -> u64) -> Plain {
     let (elements, mut bytes) = (plain.row_shape.iter().product::<usize>(), Vec::new());
     for (index, element) in plain.bytes.chunks(plain.dtype.size()).enumerate() {
         let bits = element.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));

@@ -112,7 +112,8 @@ fn library() -> &'static Result<PathBuf, String> {
         }
 
         let mut hasher = DefaultHasher::new();
-        for source in ["kernels/gather.cu", "tests/sim/build.sh", "tests/sim/driver", "tests/sim/kernels"] {
+        // The PTX holds a hash of the kernels' sources.
+        for source in ["kernels/ptx", "tests/sim/build.sh", "tests/sim/driver", "tests/sim/kernels"] {
             hash_files(&root.join(source), &mut hasher);
         }
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("sim-{:016x}", hasher.finish()));
@@ -174,6 +175,22 @@ pub fn counters() -> Counters {
     // SAFETY: the signature is that in control.cpp, and `Counters` has the layout of the struct in driver.h.
     unsafe { control::<extern "C" fn(&mut Counters)>(c"bunchline_sim_counters")(&mut counters) };
     counters
+}
+
+/// How often the kernel of this name has been launched.
+pub fn launches(kernel: &str) -> u64 {
+    let name = CString::new(kernel).unwrap();
+    // SAFETY: the signature is that in kernels.cpp, and the name is a C string.
+    let count = unsafe { control::<extern "C" fn(*const c_char) -> i64>(c"bunchline_sim_launches")(name.as_ptr()) };
+    count.try_into().unwrap_or_else(|_| panic!("there is no kernel {kernel}"))
+}
+
+/// Makes a kernel wrong from now on: it leaves out its last block. It must not have been launched yet.
+pub fn break_kernel(kernel: &str) {
+    assert_eq!(launches(kernel), 0);
+    let name = CString::new(kernel).unwrap();
+    // SAFETY: the signature is that in kernels.cpp, and the name is a C string that names a kernel.
+    unsafe { control::<extern "C" fn(*const c_char)>(c"bunchline_sim_break_kernel")(name.as_ptr()) }
 }
 
 /// Lowers the peak of device memory to what is allocated now.

@@ -17,8 +17,6 @@ use crate::error::{Error, Result};
 use crate::fork::lock;
 use crate::memory;
 
-const PTX: &str = concat!(include_str!(concat!(env!("OUT_DIR"), "/gather.ptx")), "\0");
-
 /// Calls a driver function, and names it if it fails.
 macro_rules! call {
     ($function:ident($($argument:expr),* $(,)?)) => {
@@ -76,13 +74,12 @@ pub(super) fn device_count() -> Result<usize> {
     Ok(fetch(0, |count| unsafe { call!(cuDeviceGetCount(count)) })? as usize)
 }
 
-/// A GPU's primary context, the one that PyTorch and cudarc use, with our kernel loaded. It lasts as long as the
+/// A GPU's primary context, the one that PyTorch and cudarc use. It lasts as long as the
 /// process, because making one takes a large part of a second.
 pub(super) struct Context {
     pub ordinal: usize,
     pub total_bytes: u64,
     pub multiprocessors: u32,
-    pub gather: sys::CUfunction,
     handle: sys::CUcontext,
     process: u32,
 }
@@ -107,23 +104,17 @@ impl Context {
     }
 
     fn new(ordinal: usize) -> Result<Self> {
-        // SAFETY: the driver is initialised, every pointer is valid, and the PTX ends with a zero.
+        // SAFETY: the driver is initialised, and every pointer is valid.
         unsafe {
             let device = fetch(0, |device| call!(cuDeviceGet(device, ordinal as i32)))?;
             let attribute = sys::CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT;
-            let mut context = Self {
+            Ok(Self {
                 ordinal,
                 total_bytes: fetch(0, |bytes| call!(cuDeviceTotalMem_v2(bytes, device)))? as u64,
                 multiprocessors: fetch(0, |count| call!(cuDeviceGetAttribute(count, attribute, device)))? as u32,
-                gather: null_mut(),
                 handle: fetch(null_mut(), |handle| call!(cuDevicePrimaryCtxRetain(handle, device)))?,
                 process: std::process::id(),
-            };
-            context.gather = context.with(|| {
-                let module = fetch(null_mut(), |module| call!(cuModuleLoadData(module, PTX.as_ptr().cast())))?;
-                fetch(null_mut(), |function| call!(cuModuleGetFunction(function, module, c"gather".as_ptr())))
-            })?;
-            Ok(context)
+            })
         }
     }
 

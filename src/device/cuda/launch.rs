@@ -1,4 +1,4 @@
-//! The arguments and the grid of `kernels/gather.cu`.
+//! The arguments of a gather, as in `kernels/shared/launch.cuh`, and the grid of the general kernel.
 
 use std::ops::Range;
 
@@ -14,15 +14,15 @@ const MAX_BLOCK_ROWS: usize = 1024;
 /// The bytes that a thread block moves: enough to outweigh the permutation, few enough to spread over the chip.
 const BLOCK_BYTES: usize = 32 << 10;
 
-const COPY: u32 = 0;
-const CAST: u32 = 1;
-const NORMALIZE_ALL: u32 = 2;
-const NORMALIZE_EACH: u32 = 3;
+pub(super) const COPY: u32 = 0;
+pub(super) const CAST: u32 = 1;
+pub(super) const NORMALIZE_ALL: u32 = 2;
+pub(super) const NORMALIZE_EACH: u32 = 3;
 const ONE_HOT: u32 = 4;
-const ROW_NUMBER: u32 = 5;
+pub(super) const ROW_NUMBER: u32 = 5;
 
-const DENSE: u32 = 0;
-const SPARSE: u32 = 1;
+pub(super) const DENSE: u32 = 0;
+pub(super) const SPARSE: u32 = 1;
 const WINDOWS: u32 = 2;
 
 /// In the order of the kernel's `Type`.
@@ -31,9 +31,13 @@ const TYPES: [DType; 13] = {
     [Bool, U8, I8, U16, I16, F16, BF16, U32, I32, F32, U64, I64, F64]
 };
 
+pub(super) fn code(dtype: DType) -> u32 {
+    TYPES.iter().position(|&known| known == dtype).expect("no field is quantized") as u32
+}
+
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-struct Column {
+pub(super) struct Column {
     source: u64,
     table: u64,
     target: u64,
@@ -42,30 +46,31 @@ struct Column {
     mean: f32,
     scale: f32,
     source_row_bytes: u32,
-    units: u32,
-    reciprocal: u32,
-    width: u32,
-    action: u32,
-    from: u32,
-    to: u32,
-    row_elements: u32,
-    layout: u32,
+    pub units: u32,
+    pub reciprocal: u32,
+    pub width: u32,
+    pub action: u32,
+    pub from: u32,
+    pub to: u32,
+    pub row_elements: u32,
+    pub layout: u32,
     frame_units: u32,
     before: u32,
     classes: u32,
 }
 
+#[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Launch {
     permutation: Bijection,
     draw_table: u64,
     draw_key: u64,
     first_position: u64,
-    rows: u32,
+    pub rows: u32,
     block_rows: u32,
     column_count: u32,
-    unused: u32,
-    columns: [Column; MAX_COLUMNS],
+    pub tile_units: u32,
+    pub columns: [Column; MAX_COLUMNS],
 }
 
 const _: () = assert!(size_of::<Bijection>() == 120 && size_of::<Column>() == 96 && size_of::<Launch>() == 1696);
@@ -76,11 +81,12 @@ fn address(memory: &Memory, bytes: usize) -> u64 {
 }
 
 impl Launch {
-    /// The arguments and the grid. Panics unless the targets, the dense rows and the tables are large enough.
+    /// The arguments, but for the shape of a block. Panics unless the targets, the dense rows and the tables are large
+    /// enough.
     ///
     /// What the tables hold lies on the device and is not checked: the ends of sparse rows, the places of windows, and
     /// the rows to draw. The kernel follows them, so whoever fills a table must keep it within its column's memory.
-    pub fn new(order: Order, positions: Range<u64>, columns: &[GatherColumn], processors: u32) -> (Self, [u32; 2]) {
+    pub fn new(order: Order, positions: Range<u64>, columns: &[&GatherColumn]) -> Self {
         let (permutation, draw_table, draw_key) = match order {
             Order::Permuted(order) => {
                 assert!(positions.end <= order.rows());
@@ -90,35 +96,48 @@ impl Launch {
             Order::Drawn { key, rows, table } => (Bijection::identity(rows), address(table, 8 * rows as usize), key),
         };
         let rows = i32::try_from(positions.end - positions.start).expect("a slab has under 2^31 rows") as u32;
-        let moved = |column: &GatherColumn| column.transform.taken_bytes().max(column.transform.delivered.row_bytes());
-        let row_bytes: usize = columns.iter().map(moved).sum();
-        // A small launch is cut finer, to give every multiprocessor a few blocks.
-        let spread = rows.div_ceil(4 * processors) as usize;
-        let block_rows = (BLOCK_BYTES / row_bytes).min(spread).clamp(1, MAX_BLOCK_ROWS) as u32;
-        let block_rows = if block_rows > THREADS { block_rows / THREADS * THREADS } else { block_rows };
-        let widest = columns.iter().map(moved).max().unwrap_or(1);
-
         let mut launch = Self {
             permutation,
             draw_table,
             draw_key,
             first_position: positions.start,
             rows,
-            block_rows,
+            block_rows: 0,
             column_count: columns.len() as u32,
-            unused: 0,
+            tile_units: 0,
             columns: [Column::default(); MAX_COLUMNS],
         };
         for (index, column) in columns.iter().enumerate() {
             assert_eq!(column.target.len(), rows as usize * column.transform.delivered.row_bytes());
-            launch.columns[index] = Column::new(column, permutation.rows() as usize, block_rows);
+            launch.columns[index] = Column::new(column, permutation.rows() as usize);
         }
-        (launch, [rows.div_ceil(block_rows), widest.div_ceil(BLOCK_BYTES).min(65_535) as u32])
+        launch
+    }
+
+    /// The arguments and the grid of the general kernel. `columns` are those that it was made from.
+    pub fn for_general(mut self, columns: &[&GatherColumn], processors: u32) -> (Self, [u32; 2]) {
+        let moved = |column: &&GatherColumn| column.transform.taken_bytes().max(column.transform.delivered.row_bytes());
+        let row_bytes: usize = columns.iter().map(moved).sum();
+        // A small launch is cut finer, to give every multiprocessor a few blocks.
+        let spread = self.rows.div_ceil(4 * processors) as usize;
+        let block_rows = (BLOCK_BYTES / row_bytes).min(spread).clamp(1, MAX_BLOCK_ROWS) as u32;
+        self.block_rows = if block_rows > THREADS { block_rows / THREADS * THREADS } else { block_rows };
+        if block_rows > 1 {
+            // Blocks of several rows have at most 64 KiB, so it divides exactly.
+            self.columns.iter_mut().for_each(Column::set_reciprocal);
+        }
+        let widest = columns.iter().map(moved).max().unwrap_or(1);
+        (self, [self.rows.div_ceil(self.block_rows), widest.div_ceil(BLOCK_BYTES).min(65_535) as u32])
     }
 }
 
 impl Column {
-    fn new(column: &GatherColumn, cache_rows: usize, block_rows: u32) -> Self {
+    /// Multiplying by it divides a number of units exactly, while that number times `units` is under 2^31.
+    pub fn set_reciprocal(&mut self) {
+        self.reciprocal = (1u32 << 31).div_ceil(self.units.max(1));
+    }
+
+    pub fn new(column: &GatherColumn, cache_rows: usize) -> Self {
         let Transform { stored, part, before, delivered, action, .. } = column.transform;
         let (target, row_bytes) = (column.target.address() as u64, stored.row_bytes());
         // Tables are computed from the same runs that sized the uploads, so they stay within them.
@@ -135,7 +154,6 @@ impl Column {
             }
             Cached::Present | Cached::Weights(_) | Cached::Nothing => unreachable!("it is not gathered"),
         };
-        let code = |dtype| TYPES.iter().position(|&known| known == dtype).expect("no field is quantized") as u32;
         let mut new = Self {
             source: source + part.start as u64,
             table,
@@ -176,8 +194,6 @@ impl Column {
         };
         (new.width, new.frame_units) = (width, (part.len() / unit_bytes) as u32);
         new.units = new.frame_units * column.transform.frames() as u32 * new.classes;
-        // Multiplying by this divides exactly while unit * units < 2^31, which holds for blocks of up to 64 KiB.
-        new.reciprocal = if block_rows == 1 { 0 } else { (1u32 << 31).div_ceil(new.units) };
         new
     }
 }

@@ -3,20 +3,24 @@
 #![allow(unsafe_code)]
 
 mod driver;
+mod family;
+mod gather;
+mod kernels;
 mod launch;
 pub(crate) mod probe;
 mod ring;
+mod scatter;
 
 use std::ops::Range;
-use std::ptr::{null_mut, with_exposed_provenance_mut};
+use std::ptr::with_exposed_provenance_mut;
 
 use cudarc::driver::sys;
 use driver::{Context, OwnedEvent, OwnedStream, call};
-use launch::{Launch, MAX_COLUMNS, THREADS};
+use kernels::Kernels;
 use ring::Ring;
 
 use super::backend::{Backend, Event, Queue, Reader};
-use super::cached::{GatherColumn, Order};
+use super::cached::{GatherColumn, Order, Spaced};
 use super::memory::{Memory, Origin, Target};
 use super::name::Device;
 use super::policy::{FreeSlab, Policy};
@@ -50,6 +54,7 @@ fn recorded(event: &Event) -> Option<&OwnedEvent> {
 
 pub(super) struct Cuda {
     context: &'static Context,
+    kernels: &'static Kernels,
     ring: Ring,
     uploads: OwnedStream,
     gathers: OwnedStream,
@@ -60,7 +65,15 @@ impl Cuda {
     pub fn open(ordinal: usize) -> Result<Self> {
         let context = Context::get(ordinal)?;
         let stream = || OwnedStream::new(context);
-        Ok(Self { context, ring: Ring::default(), uploads: stream()?, gathers: stream()?, downloads: stream()? })
+        let kernels = Kernels::get(context)?;
+        Ok(Self {
+            context,
+            kernels,
+            ring: Ring::default(),
+            uploads: stream()?,
+            gathers: stream()?,
+            downloads: stream()?,
+        })
     }
 
     fn stream(&self, queue: Queue) -> sys::CUstream {
@@ -116,18 +129,15 @@ impl Backend for Cuda {
     }
 
     fn gather(&self, order: Order, positions: Range<u64>, columns: &mut [GatherColumn]) -> Result<()> {
-        self.context.with(|| {
-            columns.chunks(MAX_COLUMNS).try_for_each(|columns| {
-                let (mut launch, [x, y]) = Launch::new(order, positions.clone(), columns, self.context.multiprocessors);
-                let (kernel, stream) = (self.context.gather, self.gathers.raw());
-                let mut arguments = [(&raw mut launch).cast()];
-                // SAFETY: the kernel takes one `Launch`, whose constructor checked the sizes of the targets, dense rows
-                // and tables. That a table points only within its column is unchecked, and is up to whoever filled it.
-                unsafe {
-                    call!(cuLaunchKernel(kernel, x, y, 1, THREADS, 1, 1, 0, stream, arguments.as_mut_ptr(), null_mut()))
-                }
-            })
-        })
+        self.kernels.gather(self, self.gathers.raw(), order, positions, columns)
+    }
+
+    fn can_scatter(&self, scratch: &mut Memory) -> Result<bool> {
+        self.kernels.can_scatter(self, scratch)
+    }
+
+    fn scatter(&self, queue: Queue, rows: Origin, row_bytes: usize, to: Spaced) -> Result<()> {
+        self.kernels.scatter(self.stream(queue), rows, row_bytes, to)
     }
 
     fn set(&self, target: Target, byte: u8) -> Result<()> {

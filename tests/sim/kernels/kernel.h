@@ -13,11 +13,18 @@ struct Parameters {
     alignas(64) unsigned char bytes[4096];
 };
 
+// What tests can see and change of one kernel.
+struct Record {
+    long long launches;
+    bool broken;  // Its last block then does nothing.
+};
+
 struct Kernel {
     const char* name;
     const char* description;
     void (*copy_arguments)(void** arguments, Parameters& parameters);
     void (*run_thread)(const Parameters& parameters);
+    Record* record;
 };
 const Kernel* find_kernel(const char* name);
 

@@ -136,9 +136,9 @@ programs! {
         let event = gpu.one.record_event(None).unwrap();
         assert_eq!(event.elapsed_ms(&event).unwrap_err().0, CUDA_ERROR_NOT_SUPPORTED);
 
-        let module = gpu.context.load_module(Ptx::from_src(include_str!(concat!(env!("OUT_DIR"), "/gather.ptx"))));
+        let module = gpu.context.load_module(Ptx::from_src(include_str!(concat!(env!("OUT_DIR"), "/general.ptx"))));
         assert_eq!(module.as_ref().unwrap().load_function("probe_copy").unwrap_err().0, CUDA_ERROR_NOT_FOUND);
-        module.unwrap().load_function("gather").unwrap();
+        module.unwrap().load_function("general").unwrap();
         for grid_dim in [(0, 1, 1), (1, 65536, 1)] {
             let config = LaunchConfig { grid_dim, block_dim: (1, 1, 1), shared_mem_bytes: 0 };
             let probe = Probe { to: 0, from: 0, step: 0 };

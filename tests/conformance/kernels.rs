@@ -1,0 +1,112 @@
+//! The families of GPU kernels: each gives the reference's bytes, is chosen for its rows, and is dropped if it is wrong.
+
+use bunchline::{Col, DType, Dataset, col};
+
+use crate::gpu::needs_gpu;
+use crate::sparse::{converted, matrix};
+use crate::support::*;
+use crate::{reference, sim};
+
+/// Columns that one kernel is made for.
+struct Case {
+    kernel: String,
+    data: Dataset,
+    columns: Vec<Col>,
+    expected: Vec<Plain>,
+}
+
+impl Case {
+    /// `x` as it is stored, and a label.
+    fn new(kernel: impl Into<String>, x: Dataset, plain: Plain) -> Self {
+        let y = Plain::noise("y", DType::I16, plain.rows, &[]);
+        let label = converted(&y, DType::I64, |bits, _| reference::cast(DType::I16, DType::I64, bits));
+        let data = Dataset::join([x, y.dataset()]).unwrap();
+        let columns = vec![col("x"), col("y"), col("y").cast(DType::I64), col("@row")];
+        Self { kernel: kernel.into(), data, columns, expected: vec![plain, y, label] }
+    }
+
+    fn dense(kernel: impl Into<String>, dtype: DType, rows: usize, elements: usize) -> Self {
+        let x = Plain::noise("x", dtype, rows, &[elements]);
+        Self::new(kernel, x.dataset(), x)
+    }
+
+    fn sparse(dtype: DType, rows: usize, elements: usize) -> Self {
+        let x = matrix("x", dtype, rows, &[elements], |row| [elements / 20, 0, elements.min(1500)][row % 3]);
+        Self::new(format!("sparse_{}", dtype.size()), x.data, x.dense)
+    }
+
+    fn normalized(mut self, to: DType) -> Self {
+        let from = self.expected[0].dtype;
+        self.columns[0] = col("x").normalize(72.9, 90.0).cast(to);
+        self.expected[0] = converted(&self.expected[0], to, |bits, _| reference::normalize(from, to, bits, 72.9, 90.0));
+        self
+    }
+
+    /// Checks an epoch's bytes. On the simulated driver, returns the launches of its kernel and of the general one.
+    fn run(&self) -> Option<[u64; 2]> {
+        let count = || sim::active().then(|| [self.kernel.as_str(), "general"].map(sim::launches));
+        let (before, rows) = (count(), self.expected[0].rows);
+        assert_epoch(
+            &loader(&self.data).columns(self.columns.clone()).bunch_size(rows).build().unwrap(),
+            &self.expected,
+        );
+        before.zip(count()).map(|(before, after)| [after[0] - before[0], after[1] - before[1]])
+    }
+}
+
+/// One for each kernel. Each has more than one block, and ends within a block.
+fn one_of_each() -> Vec<Case> {
+    use DType::*;
+    let mut cases = vec![Case::dense("scalars", F32, 300, 1), Case::dense("wide", F32, 9, 1024)];
+    cases.extend([1, 2, 4, 8, 16].map(|width| Case::dense(format!("narrow_{width}"), U8, 301, 7 * width)));
+    for from in [U8, I16, F16, BF16, F32] {
+        cases.extend(
+            [F32, F16, BF16].map(|to| Case::dense(format!("convert_{from}_{to}"), from, 11, 784).normalized(to)),
+        );
+    }
+    cases.extend([U8, F16, F32].map(|dtype| Case::sparse(dtype, 37, 1001)));
+    cases
+}
+
+#[test]
+fn each_family_is_chosen_for_its_rows_and_checked_once() {
+    if needs("the simulated driver's counters", sim::active()) {
+        alone(&[], || {
+            for case in one_of_each() {
+                let ([first, checks], [second, general]) = (case.run().unwrap(), case.run().unwrap());
+                assert!(first > 1 && second > 0, "{} was not chosen", case.kernel);
+                assert_eq!((checks, general), (1, 0), "the general kernel beside {}", case.kernel);
+            }
+        });
+    }
+}
+
+#[test]
+fn a_wrong_family_gives_way_to_the_general_kernel() {
+    if needs("the simulated driver's controls", sim::active()) {
+        alone(&[], || {
+            for case in one_of_each() {
+                sim::break_kernel(&case.kernel);
+                let ([checks, _], [later, general]) = (case.run().unwrap(), case.run().unwrap());
+                assert!((checks, later) == (1, 0) && general > 0, "{} is still in use", case.kernel);
+            }
+        });
+    }
+}
+
+#[test]
+fn rows_may_end_anywhere_in_a_tile() {
+    if needs_gpu() {
+        // Around the lengths at which a tile has the most rows, and at which rows are no longer found by multiplying.
+        let lengths = [(3, 600), (9, 600), (32_767, 3), (32_769, 3)];
+        let mut cases = Vec::from(lengths.map(|(units, rows)| Case::dense("narrow_1", DType::U8, rows, units)));
+        cases.extend([1, 4, 5, 127].map(|units| Case::dense("narrow_16", DType::F32, 1500 / units, 4 * units)));
+        cases.extend([128, 129, 288].map(|units| Case::dense("wide", DType::F32, 5, 4 * units)));
+        let lengths = [(256, 300), (32_767, 4), (32_768, 3), (32_769, 4)];
+        cases.extend(lengths.map(|(elements, rows)| Case::sparse(DType::U8, rows, elements)));
+        cases.push(Case::sparse(DType::F32, 3, 20_001).normalized(DType::BF16));
+        for case in cases {
+            assert!(case.run().is_none_or(|[launches, _]| launches > 0), "{} was not chosen", case.kernel);
+        }
+    }
+}
