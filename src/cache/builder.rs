@@ -1,5 +1,6 @@
 //! A cache's settings.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::cycle::Cache;
@@ -7,7 +8,7 @@ use super::held::Held;
 use crate::device::{self, Device};
 use crate::dtype::{DType, Field};
 use crate::error::{ColumnKind, Error, Result};
-use crate::fill::{self, Bunches, Gatherer, Output, Reuse, SlabSize};
+use crate::fill::{self, Gatherer, Output, Reuse, SlabSize};
 use crate::order::Tail;
 use crate::transform::{Action, Col};
 
@@ -75,7 +76,7 @@ impl CacheBuilder {
 
     /// The fraction of each fill that stays to mix with the next, rounded to whole bunches. Default: 0.
     ///
-    /// It takes that much memory again.
+    /// It takes up to that much memory again.
     pub fn keep(self, keep: f64) -> Self {
         Self { keep, ..self }
     }
@@ -148,6 +149,7 @@ impl CacheBuilder {
         let size = SlabSize::new(&*backend, bunch_bytes, most as u64, reserve);
         Ok(Cache {
             held,
+            slabs_at_once: if backend.policy().queues_work { size.count } else { 1 },
             gatherer: Gatherer::new(backend, &outputs, bunch_size, size, self.reuse)?,
             bunch_size,
             slab_rows: size.bunches as usize * bunch_size,
@@ -158,7 +160,7 @@ impl CacheBuilder {
             warnings: fallback.into_iter().inspect(|warning| log::warn!("{warning}")).collect(),
             fills: 0,
             gathered: 0,
-            ready: Bunches::default(),
+            ready: VecDeque::new(),
             finishing: false,
             discarded: 0,
             broken: false,

@@ -1,5 +1,6 @@
 //! A cache's cycle: intake, leftover, shuffle, bunches.
 
+use std::collections::VecDeque;
 use std::fmt;
 
 use super::held::Held;
@@ -50,6 +51,8 @@ pub struct Cache {
     pub(super) gatherer: Gatherer,
     pub(super) bunch_size: usize,
     pub(super) slab_rows: usize,
+    /// The most slabs that are gathered in one go.
+    pub(super) slabs_at_once: usize,
     pub(super) kept_rows: usize,
     pub(super) tail: Tail,
     pub(super) shuffle: bool,
@@ -59,8 +62,8 @@ pub struct Cache {
     pub(super) fills: u64,
     /// Positions of this fill that are gathered.
     pub(super) gathered: usize,
-    /// Gathered, but not taken. The held rows may be at the next fill already.
-    pub(super) ready: Bunches,
+    /// Gathered, but not taken. None is empty. The held rows may be at the next fill already.
+    pub(super) ready: VecDeque<Bunches>,
     pub(super) finishing: bool,
     pub(super) discarded: u64,
     /// Set when the device failed half-way through moving rows, after which they cannot be trusted.
@@ -89,10 +92,15 @@ impl Cache {
     /// The next bunch, or `None` until more rows are pushed or the cache is finished.
     pub fn take(&mut self) -> Result<Option<Bunch>> {
         self.check()?;
-        if self.ready.len() == 0 && self.is_closed() {
-            self.gather()?;
+        if self.ready.is_empty() && self.is_closed() {
+            self.gather_ahead()?;
         }
-        Ok(self.ready.next())
+        let Some(slab) = self.ready.front_mut() else { return Ok(None) };
+        let bunch = slab.next();
+        if slab.len() == 0 {
+            self.ready.pop_front();
+        }
+        Ok(bunch)
     }
 
     /// Ends the input: all rows that remain can be taken, and the tail is applied. Then the cache is empty and can be
@@ -118,7 +126,7 @@ impl Cache {
     /// Where the cache is in its cycle.
     pub fn state(&self) -> CacheState {
         match self.held.rows() {
-            _ if self.gathered > 0 || self.ready.len() > 0 => CacheState::Draining,
+            _ if self.gathered > 0 || !self.ready.is_empty() => CacheState::Draining,
             _ if self.is_closed() => CacheState::Full,
             0 => CacheState::Empty,
             _ => CacheState::Intake,
@@ -180,6 +188,20 @@ impl Cache {
         }
     }
 
+    /// Gathers the next slabs of the fill. A GPU then has work while the first is handed out, and one wait for the
+    /// readers of earlier slabs serves them all.
+    fn gather_ahead(&mut self) -> Result<()> {
+        self.gather()?;
+        while self.gathered > 0 && self.ready.len() < self.slabs_at_once {
+            match self.gather() {
+                // The slabs that it has are enough to go on with.
+                Err(Error::OutOfMemory { .. }) if !self.broken => break,
+                gathered => gathered?,
+            }
+        }
+        Ok(())
+    }
+
     /// Gathers the next slab, and after a fill's last one opens the next fill.
     fn gather(&mut self) -> Result<()> {
         let rows = self.held.rows() as u64;
@@ -196,7 +218,7 @@ impl Cache {
             self.gathered as u64..end as u64,
         )?;
         let bunches = (end - self.gathered).div_ceil(self.bunch_size) as u64;
-        self.ready = self.gatherer.finish(draft, bunches, self.tail == Tail::Pad)?;
+        self.ready.push_back(self.gatherer.finish(draft, bunches, self.tail == Tail::Pad)?);
         self.gathered = end;
         if end == self.served_rows() {
             let kept = if self.held.is_full() { self.kept_rows } else { 0 };

@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::column::{self, Column, Keeper, bytes};
 use super::rows::Rows;
-use crate::device::{Backend, Bytes, Cached, GatherColumn, Memory, Order, Queue};
+use crate::device::{Backend, Cached, Memory, Queue};
 use crate::dtype::Field;
 use crate::error::{Error, Result};
 use crate::fill::Reuse;
 use crate::order::Bijection;
-use crate::transform::Transform;
 
 pub(super) struct Held {
     backend: Arc<dyn Backend>,
@@ -17,8 +17,7 @@ pub(super) struct Held {
     capacity: usize,
     fill: Vec<Cached>,
     rows: usize,
-    /// Where kept rows wait while the fill is overwritten.
-    kept: Vec<Memory>,
+    keepers: Vec<Keeper>,
     /// The part of the last push that overflowed. It grows to the largest overflow so far.
     leftover: Vec<Memory>,
     leftover_capacity: usize,
@@ -27,12 +26,18 @@ pub(super) struct Held {
     outgrown: Option<Vec<Memory>>,
 }
 
-fn bytes(field: &Field, rows: Range<usize>) -> Range<usize> {
-    rows.start * field.row_bytes()..rows.end * field.row_bytes()
-}
-
-fn rows_of(column: &mut Cached) -> &mut Memory {
-    column.memory_mut().0.expect("pushed rows are copied")
+fn columns_of<'a>(
+    backend: &'a dyn Backend,
+    fields: &'a [Field],
+    fill: &'a mut [Cached],
+    keepers: &'a mut [Keeper],
+) -> Vec<Column<'a>> {
+    fields
+        .iter()
+        .zip(fill)
+        .zip(keepers)
+        .map(|((field, fill), keeper)| Column { backend, field, fill, keeper })
+        .collect()
 }
 
 fn allocate_all(backend: &dyn Backend, fields: &[Field], rows: usize, what: &str) -> Result<Vec<Memory>> {
@@ -47,10 +52,11 @@ impl Held {
         kept_rows: usize,
         reuse: Reuse,
     ) -> Result<Self> {
-        let fill = allocate_all(&*backend, &fields, capacity, "the cache")?;
+        let allocate = |field| column::allocate(&*backend, field, capacity, kept_rows);
+        let (fill, keepers) = fields.iter().map(allocate).collect::<Result<_>>()?;
         Ok(Self {
-            fill: fill.into_iter().map(|rows| Cached::Dense(Bytes::Copied(rows))).collect(),
-            kept: allocate_all(&*backend, &fields, kept_rows, "the kept part")?,
+            fill,
+            keepers,
             outgrown: reuse.forbids_freeing(&*backend).then(Vec::new),
             backend,
             fields,
@@ -144,11 +150,11 @@ impl Held {
         let mut streams: Vec<_> = columns.iter().filter_map(Rows::stream).map(Queue::Caller).collect();
         streams.dedup();
         streams.iter().try_for_each(|&stream| backend.sequence(stream, Queue::Upload))?;
-        let sent = columns.iter().zip(&self.fields).enumerate().try_for_each(|(index, (column, field))| {
-            let target = rows_of(&mut self.fill[index]).target(bytes(field, self.rows..self.rows + fitting));
-            column.send(backend, bytes(field, 0..fitting), target)?;
+        let mut held = columns_of(backend, &self.fields, &mut self.fill, &mut self.keepers);
+        let sent = columns.iter().zip(&mut held).enumerate().try_for_each(|(index, (pushed, held))| {
+            held.push(pushed, fitting, self.rows)?;
             let Some(leftover) = self.leftover.get_mut(index) else { return Ok(()) };
-            column.send(backend, bytes(field, fitting..rows), leftover.target(bytes(field, 0..overflow)))
+            pushed.send(backend, bytes(held.field, fitting..rows), leftover.target(bytes(held.field, 0..overflow)))
         });
         // Also after a failure, since some copies may be queued.
         streams.iter().try_for_each(|&stream| backend.sequence(Queue::Upload, stream))?;
@@ -160,29 +166,15 @@ impl Held {
     /// Opens the next fill with the rows at the last `kept` positions of `order`, and then the leftover.
     pub fn turn_over(&mut self, order: &Bijection, kept: usize) -> Result<()> {
         let backend = &*self.backend;
-        if kept > 0 {
-            let transforms: Vec<_> = self.fields.iter().map(Transform::copy).collect();
-            let columns = transforms.iter().zip(&self.fill).zip(&mut self.kept).filter(|(_, memory)| memory.len() > 0);
-            let mut columns: Vec<_> = columns
-                .map(|((transform, fill), memory)| GatherColumn {
-                    cached: fill,
-                    transform,
-                    tables: None,
-                    target: memory.target(0..memory.len()),
-                })
-                .collect();
-            backend.gather(Order::Permuted(order), (self.rows - kept) as u64..self.rows as u64, &mut columns)?;
-        }
+        let mut columns = columns_of(backend, &self.fields, &mut self.fill, &mut self.keepers);
+        let keeping = if kept > 0 { &mut columns[..] } else { &mut [] };
+        keeping.iter_mut().try_for_each(|column| column.set_aside(order, kept))?;
         backend.sequence(Queue::Gather, Queue::Upload)?;
+        keeping.iter_mut().try_for_each(Column::put_back)?;
         let moved = self.leftover_rows.len().min(self.capacity - kept);
         let moved_rows = self.leftover_rows.start..self.leftover_rows.start + moved;
-        for (from, rows, at) in [(&self.kept, 0..kept, 0), (&self.leftover, moved_rows, kept)] {
-            for ((field, from), fill) in self.fields.iter().zip(from).zip(&mut self.fill) {
-                let origin = from.origin(bytes(field, rows.clone()));
-                if origin.len() > 0 {
-                    backend.copy(Queue::Upload, origin, rows_of(fill).target(bytes(field, at..at + rows.len())))?;
-                }
-            }
+        for (column, leftover) in columns.iter_mut().zip(&self.leftover) {
+            column.place(leftover.origin(bytes(column.field, moved_rows.clone())), kept)?;
         }
         self.leftover_rows.start += moved;
         self.rows = kept + moved;

@@ -1,6 +1,7 @@
 //! Rows pushed by the user.
 
 mod builder;
+mod column;
 mod cycle;
 mod held;
 mod rows;

@@ -58,6 +58,13 @@ impl<'a> Rows<'a> {
         }
     }
 
+    pub(super) fn on_device(&self) -> Option<Origin<'a>> {
+        match self.side {
+            Side::Host(_) => None,
+            Side::Gpu(origin, _) => Some(origin),
+        }
+    }
+
     /// The number of rows, unless `field`'s have no bytes to count them by.
     pub(super) fn count(&self, field: &Field, backend: &dyn Backend) -> Result<Option<usize>> {
         let fail = |reason: String| Err(Error::column(field.name(), reason));

@@ -1,8 +1,8 @@
 //! The families of GPU kernels: each gives the reference's bytes, is chosen for its rows, and is dropped if it is wrong.
 
-use bunchline::{Col, DType, Dataset, col};
+use bunchline::{Cache, Col, DType, Dataset, Rows, Tail, col};
 
-use crate::gpu::needs_gpu;
+use crate::gpu::{Caller, needs_gpu};
 use crate::sparse::{converted, matrix};
 use crate::support::*;
 use crate::{reference, sim};
@@ -108,5 +108,81 @@ fn rows_may_end_anywhere_in_a_tile() {
         for case in cases {
             assert!(case.run().is_none_or(|[launches, _]| launches > 0), "{} was not chosen", case.kernel);
         }
+    }
+}
+
+/// Pushes `x` and its row numbers in runs of `step` rows, by turns from the host and the device, and twice over.
+/// Checks that each delivered row is that of its number, and returns the numbers.
+fn through_a_cache(x: &Plain, step: usize) -> Vec<i64> {
+    let builder = cache(48, 4).column("x", x.dtype, &x.row_shape).column("id", DType::I64, &[]);
+    let (mut cache, caller) = (builder.keep(0.25).slab_bunches(2).tail(Tail::Short).build().unwrap(), Caller::new());
+    // One byte in, so that the rows are not aligned.
+    let on_device = caller.stream.clone_htod(&[&[0], &x.bytes[..]].concat()).unwrap();
+    let (all, mut order) = (Vec::from_iter(0..x.rows as i64), Vec::new());
+    let mut drain = |cache: &mut Cache| {
+        while let Some(bunch) = cache.take().unwrap() {
+            let ids = numbers(&bunch, "id");
+            x.assert_is(&bunch["x"], &ids);
+            order.extend(ids);
+        }
+    };
+    for _ in 0..2 {
+        for (turn, ids) in all.chunks(step).enumerate() {
+            let (bytes, address) = (x.pick(ids), caller.address(&on_device) + 1 + ids[0] as u64 * x.row_bytes() as u64);
+            let rows = match turn % 2 {
+                0 => Rows::host_bytes(x.dtype, &bytes),
+                #[allow(unsafe_code)]
+                // SAFETY: these rows lie within the buffer, which is freed in order with the stream.
+                _ => unsafe { Rows::device(x.dtype, address, bytes.len(), caller.handle) },
+            };
+            cache.push(&[rows, Rows::host(ids)]).unwrap();
+            drain(&mut cache);
+        }
+        cache.finish().unwrap();
+        drain(&mut cache);
+    }
+    order
+}
+
+#[test]
+fn long_rows_stay_in_a_cache_and_come_in_the_order_of_short_ones() {
+    if needs_gpu() {
+        let expected = through_a_cache(&Plain::noise("x", DType::U8, 170, &[8]), 170);
+        assert_distinct(&expected[..170], 170);
+        for (row_bytes, step) in [(257, 7), (264, 31), (2048, 101)] {
+            assert_eq!(through_a_cache(&Plain::noise("x", DType::U8, 170, &[row_bytes]), step), expected);
+        }
+    }
+}
+
+#[test]
+fn a_cache_moves_its_kept_rows_where_the_scatter_is_wrong() {
+    if needs("the simulated driver's controls", sim::active()) {
+        alone(&[], || {
+            sim::break_kernel("scatter");
+            let x = Plain::noise("x", DType::U8, 100, &[256]);
+            let (first, checks) = (through_a_cache(&x, 31), sim::launches("scatter"));
+            assert_eq!((through_a_cache(&x, 7), sim::launches("scatter")), (first, checks));
+        });
+    }
+}
+
+#[test]
+fn a_cache_writes_and_reads_a_long_row_once_and_gathers_a_fill_in_one_go() {
+    if needs("the simulated driver's counters", sim::active()) {
+        alone(&[], || {
+            let mut cache = cache(64, 4).column("x", DType::U8, &[2048]).keep(0.5).slab_bunches(2).build().unwrap();
+            let (rows, count) = (vec![1u8; 8 * 2048], || ["scatter", "wide", "general"].map(sim::launches));
+            let mut push = |times| {
+                (0..times).for_each(|_| cache.push(&[Rows::host(&rows)]).unwrap());
+                let (first, launches) = (cache.take().unwrap(), count());
+                assert_eq!((first.into_iter().chain(std::iter::from_fn(|| cache.take().unwrap()))).count(), 8);
+                assert_eq!(count(), launches);
+                launches
+            };
+            let (before, after) = (push(8), push(4));
+            // Four pushes and four slabs. The kept rows are not gathered.
+            assert_eq!([0, 1, 2].map(|index| after[index] - before[index]), [4, 4, 0]);
+        });
     }
 }
