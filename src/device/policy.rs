@@ -6,6 +6,8 @@ use crate::host;
 pub(crate) struct Policy {
     /// The size of a slab, over all columns, where the budget allows it.
     pub slab_bytes: u64,
+    /// A slab takes at most this part of the bytes that are set aside for slabs.
+    pub slab_share: u64,
     /// The most slabs of each column that are kept.
     pub most_slabs: u64,
     /// How many of the `slabs` that are kept are gathered ahead of the consumer.
@@ -23,6 +25,8 @@ pub(crate) struct Policy {
     pub gathers_in_place: Option<fn(bytes: u64, extents: u64) -> bool>,
     /// Whether a gather reads means and deviations from a copy in the device's memory.
     pub uploads_tables: bool,
+    /// Whether resident narrow rows are copied once more, with their small columns beside them.
+    pub joins_narrow_rows: bool,
     pub free_slab: FreeSlab,
     /// Whether work on a bunch may still be queued when the bunch is dropped.
     pub queues_work: bool,

@@ -4,10 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::bunch::Bunches;
+use super::joined::Joined;
 use super::pool::{Pool, Reuse, Slab};
 use super::size::SlabSize;
 use crate::device::{Backend, Cached, GatherColumn, Memory, Order, Queue};
 use crate::error::Result;
+use crate::fork::Lazy;
 use crate::memory;
 use crate::transform::{Action, Transform};
 
@@ -49,6 +51,9 @@ pub(crate) struct Gatherer {
     tables: Vec<Option<Memory>>,
     pools: Vec<Arc<Pool>>,
     bunch_size: usize,
+    /// The bytes that `joined` may take.
+    spare_bytes: u64,
+    joined: Lazy<Option<Joined>>,
 }
 
 /// One slab for each column, while they are written.
@@ -79,7 +84,33 @@ impl Gatherer {
         let tables = outputs.iter().map(|output| upload_tables(&*backend, &output.transform)).collect::<Result<_>>()?;
         let pools = outputs.iter().map(pool).collect::<Result<_>>()?;
         backend.sequence(Queue::Upload, Queue::Gather)?;
-        Ok(Self { backend, outputs: outputs.to_vec(), tables, pools, bunch_size })
+        Ok(Self {
+            backend,
+            outputs: outputs.to_vec(),
+            tables,
+            pools,
+            bunch_size,
+            spare_bytes: 0,
+            joined: Lazy::default(),
+        })
+    }
+
+    /// Promises that every gather is from one fill that never changes, and allows `spare_bytes` to gather it faster.
+    pub fn for_one_fill(mut self, spare_bytes: u64) -> Self {
+        self.spare_bytes = spare_bytes;
+        self
+    }
+
+    /// The fill's narrow columns side by side, which the first gather makes if there is room.
+    fn joined(&self, fill: &[Cached]) -> Result<Option<&Joined>> {
+        if self.spare_bytes == 0 || !self.backend.policy().joins_narrow_rows {
+            return Ok(None);
+        }
+        let join = || {
+            let outputs: Vec<_> = self.outputs.iter().map(|output| (output.cached, &*output.transform)).collect();
+            Joined::new(&*self.backend, fill, &outputs, self.spare_bytes)
+        };
+        Ok(self.joined.get_or_make(join)?.as_ref())
     }
 
     /// Empty slabs. On a GPU this may wait for the work that still reads used ones.
@@ -91,12 +122,14 @@ impl Gatherer {
     pub fn gather(&self, draft: &mut Draft, fill: &[Cached], order: Order, positions: Range<u64>) -> Result<()> {
         let rows = draft.rows..draft.rows + (positions.end - positions.start) as usize;
         let mut columns = Vec::with_capacity(self.outputs.len());
-        for ((output, tables), slab) in self.outputs.iter().zip(&self.tables).zip(&mut draft.slabs) {
+        let joined = self.joined(fill)?;
+        for (index, (output, slab)) in self.outputs.iter().zip(&mut draft.slabs).enumerate() {
             let Some(target) = slab.target(rows.clone()) else { continue };
-            match &fill[output.cached] {
-                Cached::Present => self.backend.set(target, 1)?,
-                cached => {
-                    columns.push(GatherColumn { cached, transform: &output.transform, tables: tables.as_ref(), target })
+            let beside = joined.and_then(|joined| Some((&joined.rows, joined.transforms[index].as_ref()?)));
+            match beside.unwrap_or((&fill[output.cached], &output.transform)) {
+                (Cached::Present, _) => self.backend.set(target, 1)?,
+                (cached, transform) => {
+                    columns.push(GatherColumn { cached, transform, tables: self.tables[index].as_ref(), target })
                 }
             }
         }

@@ -2,6 +2,7 @@
 
 mod bunch;
 mod gatherer;
+mod joined;
 mod pool;
 mod size;
 

@@ -32,9 +32,10 @@ pub(crate) struct SlabSize {
 impl SlabSize {
     /// Slabs that fit `reserve_bytes` in all, for bunches of `bunch_bytes` of which `most` can follow each other.
     pub fn new(backend: &dyn Backend, bunch_bytes: u64, most: u64, reserve_bytes: u64) -> Self {
-        let (bytes, count) = (backend.policy().slab_bytes, backend.policy().most_slabs);
+        let policy = backend.policy();
+        let (bytes, count) = ((reserve_bytes / policy.slab_share).min(policy.slab_bytes), policy.most_slabs);
         let bunch_bytes = bunch_bytes.max(1);
-        let bunches = ((reserve_bytes / 8).min(bytes) / bunch_bytes).min(most).clamp(1, 1024);
+        let bunches = (bytes / bunch_bytes).min(most).clamp(1, 1024);
         Self { bunches, count: (reserve_bytes / (bunches * bunch_bytes)).clamp(MIN_SLABS, count) as usize }
     }
 }

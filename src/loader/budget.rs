@@ -32,8 +32,18 @@ impl<F: Fn(u64) -> u64> Needs<F> {
         self.fitting(budget).ok_or_else(|| Error::Budget { given_bytes: budget, minimum_bytes: self.minimum() })
     }
 
+    /// What `budget` leaves for fills.
+    fn room(&self, budget: u64) -> Option<u64> {
+        budget.checked_sub(slab_reserve(self.bunch_bytes, budget))?.checked_sub(self.table_bytes)
+    }
+
+    /// What is left of `budget` when all rows are resident.
+    pub fn spare_bytes(&self, budget: u64) -> u64 {
+        self.room(budget).map_or(0, |room| room.saturating_sub((self.fill_bytes)(self.rows)))
+    }
+
     fn fitting(&self, budget: u64) -> Option<u64> {
-        let room = budget.checked_sub(slab_reserve(self.bunch_bytes, budget))?.checked_sub(self.table_bytes)?;
+        let room = self.room(budget)?;
         if (self.fill_bytes)(self.rows) <= room {
             return Some(self.rows);
         }

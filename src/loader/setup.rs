@@ -157,9 +157,13 @@ impl Setup {
         let bunch_bytes = self.needs().bunch_bytes;
         let reserve = fill::slab_reserve(bunch_bytes, self.budget());
         let slabs = SlabSize::new(&*backend, bunch_bytes, in_a_row.min(slab_bunches as u64), reserve);
+        let mut gatherer = Gatherer::new(backend.clone(), &columns.outputs, bunch_size, slabs, reuse)?;
+        if geometry.is_resident() {
+            gatherer = gatherer.for_one_fill(self.needs().spare_bytes(self.budget()));
+        }
         let pipeline = Pipeline {
             mapped: MappedFiles::default(),
-            gatherer: Gatherer::new(backend.clone(), &columns.outputs, bunch_size, slabs, reuse)?,
+            gatherer,
             slab_bunches: slabs.bunches,
             depth: (backend.policy().depth)(slabs.count, threads),
             backend,

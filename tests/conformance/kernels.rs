@@ -186,3 +186,42 @@ fn a_cache_writes_and_reads_a_long_row_once_and_gathers_a_fill_in_one_go() {
         });
     }
 }
+
+/// Runs two epochs of narrow rows with a label and a flag, within `budget`. Returns the scatter's launches.
+fn with_small_columns(budget: u64) -> Option<u64> {
+    let plain = |name, dtype, row_shape: &[usize]| Plain::noise(name, dtype, 1000, row_shape);
+    let stored = [plain("flag", DType::U8, &[]), plain("x", DType::F32, &[27]), plain("y", DType::I64, &[])];
+    let last = Plain {
+        bytes: stored[1].bytes.chunks(108).flat_map(|row| &row[100..]).copied().collect(),
+        ..plain("x", DType::F32, &[2])
+    };
+    let columns = [col("flag"), col("x"), col("y"), col("x").slice(25..), col("@row")];
+    let before = sim::active().then(|| sim::launches("scatter"));
+    let loader = loader(&dataset(&stored)).columns(columns).bunch_size(20).cache_bytes(budget).build().unwrap();
+    assert!(loader.is_resident());
+    let expected = [&stored[..], &[last]].concat();
+    assert_ne!(assert_epoch(&loader, &expected), assert_epoch(&loader, &expected));
+    before.map(|before| sim::launches("scatter") - before)
+}
+
+#[test]
+fn small_columns_are_put_beside_their_rows_once_where_the_budget_has_room() {
+    if needs_gpu() {
+        alone(&[], || {
+            // The first time also has the launches of the check.
+            let [_, roomy, tight] = [1 << 20, 1 << 20, 270_000].map(with_small_columns);
+            assert!(matches!((roomy, tight), (Some(3), Some(0)) | (None, None)), "{roomy:?} and {tight:?} launches");
+        });
+    }
+}
+
+#[test]
+fn columns_stay_apart_where_the_scatter_is_wrong() {
+    if needs("the simulated driver's controls", sim::active()) {
+        alone(&[], || {
+            sim::break_kernel("scatter");
+            assert_ne!(with_small_columns(1 << 20), Some(0));
+            assert_eq!(with_small_columns(1 << 20), Some(0));
+        });
+    }
+}

@@ -20,6 +20,7 @@ use crate::{host, memory};
 const POLICY: Policy = Policy {
     // Large enough to hide a hand-over to Python. Larger ones would fall out of the processor's caches.
     slab_bytes: 2 << 20,
+    slab_share: 8,
     most_slabs: 64,
     depth: |slabs, threads| (slabs - 2).min(2 * threads + 2),
     // Beyond these, the memory is the limit.
@@ -31,6 +32,7 @@ const POLICY: Policy = Policy {
     // Among a great many short extents, finding and joining rows takes about twice as long as gathering a copy.
     gathers_in_place: Some(|bytes, extents| extents <= 1024 || bytes / extents >= 16 << 10),
     uploads_tables: false,
+    joins_narrow_rows: false,
     // Writing over another core's cached lines is slow enough to be worth a few more slabs.
     free_slab: FreeSlab::Own,
     queues_work: false,

@@ -27,8 +27,9 @@ use super::policy::{FreeSlab, Policy};
 use crate::error::Result;
 
 const POLICY: Policy = Policy {
-    // Large enough to hide a launch.
-    slab_bytes: 128 << 20,
+    // The device is not full while a launch starts and ends, so slabs are as few and as large as they can be.
+    slab_bytes: 256 << 20,
+    slab_share: 4,
     most_slabs: 8,
     // The other half holds the slabs that wait to be written again.
     depth: |slabs, _| slabs / 2,
@@ -42,6 +43,7 @@ const POLICY: Policy = Policy {
     most_gathers: 1,
     gathers_in_place: None,
     uploads_tables: true,
+    joins_narrow_rows: true,
     // It is the likeliest to have no more readers.
     free_slab: FreeSlab::Oldest,
     queues_work: true,
