@@ -315,6 +315,8 @@ fn a_host_source_can_be_overwritten_at_once() {
             source.copy_from_slice(row);
             cache.push(&[Rows::host(&source)]).unwrap();
         }
+        // The first gather has waits of its own, which must not be the first to be missed.
+        context().synchronize().unwrap();
         drain_to(&mut cache, &caller, &mut caller.address(&out));
         assert_same(&caller.read(&out), &x.bytes, 1, "the pushed rows");
     }

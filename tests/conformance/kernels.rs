@@ -1,4 +1,4 @@
-//! The families of GPU kernels: each gives the reference's bytes, is chosen for its rows, and is dropped if it is wrong.
+//! The GPU's kernels: each gives the reference's bytes, is chosen for its rows, and is dropped if it is wrong.
 
 use bunchline::{Cache, Col, DType, Dataset, Rows, Tail, col};
 
