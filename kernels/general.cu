@@ -48,7 +48,9 @@ __device__ __forceinline__ void for_each_unit(const Column& c, const Run& run, E
             for (u32 k = 0; k < AHEAD; k++) rows[k] = frame_of(c, c.table[rows[k]], offsets[k]);
         }
 #pragma unroll
-        for (u32 k = 0; k < AHEAD; k++) loaded[k] = ((const Unit*)(c.source + rows[k] * c.source_row_bytes))[offsets[k]];
+        for (u32 k = 0; k < AHEAD; k++) {
+            loaded[k] = ((const Unit*)(c.source + rows[k] * c.source_row_bytes))[offsets[k]];
+        }
 #pragma unroll
         for (u32 k = 0; k < AHEAD; k++) {
             if (base + k * THREADS < total) emit(loaded[k], first_unit + base + k * THREADS, within[k]);

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::ptr::null_mut;
-use std::sync::{Mutex, OnceLock};
+use std::sync::Mutex;
 
 use cudarc::driver::sys;
 
 use super::driver::{Context, call, fetch};
 use super::launch::THREADS;
 use crate::error::Result;
-use crate::fork::lock;
+use crate::fork::{Lazy, lock};
 
 macro_rules! ptx {
     ($($file:literal),*) => {
@@ -29,7 +29,7 @@ fn names(ptx: &str) -> impl Iterator<Item = &str> {
 struct Kernel {
     function: sys::CUfunction,
     /// Whether it passed the check at its first use.
-    is_right: OnceLock<bool>,
+    is_right: Lazy<bool>,
 }
 
 /// They last as long as their context does.
@@ -66,7 +66,7 @@ impl Kernels {
                 // SAFETY: the module is loaded, and the name ends with a zero.
                 let function =
                     fetch(null_mut(), |it| unsafe { call!(cuModuleGetFunction(it, module, text.as_ptr())) })?;
-                by_name.insert(name, Kernel { function, is_right: OnceLock::new() });
+                by_name.insert(name, Kernel { function, is_right: Lazy::default() });
             }
         }
         Ok(Self { context, by_name })
@@ -78,16 +78,14 @@ impl Kernels {
 
     /// Whether a kernel may be used. The first `check` that comes to a result decides for good.
     pub fn is_right(&self, name: &str, check: impl FnOnce() -> Result<bool>) -> Result<bool> {
-        let verdict = &self.by_name[name].is_right;
-        if let Some(&known) = verdict.get() {
-            return Ok(known);
-        }
-        let found = check()?;
-        if !found {
-            let ordinal = self.context.ordinal;
-            log::warn!("the kernel {name} failed its check on cuda:{ordinal}, so a slower way gives the same bytes");
-        }
-        Ok(*verdict.get_or_init(|| found))
+        let check_aloud = || {
+            let (passed, ordinal) = (check()?, self.context.ordinal);
+            if !passed {
+                log::warn!("the kernel {name} failed its check on cuda:{ordinal}; a slower way gives the same bytes");
+            }
+            Ok(passed)
+        };
+        self.by_name[name].is_right.get_or_make(check_aloud).copied()
     }
 
     /// Queues a kernel on a `grid` of blocks.
