@@ -7,7 +7,7 @@ use std::path::Path;
 use rustix::process::{Resource, getrlimit};
 
 /// The ranks that share this machine, as torchrun, Open MPI or Slurm report them.
-fn local_ranks() -> u64 {
+pub(crate) fn local_ranks() -> u64 {
     let count = |name| std::env::var(name).ok()?.parse().ok().filter(|&ranks| ranks > 0);
     ["LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE"].into_iter().find_map(count).unwrap_or(1)
 }
@@ -44,6 +44,14 @@ pub(crate) fn available_bytes() -> u64 {
     meminfo("MemAvailable:").unwrap_or(0)
 }
 
+/// The memory that the page cache could have: what no process uses, within the container's limit.
+pub(crate) fn usable_bytes() -> u64 {
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let held = || proc_bytes("/proc/self/status", "RssAnon:").unwrap_or(0);
+    let contained = cgroup_limit(Path::new("/sys/fs/cgroup"), &groups).map(|limit| limit.saturating_sub(held()));
+    meminfo("MemAvailable:").unwrap_or_else(total_bytes).min(contained.unwrap_or(u64::MAX))
+}
+
 /// What a limit on this process's memory allows, and how much of that is left.
 #[derive(Clone, Copy)]
 pub(crate) struct Allowance {
@@ -64,7 +72,11 @@ pub(crate) fn allowance() -> Option<Allowance> {
 }
 
 fn meminfo(label: &str) -> Option<u64> {
-    let text = fs::read_to_string("/proc/meminfo").ok()?;
+    proc_bytes("/proc/meminfo", label)
+}
+
+fn proc_bytes(path: &str, label: &str) -> Option<u64> {
+    let text = fs::read_to_string(path).ok()?;
     let kibibytes = text.lines().find_map(|line| line.strip_prefix(label))?.trim().strip_suffix(" kB")?;
     Some(kibibytes.parse::<u64>().ok()? * 1024)
 }

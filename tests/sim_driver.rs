@@ -73,6 +73,23 @@ fn uses_after_free_are_found() {
 }
 
 #[test]
+fn registered_memory_is_read_and_its_misuse_is_found() {
+    let exact = |program| format!("--exact programs::registered::{program}");
+    sim::assert_finds("hang", &exact("a_private_mapping_is_registered"), &[]);
+    for order in sim::ORDERS.map(|order| [("BUNCHLINE_SIM_ORDER", order)]) {
+        sim::assert_passes(&exact("copies_and_kernels_read_it"), &order);
+        for program in [
+            "a_copy_follows_the_release",
+            "a_kernel_follows_the_release",
+            "a_copy_is_in_flight_at_the_release",
+            "a_kernel_is_in_flight_at_the_release",
+        ] {
+            sim::assert_finds("use after free", &exact(program), &order);
+        }
+    }
+}
+
+#[test]
 fn each_dropped_wait_fails_a_correct_program() {
     let pipeline = "--exact programs::correct::pipeline";
     for order in sim::ORDERS {

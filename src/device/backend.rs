@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 
 use super::cached::{GatherColumn, Order, Spaced};
+use super::direct::DirectUploads;
 use super::memory::{Memory, Origin, Target};
 use super::name::Device;
 use super::policy::Policy;
@@ -50,6 +51,11 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Queues on [`Queue::Upload`] what `read` writes. Pieces start at multiples of 8 bytes.
     fn upload(&self, target: Target, read: Reader) -> Result<()>;
+
+    /// None where the device cannot fetch an upload from a file's own pages.
+    fn direct(&self) -> Option<&dyn DirectUploads> {
+        None
+    }
 
     /// Waits for `after`, then copies to the host.
     fn download(&self, origin: Origin, after: &Event, out: &mut [u8]) -> Result<()>;

@@ -6,6 +6,7 @@ mod cached;
 mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
+mod direct;
 mod in_place;
 mod memory;
 mod name;
@@ -16,6 +17,7 @@ mod stream;
 
 pub(crate) use backend::{Backend, Event, Queue, STAGING_BYTES};
 pub(crate) use cached::{Bytes, Cached, GatherColumn, Order, Spaced};
+pub(crate) use direct::{DirectUploads, Piece, Registered};
 pub(crate) use in_place::InPlace;
 pub(crate) use memory::{Memory, Origin, Span, Target};
 pub use name::Device;

@@ -108,7 +108,8 @@ pub(super) struct Engine {
 impl Engine {
     /// Allocates the cache. Threads start with the first seek.
     pub fn new(mut pipeline: Pipeline) -> Result<Self> {
-        let buffers = pipeline.allocate_buffers()?;
+        let mut buffers = pipeline.allocate_buffers()?;
+        pipeline.choose_uploads(&mut buffers[0])?;
         let pipeline = Arc::new(pipeline);
         let schedule = Schedule::new(pipeline.clone(), buffers);
         let guarded = Mutex::new(Guarded { schedule, next_slab: None, idle_workers: 0, waiting_consumers: 0 });

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::pipeline::{Buffer, Pipeline};
 use super::supply::{Portion, Supply};
+use super::upload::Way;
 use crate::device::{Backend, Cached, Memory, Queue, STAGING_BYTES, Span};
 use crate::error::Result;
 use crate::memory;
@@ -85,7 +86,7 @@ impl Load {
         let (copy, table) = self.buffer[column].memory_mut();
         let copy = copy.map(|memory| memory.deal(bytes as usize));
         let table = table.map(|memory| memory.deal(8 * portion.len() as usize));
-        Some(Read { supply, portion, prefetch, copy, table })
+        Some(Read { column, supply, portion, prefetch, copy, table })
     }
 
     pub fn read_succeeded(&mut self) {
@@ -121,6 +122,7 @@ fn source(supply: &Supply) -> &dyn Source {
 
 /// Uploads a portion of one column.
 pub(super) struct Read {
+    column: usize,
     supply: Arc<Supply>,
     portion: Portion,
     prefetch: Option<Portion>,
@@ -130,14 +132,21 @@ pub(super) struct Read {
 }
 
 impl Read {
-    pub fn run(mut self, backend: &dyn Backend) -> Result<()> {
-        if let Some(ahead) = &self.prefetch {
+    pub fn run(mut self, Pipeline { backend, uploads, .. }: &Pipeline) -> Result<()> {
+        let (backend, way) = (&**backend, uploads.way(self.column));
+        if let Some(copy) = &mut self.copy
+            && uploads.try_direct(self.column, &self.supply, &self.portion, copy.target())?
+        {
+            self.supply.inspect(&self.portion)?;
+            return self.table.take().map_or(Ok(()), |span| self.upload_table(backend, span));
+        }
+        if let Some(ahead) = self.prefetch.as_ref().filter(|_| !matches!(way, Way::Uncached(_))) {
             let ranges = memory::collect(self.supply.byte_runs(ahead), "the blocks to fetch ahead")?;
             source(&self.supply).prefetch_ranges(&ranges);
         }
         self.supply.inspect(&self.portion)?;
         self.table.take().map_or(Ok(()), |span| self.upload_table(backend, span))?;
-        self.copy.take().map_or(Ok(()), |span| self.upload_bytes(backend, span))
+        self.copy.take().map_or(Ok(()), |span| self.upload_bytes(backend, way, span))
     }
 
     fn upload_table(&self, backend: &dyn Backend, mut span: Span) -> Result<()> {
@@ -156,20 +165,26 @@ impl Read {
         })
     }
 
-    fn upload_bytes(&self, backend: &dyn Backend, mut span: Span) -> Result<()> {
+    fn upload_bytes(&self, backend: &dyn Backend, way: &Way, mut span: Span) -> Result<()> {
         let (mut runs, mut run) = (self.supply.byte_runs(&self.portion), 0..0);
         backend.upload(span.target(), &mut |_, mut out| {
-            let mut batch = Batch::new(source(&self.supply));
-            while !out.is_empty() {
-                if run.is_empty() {
+            let mut next = || {
+                if out.is_empty() {
+                    return None;
+                } else if run.is_empty() {
                     run = runs.next().expect("the blocks fill the span");
                 }
                 let bytes = (run.end - run.start).min(out.len() as u64);
-                batch.push(Request {
-                    offset: run.start,
-                    out: out.split_off_mut(..bytes as usize).expect("it is no longer than the buffer"),
-                })?;
+                let out = out.split_off_mut(..bytes as usize).expect("it is no longer than the buffer");
                 run.start += bytes;
+                Some(Request { offset: run.start - bytes, out })
+            };
+            if let Way::Uncached(extents) = way {
+                return extents.read_uncached(memory::collect(std::iter::from_fn(next), "the blocks to read")?);
+            }
+            let mut batch = Batch::new(source(&self.supply));
+            while let Some(request) = next() {
+                batch.push(request)?;
             }
             batch.finish()
         })
@@ -192,10 +207,16 @@ pub(super) struct Seal {
 }
 
 impl Seal {
-    pub fn run(self, backend: &dyn Backend) -> Result<()> {
+    pub fn run(self, Pipeline { backend, uploads, .. }: &Pipeline) -> Result<()> {
+        let uploaded = backend.record(Queue::Upload)?;
+        // The device reads the files' pages when it gets to them, and a change until then would go unseen.
+        if uploads.has_direct() {
+            backend.block_on(&uploaded)?;
+        }
         for supply in &self.supplies {
             source(supply).check_ranges(&memory::collect(supply.byte_runs(&self.all), "the blocks of a fill")?)?;
         }
-        backend.sequence(Queue::Upload, Queue::Gather)
+        uploads.fill_is_loaded();
+        backend.wait(Queue::Gather, &uploaded)
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::mapped::MappedFiles;
 use super::route::Route;
 use super::supply::{FillBounds, Portion, Supply, Weights};
+use super::upload::Uploads;
 use crate::device::{Backend, Cached, Memory};
 use crate::error::Result;
 use crate::fill::{Gatherer, Reuse};
@@ -20,6 +21,7 @@ pub(super) struct Pipeline {
     /// The columns of a fill, each with its name.
     pub supplies: Vec<(String, Arc<Supply>)>,
     pub mapped: MappedFiles,
+    pub uploads: Uploads,
     /// The weights, and their index in `supplies`.
     pub weights: Option<(usize, Arc<Weights>)>,
     /// The blocks that fills pick by them, for each way of picking.
@@ -46,11 +48,26 @@ impl Pipeline {
     }
 
     pub fn route(&self) -> Route {
-        match self.direct {
+        let route = match self.direct {
+            _ if !self.backend.is_host() => self.uploads.route(),
             Some(false) => Route::copied("direct is off"),
             _ if self.mapped.is_empty() => Route::copied("no column is used where it lies"),
             _ => Route::direct("the rows are gathered where they lie"),
+        };
+        if self.uploads.has_uncached() { route.and("cold blocks are read past the page cache") } else { route }
+    }
+
+    /// Chooses the way of each column that is copied into `buffer`, by the blocks of the first fill.
+    pub fn choose_uploads(&mut self, buffer: &mut Buffer) -> Result<()> {
+        let plan = self.plan(&Point::default());
+        if plan.rows() == 0 || (self.backend.is_host() && self.geometry.is_resident()) {
+            return Ok(());
         }
+        let contents = Arc::new(self.contents(&plan, &plan.locate(0).0)?);
+        let fill = Portion { rows: 0..contents.rows(), contents };
+        let supplies = self.supplies.iter().map(|(_, supply)| &**supply).enumerate();
+        let copied = supplies.filter(|&(index, _)| buffer[index].memory_mut().0.is_some());
+        self.uploads.choose(copied, &fill, self.geometry.rows, self.direct)
     }
 
     /// The longest chunk that user code may be asked for whole. That is never more than a fill.

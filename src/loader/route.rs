@@ -18,6 +18,10 @@ impl Route {
         Self { direct: false, reason: reason.into() }
     }
 
+    pub(crate) fn and(self, note: &str) -> Self {
+        Self { reason: format!("{}; {note}", self.reason), ..self }
+    }
+
     /// Whether any column is taken with no copy by the host.
     pub fn is_direct(&self) -> bool {
         self.direct

@@ -47,11 +47,11 @@ pub(super) enum Ticket {
 
 impl Task {
     pub fn run(self, pipeline: &Pipeline) -> Result<Outcome> {
-        let Pipeline { backend, gatherer, tail, weights, .. } = pipeline;
+        let Pipeline { gatherer, tail, weights, .. } = pipeline;
         match self {
-            Self::Read(read) => read.run(&**backend).map(|()| Outcome::Read),
+            Self::Read(read) => read.run(pipeline).map(|()| Outcome::Read),
             Self::Verify(verify) => verify.run(pipeline).map(|()| Outcome::Read),
-            Self::Seal(seal) => seal.run(&**backend).map(|()| Outcome::Sealed),
+            Self::Seal(seal) => seal.run(pipeline).map(|()| Outcome::Sealed),
             Self::Gather(gather) => {
                 let mut draft = gather.draft.map_or_else(|| gatherer.begin(), Ok)?;
                 if let Some((buffer, fill, positions)) = gather.rows {

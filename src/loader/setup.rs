@@ -9,6 +9,7 @@ use super::mapped::MappedFiles;
 use super::pipeline::Pipeline;
 use super::state::State;
 use super::supply::{FillBounds, Weighing};
+use super::upload::Uploads;
 use crate::dataset::WEIGHT;
 use crate::device::{self, Backend};
 use crate::error::{Error, Result};
@@ -163,6 +164,7 @@ impl Setup {
         }
         let pipeline = Pipeline {
             mapped: MappedFiles::default(),
+            uploads: Uploads::new(backend.clone(), columns.supplies.len(), geometry.is_resident()),
             gatherer,
             slab_bunches: slabs.bunches,
             depth: (backend.policy().depth)(slabs.count, threads),

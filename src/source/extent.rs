@@ -12,6 +12,11 @@ use crate::tile::Tile;
 pub(crate) trait Checks: Debug + Send + Sync {
     /// Checks these bytes of the file where they lie.
     fn verify(&self, bytes: Range<u64>) -> Result<()>;
+
+    /// As [`verify`](Self::verify), but never through the mapping, so that a file that is cut meanwhile is an error.
+    fn verify_by_reading(&self, bytes: Range<u64>) -> Result<()> {
+        self.verify(bytes)
+    }
 }
 
 /// A range of a file, or of memory that is lent as one.
@@ -41,6 +46,11 @@ impl Extent {
     /// Checks it against its checksums, if it has any.
     pub fn verify(&self) -> Result<()> {
         self.checks.as_ref().map_or(Ok(()), |checks| checks.verify(self.bytes.clone()))
+    }
+
+    /// As [`Checks::verify_by_reading`].
+    pub fn verify_by_reading(&self) -> Result<()> {
+        self.checks.as_ref().map_or(Ok(()), |checks| checks.verify_by_reading(self.bytes.clone()))
     }
 
     /// Its bytes where they lie, not yet verified, if its file has a mapping.

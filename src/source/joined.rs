@@ -55,7 +55,7 @@ impl Source for Part {
 
 /// Where each of several runs of bytes starts, and then where the last one ends.
 #[derive(Debug)]
-pub(super) struct Borders(Vec<u64>);
+pub(crate) struct Borders(Vec<u64>);
 
 impl Borders {
     /// The lengths' sum fits a `u64`.

@@ -117,6 +117,12 @@ impl dyn Source + '_ {
         cold
     }
 
+    /// Whether a read of `bytes` takes just as many from files, as it does where no header or checksum lies among them.
+    pub fn is_stored_bare(&self, bytes: Range<u64>) -> bool {
+        let files = self.files(std::slice::from_ref(&bytes), true).unwrap_or_default();
+        files.iter().flat_map(|(_, ranges)| ranges).map(|it| it.end - it.start).sum::<u64>() == bytes.end - bytes.start
+    }
+
     /// Fails if a file behind `bytes` has changed since it was opened.
     pub fn check(&self, bytes: Range<u64>) -> Result<()> {
         self.check_ranges(std::slice::from_ref(&bytes))

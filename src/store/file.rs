@@ -1,13 +1,14 @@
 //! An open file of any store.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
+use std::{fmt, fs, io};
 
 use super::ranges::{Request, merge, read_merged};
+use super::window::Window;
 use crate::error::{Error, FormatKind, Result};
 use crate::memory;
 
@@ -33,6 +34,20 @@ pub(crate) trait Contents: Send + Sync {
 
     /// None where there is nothing to know it by once it is closed.
     fn version(&self) -> Option<Version>;
+
+    /// None unless the file is on this machine, and its mapping is a shared one of the page cache.
+    fn paged(&self) -> Option<&dyn Paged> {
+        None
+    }
+}
+
+/// A file that the system reads through its page cache.
+pub(crate) trait Paged {
+    /// Whether the page cache is known to have both ends of `bytes`. Asking starts no read.
+    fn is_cached(&self, bytes: Range<u64>) -> bool;
+
+    /// A descriptor whose reads pass the page cache by, if the file system has such.
+    fn open_uncached(&self) -> Option<fs::File>;
 }
 
 /// What tells the contents that a file was opened with from any others at its path, even in another process.
@@ -94,6 +109,28 @@ impl File {
 
     pub fn version(&self) -> Option<Version> {
         self.contents.version()
+    }
+
+    /// Whether it can give a [`window`](Self::window). Lent memory cannot, for it may be a private mapping.
+    pub fn has_windows(&self) -> bool {
+        cfg!(target_os = "linux") && self.contents.paged().is_some()
+    }
+
+    /// Maps `bytes`, which start on a page, once more.
+    pub fn window(&self, bytes: Range<u64>) -> io::Result<Window> {
+        let mapping = self.mapping().filter(|_| self.has_windows()).ok_or(io::ErrorKind::Unsupported)?;
+        Window::of(&mapping.bytes()[bytes.start as usize..bytes.end as usize])
+    }
+
+    /// As [`Paged::is_cached`].
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    pub fn is_cached(&self, bytes: Range<u64>) -> bool {
+        bytes.is_empty() || self.contents.paged().is_some_and(|paged| paged.is_cached(bytes))
+    }
+
+    /// As [`Paged::open_uncached`].
+    pub fn open_uncached(&self) -> Option<fs::File> {
+        self.contents.paged()?.open_uncached()
     }
 
     /// The range of `bytes` from `offset`, if the file has it.

@@ -11,11 +11,13 @@ mod mapped;
 mod ranges;
 #[cfg(test)]
 pub(crate) mod slow;
+mod window;
 
 #[cfg(all(test, feature = "cpu"))]
 pub(crate) use file::{Contents, Mapping};
 pub(crate) use file::{File, Version};
-pub(crate) use local::Local;
+pub(crate) use local::{Local, read_uncached};
 pub(crate) use location::{Kind, Location, Store};
 pub(crate) use mapped::Mapped;
 pub(crate) use ranges::{Request, copy_all, merge, read_merged};
+pub(crate) use window::Window;

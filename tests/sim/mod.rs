@@ -7,6 +7,7 @@
 //! | Variable | Meaning |
 //! |---|---|
 //! | `BUNCHLINE_SIM_ORDER` | When queued work runs: `late` (the default), `eager` or `random:SEED` |
+//! | `BUNCHLINE_SIM_READ_ONLY` | Whether read-only memory can be registered: `yes` (the default), `no`, `unknown` to an old driver, or with `wrong` bytes |
 //! | `BUNCHLINE_SIM_MEMORY` | Bytes of each device; 1 GiB by default |
 //! | `BUNCHLINE_SIM_DEVICES` | How many devices there are; 1 by default |
 //! | `BUNCHLINE_SIM_DROP_WAIT` | Plants a bug, by ignoring one kind of wait |
@@ -197,6 +198,26 @@ pub fn break_kernel(kernel: &str) {
 pub fn reset_peak() {
     // SAFETY: the signature is that in control.cpp.
     unsafe { control::<extern "C" fn()>(c"bunchline_sim_reset_peak")() }
+}
+
+/// What has become of registered host memory.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Registered {
+    /// Registered and not unregistered.
+    pub bytes: u64,
+    /// Registrations so far.
+    pub calls: u64,
+    /// Bytes queued for copying from it, which leaves out what kernels read.
+    pub copied_bytes: u64,
+}
+
+/// As [`counters`].
+pub fn registered() -> Registered {
+    let mut registered = Registered::default();
+    // SAFETY: the signature and the layout are those in register.cpp.
+    unsafe { control::<extern "C" fn(&mut Registered)>(c"bunchline_sim_registered")(&mut registered) };
+    registered
 }
 
 /// Makes the `nth` call from now (1 is the next) of an entry point, such as `cuMemAlloc`, return the `CUresult` `code`.

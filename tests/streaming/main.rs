@@ -4,6 +4,7 @@
 
 mod custom;
 mod data;
+mod direct;
 mod faults;
 mod memory;
 mod quality;
@@ -14,6 +15,8 @@ mod resume;
 mod sim;
 #[cfg(feature = "cuda")]
 mod simulated;
+#[cfg(feature = "cuda")]
+mod simulated_direct;
 mod soak;
 mod stream;
 mod subsets;

@@ -74,12 +74,28 @@ pub(super) fn device_count() -> Result<usize> {
     Ok(fetch(0, |count| unsafe { call!(cuDeviceGetCount(count)) })? as usize)
 }
 
+/// A driver that is too old to know of one of these abilities says no.
+fn reads_mappings(device: sys::CUdevice) -> bool {
+    use sys::CUdevice_attribute::*;
+    let needed = [
+        CU_DEVICE_ATTRIBUTE_READ_ONLY_HOST_REGISTER_SUPPORTED,
+        CU_DEVICE_ATTRIBUTE_CAN_MAP_HOST_MEMORY,
+        // With this, a kernel finds pinned memory at its address on the host.
+        CU_DEVICE_ATTRIBUTE_UNIFIED_ADDRESSING,
+    ];
+    // SAFETY: the driver is initialised, and the pointer is valid.
+    let ask = |attribute| fetch(0, |value| unsafe { call!(cuDeviceGetAttribute(value, attribute, device)) });
+    needed.into_iter().all(|attribute| ask(attribute).is_ok_and(|value| value != 0))
+}
+
 /// A GPU's primary context, the one that PyTorch and cudarc use. It lasts as long as the
 /// process, because making one takes a large part of a second.
 pub(super) struct Context {
     pub ordinal: usize,
     pub total_bytes: u64,
     pub multiprocessors: u32,
+    /// Whether it can read a read-only mapping of the host's.
+    pub reads_mappings: bool,
     handle: sys::CUcontext,
     process: u32,
 }
@@ -112,6 +128,7 @@ impl Context {
                 ordinal,
                 total_bytes: fetch(0, |bytes| call!(cuDeviceTotalMem_v2(bytes, device)))? as u64,
                 multiprocessors: fetch(0, |count| call!(cuDeviceGetAttribute(count, attribute, device)))? as u32,
+                reads_mappings: reads_mappings(device),
                 handle: fetch(null_mut(), |handle| call!(cuDevicePrimaryCtxRetain(handle, device)))?,
                 process: std::process::id(),
             })

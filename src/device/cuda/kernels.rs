@@ -19,7 +19,7 @@ macro_rules! ptx {
 }
 
 /// One for each file in `kernels/`.
-const MODULES: [&str; 7] = ptx!("convert", "general", "narrow", "scalars", "scatter", "sparse", "wide");
+const MODULES: [&str; 8] = ptx!("convert", "general", "narrow", "scalars", "scatter", "sparse", "upload", "wide");
 
 /// The kernels that a module defines.
 fn names(ptx: &str) -> impl Iterator<Item = &str> {
@@ -97,13 +97,29 @@ impl Kernels {
         &self,
         name: &str,
         stream: sys::CUstream,
+        launch: (T, [u32; 2]),
+    ) -> Result<()> {
+        // SAFETY: the caller vouches for the same.
+        unsafe { self.launch_with(THREADS, name, stream, launch) }
+    }
+
+    /// As [`launch`](Self::launch), for a kernel whose blocks have this many `threads`.
+    ///
+    /// # Safety
+    ///
+    /// As for that.
+    pub unsafe fn launch_with<T>(
+        &self,
+        threads: u32,
+        name: &str,
+        stream: sys::CUstream,
         (mut argument, grid): (T, [u32; 2]),
     ) -> Result<()> {
         let (kernel, [x, y]) = (self.by_name[name].function, grid);
         let mut arguments = [(&raw mut argument).cast()];
         // SAFETY: the caller vouches for the argument, which the driver copies.
         self.context.with(|| unsafe {
-            call!(cuLaunchKernel(kernel, x, y, 1, THREADS, 1, 1, 0, stream, arguments.as_mut_ptr(), null_mut()))
+            call!(cuLaunchKernel(kernel, x, y, 1, threads, 1, 1, 0, stream, arguments.as_mut_ptr(), null_mut()))
         })
     }
 }

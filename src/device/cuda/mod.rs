@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod direct;
 mod driver;
 mod family;
 mod gather;
@@ -15,12 +16,14 @@ use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
 
 use cudarc::driver::sys;
+use direct::Direct;
 use driver::{Context, OwnedEvent, OwnedStream, call};
 use kernels::Kernels;
 use ring::Ring;
 
-use super::backend::{Backend, Event, Queue, Reader};
+use super::backend::{Backend, Event, Queue, Reader, STAGING_BYTES};
 use super::cached::{GatherColumn, Order, Spaced};
+use super::direct::{DirectUploads, Piece, Registered};
 use super::memory::{Memory, Origin, Target};
 use super::name::Device;
 use super::policy::{FreeSlab, Policy};
@@ -58,6 +61,7 @@ pub(super) struct Cuda {
     context: &'static Context,
     kernels: &'static Kernels,
     ring: Ring,
+    direct: Direct,
     uploads: OwnedStream,
     gathers: OwnedStream,
     downloads: OwnedStream,
@@ -67,15 +71,9 @@ impl Cuda {
     pub fn open(ordinal: usize) -> Result<Self> {
         let context = Context::get(ordinal)?;
         let stream = || OwnedStream::new(context);
-        let kernels = Kernels::get(context)?;
-        Ok(Self {
-            context,
-            kernels,
-            ring: Ring::default(),
-            uploads: stream()?,
-            gathers: stream()?,
-            downloads: stream()?,
-        })
+        let (kernels, ring) = (Kernels::get(context)?, Ring::new(STAGING_BYTES));
+        let direct = Direct::new(kernels);
+        Ok(Self { context, kernels, ring, direct, uploads: stream()?, gathers: stream()?, downloads: stream()? })
     }
 
     fn stream(&self, queue: Queue) -> sys::CUstream {
@@ -84,6 +82,16 @@ impl Cuda {
             Queue::Gather => self.gathers.raw(),
             Queue::Caller(stream) => with_exposed_provenance_mut(stream.0),
         }
+    }
+}
+
+impl DirectUploads for Cuda {
+    fn register(&self, pages: Memory) -> Result<Registered> {
+        direct::register(self.context, pages)
+    }
+
+    fn upload(&self, target: Target, pieces: &[Piece], head: &dyn Fn(&mut [u8]) -> Result<()>) -> Result<bool> {
+        self.direct.upload(&self.uploads, target, pieces, head)
     }
 }
 
@@ -109,6 +117,10 @@ impl Backend for Cuda {
 
     fn upload(&self, target: Target, read: Reader) -> Result<()> {
         self.ring.upload(self.context, &self.uploads, target, read)
+    }
+
+    fn direct(&self) -> Option<&dyn DirectUploads> {
+        self.context.reads_mappings.then_some(self)
     }
 
     fn download(&self, origin: Origin, after: &Event, out: &mut [u8]) -> Result<()> {

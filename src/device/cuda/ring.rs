@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::driver::{Context, OwnedEvent, OwnedStream, Pinned, call};
-use crate::device::backend::{Reader, STAGING_BYTES};
+use crate::device::backend::Reader;
 use crate::device::memory::Target;
 use crate::error::Result;
 
@@ -17,13 +17,20 @@ struct Slot {
     sent: OwnedEvent,
 }
 
-/// Oldest first. It grows only while the link is behind, so a small upload pins little.
-#[derive(Default)]
-pub(super) struct Ring(Mutex<VecDeque<Slot>>);
+/// It grows only while the link is behind, so a small upload pins little.
+pub(super) struct Ring {
+    /// Oldest first.
+    slots: Mutex<VecDeque<Slot>>,
+    buffer_bytes: usize,
+}
 
 impl Ring {
+    pub fn new(buffer_bytes: usize) -> Self {
+        Self { slots: Mutex::default(), buffer_bytes }
+    }
+
     fn slots(&self) -> MutexGuard<'_, VecDeque<Slot>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn take(&self, context: &'static Context) -> Result<Slot> {
@@ -33,23 +40,34 @@ impl Ring {
         drop(slots);
         match oldest {
             Some(slot) => slot.sent.synchronize().map(|()| slot),
-            None => Ok(Slot { buffer: Pinned::new(context, STAGING_BYTES)?, sent: OwnedEvent::new(context)? }),
+            None => Ok(Slot { buffer: Pinned::new(context, self.buffer_bytes)?, sent: OwnedEvent::new(context)? }),
         }
     }
 
-    pub fn upload(&self, context: &'static Context, stream: &OwnedStream, target: Target, read: Reader) -> Result<()> {
-        for offset in (0..target.len()).step_by(STAGING_BYTES) {
-            let mut slot = self.take(context)?;
-            let piece = &mut slot.buffer.bytes()[..STAGING_BYTES.min(target.len() - offset)];
-            read(offset, piece)?;
-            let address = (target.address() + offset) as u64;
-            // SAFETY: the piece lies within the target, and the buffer is not written or freed until `sent` is done.
-            context.with(|| unsafe {
-                call!(cuMemcpyHtoDAsync_v2(address, piece.as_ptr().cast(), piece.len(), stream.raw()))?;
-                call!(cuEventRecord(slot.sent.raw(), stream.raw()))
-            })?;
-            self.slots().push_back(slot);
-        }
+    /// Lends `queue` a buffer for the work that it puts on `stream`, and uses that again only once the work is done.
+    pub fn send(
+        &self,
+        context: &'static Context,
+        stream: &OwnedStream,
+        queue: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<()> {
+        let mut slot = self.take(context)?;
+        queue(slot.buffer.bytes())?;
+        // SAFETY: the event and the stream are alive.
+        context.with(|| unsafe { call!(cuEventRecord(slot.sent.raw(), stream.raw())) })?;
+        self.slots().push_back(slot);
         Ok(())
+    }
+
+    pub fn upload(&self, context: &'static Context, stream: &OwnedStream, target: Target, read: Reader) -> Result<()> {
+        (0..target.len()).step_by(self.buffer_bytes).try_for_each(|offset| {
+            self.send(context, stream, |buffer| {
+                let piece = &mut buffer[..self.buffer_bytes.min(target.len() - offset)];
+                read(offset, piece)?;
+                let (to, from) = ((target.address() + offset) as u64, piece.as_ptr().cast());
+                // SAFETY: the piece lies within the target, and the buffer is not written or freed until it is sent.
+                context.with(|| unsafe { call!(cuMemcpyHtoDAsync_v2(to, from, piece.len(), stream.raw())) })
+            })
+        })
     }
 }

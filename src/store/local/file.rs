@@ -15,7 +15,7 @@ use super::descriptors::{self, Slot};
 use super::pages::Pages;
 use super::system;
 use crate::error::{Error, FormatKind, Result};
-use crate::store::file::{Contents, File, Mapping, Version};
+use crate::store::file::{Contents, File, Mapping, Paged, Version};
 use crate::store::ranges::{Request, copy_all};
 
 /// What tells a file from its replacement, or from itself after a write.
@@ -45,6 +45,8 @@ struct LocalFile {
     /// Absolute, since the program may change its working directory. For a nameless file, the one that it came from.
     path: PathBuf,
     identity: Identity,
+    /// The user whose file it is.
+    owner: u32,
     pages: Pages,
     descriptor: Slot,
 }
@@ -77,7 +79,7 @@ impl File {
 impl LocalFile {
     fn map(file: &fs::File, metadata: &Metadata, path: &Path, nameless: bool) -> io::Result<Self> {
         let (pages, path) = (Pages::map(file, metadata.len(), nameless)?, path::absolute(path)?);
-        Ok(Self { path, identity: Identity::of(metadata), pages, descriptor: Slot::default() })
+        Ok(Self { path, identity: Identity::of(metadata), owner: metadata.uid(), pages, descriptor: Slot::default() })
     }
 
     fn into_file(self) -> Arc<File> {
@@ -220,6 +222,31 @@ impl Contents for LocalFile {
 
     fn mapping(&self) -> Option<&dyn Mapping> {
         Some(&self.pages)
+    }
+
+    fn paged(&self) -> Option<&dyn Paged> {
+        Some(self)
+    }
+}
+
+impl Paged for LocalFile {
+    fn is_cached(&self, bytes: Range<u64>) -> bool {
+        // To anyone else, Linux says that it has every page.
+        let is_told = || [self.owner, 0].contains(&rustix::process::geteuid().as_raw());
+        [bytes.start, bytes.end - 1].into_iter().all(|offset| self.pages.is_cached(offset as usize)) && is_told()
+    }
+
+    #[cfg(target_os = "linux")]
+    fn open_uncached(&self) -> Option<fs::File> {
+        // The path of a nameless file is that of its origin.
+        let file = open_descriptor(Some(&self.path).filter(|_| !self.pages.is_nameless())?).ok()?;
+        self.compare(&file.metadata().ok()?).ok()?;
+        rustix::fs::fcntl_setfl(&file, OFlags::DIRECT).ok().map(|()| file)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn open_uncached(&self) -> Option<fs::File> {
+        None
     }
 }
 

@@ -1,9 +1,13 @@
 //! The machine's own file system.
 
+#[cfg(target_os = "linux")]
+mod aio;
 mod descriptors;
 mod file;
 mod pages;
 mod system;
+#[cfg(target_os = "linux")]
+mod uncached;
 
 use std::ffi::OsString;
 use std::fs;
@@ -11,10 +15,19 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+#[cfg(target_os = "linux")]
+pub(crate) use uncached::read_uncached;
+
 use super::file::File;
 use super::location::{Kind, Location, Store};
 use crate::error::{Error, Result};
 use crate::watch;
+
+/// Only Linux reads past the page cache.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn read_uncached(reads: Vec<(&File, super::ranges::Request)>) -> Result<()> {
+    reads.into_iter().try_for_each(|(file, request)| file.read_at(request.offset, request.out))
+}
 
 #[derive(Debug)]
 pub(crate) struct Local;

@@ -36,6 +36,13 @@ impl Pages {
         self.nameless
     }
 
+    /// Whether the system says that it has the byte at `offset` in memory.
+    pub fn is_cached(&self, offset: usize) -> bool {
+        let (page, mut state) = (&self.map[offset - offset % rustix::param::page_size()..], 0);
+        // SAFETY: this asks about one page of the mapping without touching it, and gets one byte.
+        unsafe { libc::mincore(page.as_ptr().cast_mut().cast(), 1, &mut state) == 0 && state & 1 == 1 }
+    }
+
     /// Starts reading `bytes` into the page cache.
     pub fn fetch(&self, bytes: Range<usize>) {
         let _ = self.map.advise_range(Advice::WillNeed, bytes.start, bytes.len());

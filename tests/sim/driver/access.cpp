@@ -71,6 +71,8 @@ __attribute__((noinline)) void touch_global(uintptr_t address, size_t bytes, boo
     Allocation& allocation = allocation_for(culprit().c_str(), address, bytes);
     if (!allocation.pinned && allocation.context.device != running_device)
         finding("out of bounds", "%s touches memory of device %d", culprit().c_str(), allocation.context.device);
+    if (write && allocation.registered_at) finding("out of bounds", "%s writes registered memory", culprit().c_str());
+    refresh(allocation, 0, allocation.bytes);
     touched[write].push_back({allocation.base, allocation.bytes, &allocation, ByteSet(allocation.bytes)});
     touch_global(address, bytes, write);
 }

@@ -45,6 +45,10 @@ Settings read_settings() {
         finding("bad setting", "BUNCHLINE_SIM_ORDER is late, eager or random:SEED, not '%s'", order.c_str());
     }
 
+    const std::string& ability = read.read_only = environment("BUNCHLINE_SIM_READ_ONLY", "yes");
+    if (ability != "yes" && ability != "no" && ability != "unknown" && ability != "wrong")
+        finding("bad setting", "BUNCHLINE_SIM_READ_ONLY is yes, no, unknown or wrong");
+
     read.memory_bytes = parse_number("BUNCHLINE_SIM_MEMORY", environment("BUNCHLINE_SIM_MEMORY", "1073741824"));
     uint64_t devices = parse_number("BUNCHLINE_SIM_DEVICES", environment("BUNCHLINE_SIM_DEVICES", "1"));
     if (devices > MAX_DEVICES) finding("bad setting", "BUNCHLINE_SIM_DEVICES is at most %d", MAX_DEVICES);

@@ -12,6 +12,7 @@ struct Span {
 
     void* touch(const Operation& operation, bool write) const {
         size_t offset = address - allocation->base;
+        if (!write) refresh(*allocation, offset, bytes);
         record_access(operation, *allocation, write, {{offset, offset + bytes}});
         return reinterpret_cast<void*>(address);
     }
@@ -49,14 +50,16 @@ void copy_on_device(CUdeviceptr to, CUdeviceptr from, size_t bytes, CUstream han
 
 using namespace sim;
 
-// A pinned source is read when the copy runs, a pageable one at once.
+// A pinned or registered source is read when the copy runs, a pageable one at once.
 EXPORT CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr to, const void* from, size_t bytes, CUstream handle) {
     return call(__func__, NEEDS_CONTEXT, [&] {
         const char* what = "an upload";
         const Stream& stream = find_stream(handle);
         if (!bytes) return;
         Span target = span(what, to, bytes);
-        if (is_pageable(from)) {
+        if (uintptr_t source = is_pageable(from) ? registered_source(from, bytes) : 0) {
+            enqueue_copy(stream, what, target, span(what, source, bytes));
+        } else if (is_pageable(from)) {
             enqueue(stream, what,
                     [target, staged = std::string(static_cast<const char*>(from), bytes)](const Operation& operation) {
                         memcpy(target.touch(operation, true), staged.data(), staged.size());

@@ -11,6 +11,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "../kernels/kernel.h"
@@ -28,6 +29,7 @@ struct Settings {
     Order order = Order::late;
     uint64_t seed = 0;
     uint64_t memory_bytes = 1 << 30;
+    std::string read_only;
     int devices = 1;
     std::string drop_wait;
 };
@@ -177,6 +179,7 @@ struct Allocation {
     size_t bytes;
     bool pinned;
     bool freed = false;
+    uintptr_t registered_at = 0;  // For the copy of registered memory, where that lies.
     uint64_t device_writes = 0;
     std::map<size_t, std::deque<Access>> history[2] = {};  // Reads and writes, by queue, oldest first.
 };
@@ -186,6 +189,17 @@ constexpr int POISON = 0xa5;
 Allocation* allocation_near(uintptr_t address);
 // The live allocation that holds all these bytes; anything else is a finding.
 Allocation& allocation_for(const char* what, uintptr_t address, size_t bytes);
+
+// The copy of registered memory, which is pinned but not counted as such.
+Allocation& allocate_copy(size_t bytes);
+void release_copy(const Allocation& copy);
+
+// register.cpp
+
+// Where the device reads these host bytes, or 0 if they were never registered.
+uintptr_t registered_source(const void* pointer, size_t bytes);
+// Goes before the device reads any allocation.
+void refresh(const Allocation& allocation, size_t offset, size_t bytes);
 
 // race.cpp
 

@@ -78,6 +78,17 @@ void answer(void* out, T value) {
 
 }  // namespace
 
+Allocation& allocate_copy(size_t bytes) {
+    Allocation& copy = *allocation_near(allocate(current_context(), bytes, true));
+    counters.pinned_bytes -= bytes;
+    return copy;
+}
+
+void release_copy(const Allocation& copy) {
+    counters.pinned_bytes += copy.bytes;
+    release(copy.base, true, host_clock());
+}
+
 Allocation* allocation_near(uintptr_t address) {
     auto after = allocations.upper_bound(address);
     if (after == allocations.begin()) return nullptr;

@@ -8,6 +8,7 @@ namespace product {
 #include "../../../kernels/scalars.cu"
 #include "../../../kernels/scatter.cu"
 #include "../../../kernels/sparse.cu"
+#include "../../../kernels/upload.cu"
 #include "../../../kernels/wide.cu"
 }
 namespace probes {
@@ -47,6 +48,7 @@ constexpr Kernel KERNELS[] = {
     KERNEL(product, general),
     KERNEL(product, scalars),
     KERNEL(product, scatter),
+    KERNEL(product, upload),
     KERNEL(product, wide),
     KERNEL(product, narrow_1),
     KERNEL(product, narrow_2),

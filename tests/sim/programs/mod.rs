@@ -21,6 +21,7 @@ macro_rules! programs {
 mod controls;
 mod correct;
 mod planted;
+mod registered;
 
 /// The argument of the kernels in kernels/probes.cu.
 #[repr(C)]

@@ -109,6 +109,10 @@ impl Checks for Stored {
         let mut runs = grid.runs(grid.covering(&(bytes.start - all.start..bytes.end - all.start)));
         runs.try_for_each(|chunks| self.verify_run(chunks.clone(), &file.bytes(self.place(chunks))?))
     }
+
+    fn verify_by_reading(&self, bytes: Range<u64>) -> Result<()> {
+        self.read(bytes.start - self.data.bytes.start, &mut Scratch::new((bytes.end - bytes.start) as usize, PURPOSE)?)
+    }
 }
 
 impl Source for Plain {
