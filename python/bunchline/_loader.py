@@ -27,6 +27,7 @@ class LoaderSettings:
     cache_rows: int | None
     block_rows: int
     threads: int | None
+    direct: bool | None
     rank: int
     world_size: int
     reuse: str
@@ -58,6 +59,9 @@ class Loader:
         cache_rows: The rows in one fill of the cache, in place of `cache`.
         block_rows: Streams in blocks of a multiple of this many rows, which suits a slow disk but mixes less.
         threads: How many threads read and gather.
+        direct: Whether rows are taken straight from the files' pages wherever that can be done, or never. The batches
+            are the same, and `repr` tells which route they take. By default a GPU streams that way where the data
+            fits in half of this rank's share of the host's memory, and the CPU gathers only resident rows that way.
         rank: This process's number. The default comes from the process group or torchrun's variables.
         world_size: The number of processes, with the same default. 1 turns sharding off.
         reuse: When a dropped batch's GPU memory is written again. "device" is safe on any stream. "streams" allows
@@ -91,12 +95,15 @@ class Loader:
         cache_rows: int | None = None,
         block_rows: int = 1,
         threads: int | None = None,
+        direct: bool | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         reuse: Reuse = "device",
     ) -> None:
         if cache is not None and cache_rows is not None:
             raise ValueError("give cache or cache_rows, not both")
+        if direct not in (None, False, True):
+            raise TypeError(f"direct is True, False or None, not {direct!r}")
         if weights is not None and balance is not None:
             raise ValueError("give weights or balance, not both")
         if not isinstance(weights, str | None) or not isinstance(balance, str | None):
@@ -123,6 +130,7 @@ class Loader:
             cache_rows=optional_whole("cache_rows", cache_rows),
             block_rows=whole("block_rows", block_rows),
             threads=optional_whole("threads", threads),
+            direct=None if direct is None else bool(direct),
             rank=rank,
             world_size=world_size,
             reuse=reuse,
@@ -222,6 +230,7 @@ class Loader:
             f"{native.rows()} rows for rank {settings.rank} of {settings.world_size}",
             f"shuffled with seed {settings.seed}" if settings.shuffle else "in order",
             "resident" if native.is_resident() else f"streamed in fills of {native.cache_rows()} rows",
+            native.route(),
             f"{self._framework.name} on {self._device}" + (f" ({self._fallback})" if self._fallback else ""),
         ]
         return f"<bunchline.Loader: {', '.join(parts)}>"

@@ -29,6 +29,7 @@ struct Settings {
     cache_rows: Option<u64>,
     block_rows: u64,
     threads: Option<usize>,
+    direct: Option<bool>,
     rank: usize,
     world_size: usize,
     reuse: String,
@@ -67,6 +68,9 @@ impl Settings {
         }
         if let Some(threads) = self.threads {
             builder = builder.threads(threads);
+        }
+        if let Some(direct) = self.direct {
+            builder = builder.direct(direct);
         }
         Ok(builder)
     }
@@ -147,6 +151,10 @@ impl Loader {
 
     fn is_resident(&self) -> PyResult<bool> {
         Ok(self.get()?.is_resident())
+    }
+
+    fn route(&self) -> PyResult<String> {
+        Ok(self.get()?.route().to_string())
     }
 
     fn waited(&self) -> PyResult<f64> {

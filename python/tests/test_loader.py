@@ -161,8 +161,12 @@ def test_repr_shows_the_share_and_why_the_cpu_was_chosen(monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "4")
     assert repr(bl.Loader(numbered(64), 8, framework="numpy")) == (
         "<bunchline.Loader: 2 batches of {'x': f32[8, 4], 'y': i64[8]}, 16 rows for rank 1 of 4, "
-        "shuffled with seed 0, resident, numpy on cpu (numpy sees no CUDA GPU)>"
+        "shuffled with seed 0, resident, direct (the rows are gathered where they lie), "
+        "numpy on cpu (numpy sees no CUDA GPU)>"
     )
+    assert "copied (direct is off)" in repr(bl.Loader(numbered(64), 8, framework="numpy", direct=False))
+    with pytest.raises(TypeError, match="direct is True, False or None, not 'no'"):
+        bl.Loader(numbered(64), 8, direct="no")  # type: ignore[arg-type]
     assert "64 rows for rank 0 of 1" in repr(bl.Loader(numbered(64), 8, framework="numpy", world_size=1))
     monkeypatch.setenv("BUNCHLINE_DEVICE", "cuda")
     with pytest.raises(RuntimeError, match="BUNCHLINE_DEVICE is 'cuda', but numpy sees no CUDA GPU"):

@@ -158,8 +158,8 @@ impl LoaderBuilder {
     /// Whether rows are taken straight from the files' pages, with no copy by the host, wherever that can be done. The
     /// order and the bytes do not depend on it, and [`Loader::route`](crate::Loader::route) tells what came of it.
     ///
-    /// Default: on a GPU, where the data fits in about half of the host's available memory. On the CPU only resident
-    /// rows are, because a file that is cut short under a gather in place ends the process.
+    /// Default: on a GPU, for streamed data that fits in half of this rank's share of the host's available memory, where
+    /// it then stays pinned. On the CPU only resident rows are, because a file that is cut short under a gather in place ends the process.
     pub fn direct(self, direct: bool) -> Self {
         Self { direct: Some(direct), ..self }
     }

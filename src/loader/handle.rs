@@ -206,7 +206,8 @@ impl Loader {
         self.setup.backend.device()
     }
 
-    /// Whether its rows come straight from the files' pages, and why.
+    /// Whether its rows come straight from the files' pages, and why. That can change on the way, if a GPU's
+    /// driver refuses the pages.
     pub fn route(&self) -> Route {
         self.engine.pipeline().route()
     }
@@ -231,6 +232,7 @@ impl fmt::Debug for Loader {
             .field("cache_rows", &self.cache_rows())
             .field("rank_of", &self.setup.rank())
             .field("device", &self.device())
+            .field("route", &format_args!("{}", self.route()))
             .finish_non_exhaustive()
     }
 }

@@ -27,13 +27,24 @@ fn the_report_has_its_keys_and_agrees_with_itself() {
     let report = folder.json("feed data.bpk --bunch-size 10");
     let mut keys: Vec<_> = report.as_object().unwrap().keys().collect();
     keys.sort();
-    assert_eq!(keys, ["bunches", "cache_rows", "device", "discarded", "elapsed_s", "rows", "rows_per_s", "waited_s"]);
+    let due = "bunches cache_rows device discarded elapsed_s route route_reason rows rows_per_s waited_s";
+    assert_eq!(keys, Vec::from_iter(due.split(' ')));
     assert_eq!(report["device"], "cpu");
     let [rate, waited, elapsed] = ["rows_per_s", "waited_s", "elapsed_s"].map(|key| report[key].as_f64().unwrap());
     assert!(0.0 < waited && waited <= elapsed && (rate * elapsed - 100.0).abs() < 1e-6, "{report}");
 
     let text = folder.stdout("feed data.bpk --bunch-size 16 --cache-rows 32 --epochs 20");
     assert!(text.contains("rows        1,920\nbunches     120\ndiscarded   80\ncache rows  32 (streaming)"), "{text}");
+}
+
+#[test]
+fn the_route_follows_the_last_flag_and_is_reported() {
+    let folder = Folder::new();
+    for (flags, route) in [("", "direct"), ("--direct --no-direct", "copied"), ("--no-direct --direct", "direct")] {
+        assert_eq!(folder.json(format!("feed data.bpk --bunch-size 10 {flags}").trim())["route"], route, "{flags}");
+    }
+    let text = folder.stdout("feed data.bpk --bunch-size 10 --no-direct");
+    assert!(text.contains("route       copied (direct is off)\n"), "{text}");
 }
 
 #[test]

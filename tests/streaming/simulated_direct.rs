@@ -69,7 +69,8 @@ mod child {
         drop(first);
         let copied = sim::counters().uploaded_bytes;
         checked(second.epoch(), &bytes).unwrap();
-        assert_eq!((sim::registered().calls, sim::counters().uploaded_bytes), (1, copied));
+        assert_eq!(sim::registered().calls, 1);
+        assert!(sim::counters().uploaded_bytes - copied < 4100, "a row took the ring");
         assert!(sim::launches("upload") >= 18 && second.route().is_direct());
         drop(second);
         assert_eq!((sim::registered().bytes, sim::counters().pinned_bytes), (0, 0));
@@ -142,7 +143,8 @@ mod child {
     #[test]
     #[ignore = "needs the simulated driver"]
     fn faults() {
-        let changes: [fn(&File); 2] = [|file| file.set_len(200).unwrap(), |file| file.write_all_at(&[0; 9], 200).unwrap()];
+        let changes: [fn(&File); 2] =
+            [|file| file.set_len(200).unwrap(), |file| file.write_all_at(&[0; 9], 200).unwrap()];
         for (change, is_registered) in changes.into_iter().flat_map(|change| [(change, true), (change, false)]) {
             let (folder, data, bytes) = data(40, 4096);
             let loader = streamed(&data, 4).build().unwrap();

@@ -46,6 +46,12 @@ pub struct Args {
     /// Threads that read and gather [default: from the number of cores]
     #[arg(long, value_name = "N")]
     threads: Option<usize>,
+    /// Take rows straight from the files' pages wherever that can be done [default: where it is safe and they fit]
+    #[arg(long, overrides_with = "no_direct")]
+    direct: bool,
+    /// Always copy rows out of the files
+    #[arg(long)]
+    no_direct: bool,
     /// The rank whose share is delivered, from 0
     #[arg(long, value_name = "R", default_value_t = 0)]
     rank: usize,
@@ -97,6 +103,9 @@ impl Args {
         if let Some(threads) = self.threads {
             builder = builder.threads(threads);
         }
+        if self.direct || self.no_direct {
+            builder = builder.direct(self.direct);
+        }
         Ok(terminal::watched(|| builder.build())?)
     }
 }
@@ -109,6 +118,8 @@ struct Report {
     bunches: u64,
     discarded: u64,
     cache_rows: u64,
+    route: String,
+    route_reason: String,
     rows_per_s: f64,
     waited_s: f64,
     elapsed_s: f64,
@@ -154,6 +165,10 @@ fn feed(loader: &Loader, epochs: u64, mut saver: Option<&mut Saver>) -> Result<R
         }
     }
     report.elapsed_s = start.elapsed().as_secs_f64();
+    // A driver may have refused the pages on the way.
+    let route = loader.route();
+    report.route = if route.is_direct() { "direct" } else { "copied" }.into();
+    report.route_reason = route.reason().into();
     report.waited_s = (loader.waited() + last_wait).as_secs_f64();
     report.rows_per_s = report.rows as f64 / report.elapsed_s.max(1e-9);
     Ok(report)
@@ -167,6 +182,7 @@ impl fmt::Display for Report {
         writeln!(f, "bunches     {}", HumanCount(self.bunches))?;
         writeln!(f, "discarded   {}", HumanCount(self.discarded))?;
         writeln!(f, "cache rows  {} ({mode})", HumanCount(self.cache_rows))?;
+        writeln!(f, "route       {} ({})", self.route, self.route_reason)?;
         writeln!(f, "rows/s      {}", HumanCount(self.rows_per_s as u64))?;
         write!(f, "waited      {:.3} s of {:.3} s", self.waited_s, self.elapsed_s)
     }

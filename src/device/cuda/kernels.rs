@@ -93,12 +93,7 @@ impl Kernels {
     /// # Safety
     ///
     /// `T` must be what the kernel takes, and with this grid it must keep the kernel within memory that it may use.
-    pub unsafe fn launch<T>(
-        &self,
-        name: &str,
-        stream: sys::CUstream,
-        launch: (T, [u32; 2]),
-    ) -> Result<()> {
+    pub unsafe fn launch<T>(&self, name: &str, stream: sys::CUstream, launch: (T, [u32; 2])) -> Result<()> {
         // SAFETY: the caller vouches for the same.
         unsafe { self.launch_with(THREADS, name, stream, launch) }
     }

@@ -84,7 +84,9 @@ impl Direct {
                 let pin = &self.held[index].pins[(number - first / PIN_BYTES) as usize];
                 let pages = match pin.registered() {
                     Some(pages) => pages,
-                    None if spend(&mut allowance.to_register, pin.len().max(LEAST_PIN_BYTES)) => pin.register(device)?,
+                    None if spend(&mut allowance.to_register, pin.len().max(LEAST_PIN_BYTES)) => {
+                        pin.register(device)?
+                    }
                     None => return Ok(None),
                 };
                 let within = |offset: u64| (offset.clamp(pin.bytes.start, pin.bytes.end) - pin.bytes.start) as usize;

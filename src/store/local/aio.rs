@@ -100,7 +100,10 @@ impl Reads {
             self.busy &= !(1 << slot);
             // SAFETY: the kernel is done with this buffer, and wrote no more than it holds. The others are not borrowed.
             visit(slot as usize, unsafe {
-                std::slice::from_raw_parts(self.buffers.as_ptr().add(slot as usize * SLOT_BYTES), result.max(0) as usize)
+                std::slice::from_raw_parts(
+                    self.buffers.as_ptr().add(slot as usize * SLOT_BYTES),
+                    result.max(0) as usize,
+                )
             });
         }
         Ok(())

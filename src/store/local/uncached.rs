@@ -109,7 +109,8 @@ mod tests {
         if can_tell {
             assert!(!ranges.iter().any(|range| file.is_cached(range.start..range.start + 1)));
         } else {
-            writeln!(std::io::stderr(), "skipped the look at the page cache: this folder cannot be read past it").unwrap();
+            writeln!(std::io::stderr(), "skipped the look at the page cache: this folder cannot be read past it")
+                .unwrap();
         }
         stored.as_file().set_len(10_000).unwrap();
         assert!(matches!(read(&file, &ranges), Err(Error::Changed { .. })));
