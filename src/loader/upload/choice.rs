@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::direct::{Allowance, Direct, read_head};
 use super::extents::Extents;
@@ -53,15 +53,15 @@ pub(in crate::loader) struct Uploads {
     refusal: OnceBox<String>,
     /// Whether the one fill is all the data.
     resident: bool,
-    /// Whether a fill has been loaded. Until then, a streamed one spends no time on those after it.
-    started: AtomicBool,
+    /// The fills that have been loaded. The first streamed one spends no time on those after it.
+    fills: AtomicU64,
 }
 
 impl Uploads {
     /// With a plain read for every column.
     pub fn new(backend: Arc<dyn Backend>, columns: usize, resident: bool) -> Self {
         let ways = (0..columns).map(|_| Way::Plain).collect();
-        Self { backend, ways, refusal: OnceBox::new(), resident, started: false.into() }
+        Self { backend, ways, refusal: OnceBox::new(), resident, fills: 0.into() }
     }
 
     /// Chooses for the `copied` columns, by a `fill` of the data's `rows`. `direct` is the user's wish.
@@ -171,7 +171,7 @@ impl Uploads {
     }
 
     pub fn fill_is_loaded(&self) {
-        self.started.store(true, Relaxed);
+        self.fills.fetch_add(1, Relaxed);
     }
 
     /// Queues a direct upload of `portion`. If this gives false, a plain read must write `target`.
@@ -179,12 +179,13 @@ impl Uploads {
         let (Way::Direct(direct), None) = (self.way(column), self.refusal.get()) else { return Ok(false) };
         let (Some(device), Some(source)) = (self.backend.direct(), supply.source()) else { return Ok(false) };
         let runs = memory::collect(supply.byte_runs(portion).filter(|run| !run.is_empty()), "the blocks to upload")?;
-        let allowance = match self.started.load(Relaxed) {
+        let fill = self.fills.load(Relaxed);
+        let allowance = match fill {
             _ if self.resident => Allowance::ANY,
-            true => Allowance::of(runs.iter().map(|run| run.end - run.start).sum()),
-            false => Allowance::NONE,
+            1.. => Allowance::of(runs.iter().map(|run| run.end - run.start).sum()),
+            0 => Allowance::NONE,
         };
-        let reason = match direct.pieces(&runs, device, allowance) {
+        let reason = match direct.pieces(&runs, device, fill, allowance) {
             Ok(None) => return Ok(false),
             Ok(Some(pieces)) if pieces.is_empty() => return Ok(true),
             Ok(Some(pieces)) if device.upload(target, &pieces, &|out| read_head(source, &runs, out))? => {

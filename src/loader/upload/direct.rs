@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use super::extents::Extents;
 use super::pins::{PIN_BYTES, Pin};
@@ -25,6 +25,8 @@ struct Held {
     pins: Vec<Arc<Pin>>,
     /// What is known of each unit, if it has checksums.
     units: Vec<AtomicU8>,
+    /// The fill in which its file was last found to be as it was verified.
+    unchanged_in: AtomicU64,
 }
 
 pub(in crate::loader) struct Direct {
@@ -62,22 +64,29 @@ impl Direct {
             let pins = units(bytes, PIN_BYTES).map(|number| Pin::holding(device, file, number * PIN_BYTES)).collect();
             let count = if checks.is_some() { extent.len().div_ceil(UNIT_BYTES) } else { 0 };
             let units = memory::collect((0..count).map(|_| UNCHECKED.into()), "the record of checked rows")?;
-            memory::push(&mut held, Held { pins, units }, "the list of a column's extents")?;
+            memory::push(
+                &mut held,
+                Held { pins, units, unchanged_in: u64::MAX.into() },
+                "the list of a column's extents",
+            )?;
         }
         Ok(Self { extents, held })
     }
 
     /// Where the device finds `runs`, or none if they are not all ready within the allowance. An error is a refusal to
-    /// register.
+    /// register. `fill` counts the fills that have been loaded.
     pub(super) fn pieces(
         &self,
         runs: &[Range<u64>],
         device: &dyn DirectUploads,
+        fill: u64,
         mut allowance: Allowance,
     ) -> Result<Option<Vec<Piece<'_>>>> {
         let (mut pieces, mut are_ready) = (Vec::<Piece>::with_capacity(runs.len()), true);
         for (index, bytes) in self.extents.locate(runs.iter().cloned()) {
-            are_ready &= self.is_sound(index, &bytes, &mut allowance.to_check);
+            if self.extents.all[index].checks.is_some() {
+                are_ready &= self.is_unchanged(index, fill) && self.is_sound(index, &bytes, &mut allowance.to_check);
+            }
             let first = self.extents.all[index].bytes.start;
             let bytes = first + bytes.start..first + bytes.end;
             for number in units(&bytes, PIN_BYTES) {
@@ -100,19 +109,24 @@ impl Direct {
         Ok(are_ready.then_some(pieces))
     }
 
+    /// A cache entry may be written to while it is open, and checking its file then verifies it again.
+    fn is_unchanged(&self, index: usize, fill: u64) -> bool {
+        let known = &self.held[index].unchanged_in;
+        known.load(Relaxed) == fill || self.extents.all[index].file.check().map(|()| known.store(fill, Relaxed)).is_ok()
+    }
+
     /// Whether these bytes of an extent have passed their checksums. A fault may lie beside them, where it is none of
     /// theirs, so it is left for a plain read to tell.
     fn is_sound(&self, index: usize, bytes: &Range<u64>, allowance: &mut u64) -> bool {
         let (extent, known) = (&self.extents.all[index], &self.held[index].units);
-        known.is_empty()
-            || units(bytes, UNIT_BYTES).all(|unit| {
-                let state = &known[unit as usize];
-                if state.load(Relaxed) == UNCHECKED && spend(allowance, UNIT_BYTES) {
-                    let part = extent.part(unit * UNIT_BYTES..extent.len().min((unit + 1) * UNIT_BYTES));
-                    state.store(if part.verify_by_reading().is_ok() { SOUND } else { FAULTY }, Relaxed);
-                }
-                state.load(Relaxed) == SOUND
-            })
+        units(bytes, UNIT_BYTES).all(|unit| {
+            let state = &known[unit as usize];
+            if state.load(Relaxed) == UNCHECKED && spend(allowance, UNIT_BYTES) {
+                let part = extent.part(unit * UNIT_BYTES..extent.len().min((unit + 1) * UNIT_BYTES));
+                state.store(if part.verify_by_reading().is_ok() { SOUND } else { FAULTY }, Relaxed);
+            }
+            state.load(Relaxed) == SOUND
+        })
     }
 }
 
