@@ -54,14 +54,14 @@ class Loader:
         device: "auto", "cpu", "cuda", "cuda:N", or the framework's device object.
         framework: "torch", "jax" or "numpy". The default is "torch" where it is installed, and otherwise "numpy".
         cache: A budget of device memory, in bytes or as in "4GiB". Larger data streams through it. The default is
-            a quarter of the device's memory.
+            a quarter of the device's memory, or less, with a warning, on a GPU that has no room for that.
         cache_rows: The rows in one fill of the cache, in place of `cache`.
         block_rows: Streams in blocks of a multiple of this many rows, which suits a slow disk but mixes less.
         threads: How many threads read and gather.
         rank: This process's number. The default comes from the process group or torchrun's variables.
         world_size: The number of processes, with the same default. 1 turns sharding off.
-        reuse: When a dropped batch's GPU memory is written again. "device" is safe on any stream. "streams" allows
-            CUDA graph capture, but covers only the stream that was current when the batch was taken.
+        reuse: When a dropped batch's GPU memory is written again. "device" is safe on any stream. "streams" never
+            waits for the whole GPU, but covers only the stream that was current when the batch was taken.
     """
 
     # Lightning reads this from whatever has a `sampler`.
@@ -129,6 +129,7 @@ class Loader:
             aligned=not self._framework.whole_slabs,
         )
         self._build(settings)
+        self._first_cache_rows = self._native.cache_rows()
         fields = self._native.fields()
         for name, dtype, _ in fields:
             self._framework.check(name, dtype)
@@ -152,7 +153,8 @@ class Loader:
             self._handover = self._framework.handover(self._form, self._device, self._settings.reuse)
             position = json.loads(state)
             # A state also fixes the cache rows, on which ranks that were alone may not agree.
-            if position["steps"]:
+            chosen_alone = position["cache_rows"] == self._first_cache_rows != self._native.cache_rows()
+            if position["steps"] and not (chosen_alone and self._settings.shuffle):
                 self._native.load_state(state)
             else:
                 self._native.set_epoch(position["epoch"])

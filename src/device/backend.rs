@@ -45,6 +45,11 @@ pub(crate) trait Backend: Send + Sync {
     /// The memory that this process may count on.
     fn total_bytes(&self) -> u64;
 
+    /// The memory that nobody has taken, where the device can tell.
+    fn free_bytes(&self) -> Option<u64> {
+        None
+    }
+
     /// Memory aligned to 256 bytes. `purpose` names it if there is too little.
     fn allocate(&self, bytes: usize, purpose: &str) -> Result<Memory>;
 
@@ -92,9 +97,6 @@ pub(crate) trait Backend: Send + Sync {
     fn synchronize(&self) -> Result<()> {
         Ok(())
     }
-
-    /// Prepares one of our own threads for calls that must not disturb the caller's.
-    fn adopt_thread(&self) {}
 
     /// Holds later work on `then` back until the work now on `first` is done.
     fn sequence(&self, first: Queue, then: Queue) -> Result<()> {

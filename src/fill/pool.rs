@@ -15,16 +15,18 @@ use crate::fork::lock;
 #[non_exhaustive]
 pub enum Reuse {
     /// After the whole device has been waited for, which a loader does in the background. Safe on any stream.
+    ///
+    /// The wait leaves a CUDA graph capture alone if the driver's frees wait for the device, which is checked once.
     #[default]
     AfterDevice,
     /// After the work that was queued, at the drop, on the streams given to [`Tensor::ready_on`](crate::Tensor::ready_on).
     ///
-    /// Use it when capturing CUDA graphs, which a device-wide wait breaks. No other stream may use the bunch.
+    /// Nothing then waits for the whole device, on any driver. No other stream may use the bunch.
     AfterStreams,
 }
 
 impl Reuse {
-    /// Whether outgrown memory must be kept. Freeing it would wait for the whole device, and break a graph capture.
+    /// Whether outgrown memory must be kept. Freeing it would wait for the whole device.
     pub(crate) fn forbids_freeing(self, backend: &dyn Backend) -> bool {
         self == Self::AfterStreams && backend.policy().freeing_blocks
     }
@@ -117,7 +119,7 @@ impl Pool {
         let ahead = self.ahead.fetch_add(1, Relaxed) + 1;
         let writer = thread::current().id();
         let reused = self.choose(&idle.free, ahead, writer).map(|index| idle.free.remove(index));
-        // Freeing waits for the whole device, which must not happen during a graph capture.
+        // Freeing waits for the whole device, which `AfterStreams` promises not to do.
         let room = if self.reuse == Reuse::AfterStreams { usize::MAX } else { self.limit.saturating_sub(ahead) };
         let keep = room.min(idle.free.len());
         let surplus = idle.free.split_off(keep);

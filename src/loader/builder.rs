@@ -110,7 +110,8 @@ impl LoaderBuilder {
     /// A budget for all that the loader allocates on the device, apart from bunches that you hold. Data that does not
     /// fit is streamed.
     ///
-    /// Default: a quarter of the device's memory, or 256 MiB without shuffling. Replaces [`cache_rows`](Self::cache_rows).
+    /// Default: a quarter of the device's memory, or 256 MiB without shuffling. On a GPU that has no room for that it
+    /// is less, with a warning that names the size. Replaces [`cache_rows`](Self::cache_rows).
     pub fn cache_bytes(self, bytes: u64) -> Self {
         Self { cache: Some(CacheSize::Bytes(bytes)), ..self }
     }

@@ -63,7 +63,6 @@ impl Shared {
     }
 
     fn work(&self) {
-        self.pipeline.backend.adopt_thread();
         let mut guard = self.lock();
         while !self.stopping.load(Relaxed) {
             if let Some(task) = guard.next_slab.is_some().then(|| guard.schedule.next_task()).flatten() {

@@ -57,17 +57,18 @@ impl Loader {
         LoaderBuilder::new(data.clone())
     }
 
-    fn new(setup: Setup, fallback: Option<String>, state: Option<&State>) -> Result<Self> {
+    fn new(mut setup: Setup, fallback: Option<String>, state: Option<&State>) -> Result<Self> {
         let geometry = setup.geometry(state)?;
         let identity = crate::source::with_chunks_up_to(0, || Identity::of(&setup.columns))?;
         let standing = SharedStanding::new();
         if let Some(state) = state {
             standing.lock().next = state.check(geometry, setup.tail, &identity)?;
         }
-        let engine = Arc::new(Engine::new(setup.pipeline(geometry)?)?);
+        let (engine, reduced) = setup.engine(geometry, state)?;
         engine.pipeline().prepare(standing.lock().next.picking)?;
-        let mut loader = Self { setup, engine, standing, identity, warnings: Vec::new() };
+        let mut loader = Self { setup, engine: Arc::new(engine), standing, identity, warnings: Vec::new() };
         loader.warn(fallback);
+        loader.warn(reduced);
         loader.warn_of_poor_mixing();
         Ok(loader)
     }

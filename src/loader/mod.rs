@@ -12,6 +12,7 @@
 mod budget;
 mod builder;
 mod columns;
+mod crowded;
 mod engine;
 mod epoch;
 mod handle;

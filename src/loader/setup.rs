@@ -69,7 +69,7 @@ impl LoaderBuilder {
             )));
         }
         let (backend, fallback) = device::open(self.device)?;
-        Ok((Setup { settings: self, columns, tail, backend }, fallback))
+        Ok((Setup { settings: self, columns, tail, backend, reduced_budget: None }, fallback))
     }
 }
 
@@ -79,6 +79,8 @@ pub(super) struct Setup {
     pub columns: Columns,
     pub tail: Tail,
     pub backend: Arc<dyn Backend>,
+    /// What stands in for a default budget that did not fit.
+    pub reduced_budget: Option<u64>,
 }
 
 impl Setup {
@@ -111,13 +113,30 @@ impl Setup {
         }
     }
 
-    fn budget(&self) -> u64 {
+    pub fn minimum_budget(&self) -> u64 {
+        self.needs().minimum()
+    }
+
+    pub fn budget(&self) -> u64 {
         let quarter = self.backend.total_bytes() / 4;
-        match self.settings.cache {
-            Some(CacheSize::Bytes(bytes)) => bytes,
-            None if !self.settings.shuffle => quarter.min(UNSHUFFLED_BUDGET.max(self.needs().minimum())),
+        match (self.settings.cache, self.reduced_budget) {
+            (Some(CacheSize::Bytes(bytes)), _) | (_, Some(bytes)) => bytes,
+            (None, None) if !self.settings.shuffle => quarter.min(UNSHUFFLED_BUDGET.max(self.minimum_budget())),
             _ => quarter,
         }
+    }
+
+    /// Whether neither the settings nor `state` say how large the cache is.
+    pub fn has_default_size(&self, state: Option<&State>) -> bool {
+        self.settings.cache.is_none() && state.and_then(State::cache_rows).is_none()
+    }
+
+    /// The bytes for slabs: the budget's share, or on a crowded device half of what the fills leave free.
+    fn slab_reserve(&self, geometry: Geometry) -> u64 {
+        let needs = self.needs();
+        let fills = (needs.fill_bytes)(geometry.cache_rows).saturating_mul(if geometry.is_resident() { 1 } else { 2 });
+        let spare = self.backend.free_bytes().map_or(u64::MAX, |free| free.saturating_sub(fills) / 2);
+        fill::slab_reserve(needs.bunch_bytes, self.budget()).min(spare)
     }
 
     /// The geometry, with the cache rows of `state` unless the settings have a size of their own.
@@ -155,7 +174,7 @@ impl Setup {
         let in_a_fill = if geometry.is_resident() { u64::MAX } else { geometry.cache_rows };
         let in_a_row = in_a_fill.min(geometry.positions().div_ceil(world_size as u64)).div_ceil(geometry.bunch_size);
         let bunch_bytes = self.needs().bunch_bytes;
-        let reserve = fill::slab_reserve(bunch_bytes, self.budget());
+        let reserve = self.slab_reserve(geometry);
         let slabs = SlabSize::new(&*backend, bunch_bytes, in_a_row.min(slab_bunches as u64), reserve);
         let mut gatherer = Gatherer::new(backend.clone(), &columns.outputs, bunch_size, slabs, reuse)?;
         if geometry.is_resident() {

@@ -8,6 +8,8 @@ mod cache_model;
 mod casts;
 mod choice;
 #[cfg(feature = "cuda")]
+mod crowded;
+#[cfg(feature = "cuda")]
 mod gpu;
 mod held;
 #[cfg(feature = "cuda")]

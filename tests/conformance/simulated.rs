@@ -18,7 +18,9 @@ fn the_suite_passes_when_work_runs_at_once() {
 
 #[test]
 fn the_suite_passes_when_work_runs_at_random() {
-    assert_conforms("random:1");
+    // Here the device is waited for by a free, and in the other orders by the call that stands in for that.
+    let variables = [("BUNCHLINE_SIM_ORDER", "random:1"), ("BUNCHLINE_SIM_FREE", "waits")];
+    sim::assert_passes("--skip simulated --test-threads=1", &variables);
 }
 
 #[test]

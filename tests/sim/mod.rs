@@ -9,6 +9,7 @@
 //! | `BUNCHLINE_SIM_ORDER` | When queued work runs: `late` (the default), `eager` or `random:SEED` |
 //! | `BUNCHLINE_SIM_MEMORY` | Bytes of each device; 1 GiB by default |
 //! | `BUNCHLINE_SIM_DEVICES` | How many devices there are; 1 by default |
+//! | `BUNCHLINE_SIM_FREE` | Whether `cuMemFree` `returns` at once (the default) or `waits` for the device |
 //! | `BUNCHLINE_SIM_DROP_WAIT` | Plants a bug, by ignoring one kind of wait |
 //!
 //! The kinds of wait are `stream:K` (`cuStreamWaitEvent` on the K-th stream created, from 1; 0 is the legacy stream),
@@ -163,7 +164,7 @@ pub struct Counters {
     pub uploaded_bytes: u64,
     /// Kernels launched.
     pub launches: u64,
-    /// Calls of `cuCtxSynchronize`.
+    /// Waits for a whole device: calls of `cuCtxSynchronize`, and frees that wait.
     pub context_syncs: u64,
     /// Calls that [`fail_any`] counts: all but those that describe an error.
     pub calls: u64,

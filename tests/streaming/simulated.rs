@@ -143,6 +143,8 @@ mod child {
     fn budget() {
         const ROWS: u64 = 20_000;
         let data = numbered(ROWS);
+        // The first loader of a process also checks how the driver frees memory, with a page that it gives back.
+        drop(builder(&data).build().unwrap());
         // The least that works, a tenth of the data, and all of it.
         for budget in [6 * 100 * ROW_BYTES, ROWS * ROW_BYTES / 10, ROWS * ROW_BYTES * 8 / 7] {
             sim::reset_peak();

@@ -11,10 +11,11 @@ use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use cudarc::driver::sys::{self, CUresult};
 
+use super::barrier;
 use crate::device::backend::SMALLER_CACHE;
 use crate::device::memory::Memory;
 use crate::error::{Error, Result};
-use crate::fork::lock;
+use crate::fork::{Lazy, lock};
 use crate::memory;
 
 /// Calls a driver function, and names it if it fails.
@@ -81,6 +82,8 @@ pub(super) struct Context {
     pub total_bytes: u64,
     pub multiprocessors: u32,
     handle: sys::CUcontext,
+    /// Whether freeing memory waits for the whole device, once that is known.
+    frees_wait: Lazy<bool>,
     process: u32,
 }
 
@@ -113,18 +116,23 @@ impl Context {
                 total_bytes: fetch(0, |bytes| call!(cuDeviceTotalMem_v2(bytes, device)))? as u64,
                 multiprocessors: fetch(0, |count| call!(cuDeviceGetAttribute(count, attribute, device)))? as u32,
                 handle: fetch(null_mut(), |handle| call!(cuDevicePrimaryCtxRetain(handle, device)))?,
+                frees_wait: Lazy::default(),
                 process: std::process::id(),
             })
         }
     }
 
-    /// Runs `work` with this context current, then gives the thread its own back.
+    /// Runs `work` with this context current and in the relaxed capture mode, then gives the thread its own back. In
+    /// the default mode, allocating or waiting would break a graph that another thread is capturing.
     pub fn with<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        struct Pop;
-        impl Drop for Pop {
+        struct Restore(sys::CUstreamCaptureMode);
+        impl Drop for Restore {
             fn drop(&mut self) {
-                // SAFETY: this undoes the push below.
-                let _ = unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
+                // SAFETY: this undoes the exchange and the push below.
+                unsafe {
+                    let _ = sys::cuThreadExchangeStreamCaptureMode(&mut self.0);
+                    let _ = sys::cuCtxPopCurrent_v2(&mut null_mut());
+                }
             }
         }
         // This also makes every handle leak in a forked child, where the driver must not be called.
@@ -133,13 +141,29 @@ impl Context {
         }
         // SAFETY: the context is retained for good.
         unsafe { call!(cuCtxPushCurrent_v2(self.handle))? };
-        let _pop = Pop;
+        let mut restore = Restore(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED);
+        // SAFETY: the pointer is valid.
+        let _ = unsafe { sys::cuThreadExchangeStreamCaptureMode(&mut restore.0) };
         work()
     }
 
+    /// Finds out, once, how to wait for the device. If that fails, as on a full card, the next call tries again.
+    pub fn choose_barrier(&self, stream: &OwnedStream) {
+        let try_out = || {
+            // SAFETY: the stream is ours, and so non-blocking.
+            unsafe { barrier::frees_wait(stream.raw()) }.or_else(|(name, status)| check(name, status).map(|()| false))
+        };
+        let _ = self.with(|| self.frees_wait.get_or_make(try_out));
+    }
+
+    /// Blocks until all work on the device is done, and leaves graph captures alone where the driver allows it.
     pub fn synchronize(&self) -> Result<()> {
-        // SAFETY: a context is current.
-        self.with(|| unsafe { call!(cuCtxSynchronize()) })
+        self.with(|| barrier::wait(self.frees_wait.get() == Some(&true)).or_else(|(name, status)| check(name, status)))
+    }
+
+    pub fn free_bytes(&self) -> Result<u64> {
+        // SAFETY: a context is current, and the pointers are valid.
+        Ok(self.with(|| fetch(0, |free| unsafe { call!(cuMemGetInfo_v2(free, &mut 0)) }))? as u64)
     }
 
     pub fn allocate(&'static self, bytes: usize, purpose: &str) -> Result<Memory> {
@@ -167,7 +191,7 @@ impl Context {
                 device: format!("cuda:{}", self.ordinal),
                 purpose: purpose.into(),
                 bytes: bytes as u64,
-                free_bytes: fetch(0, |free| call!(cuMemGetInfo_v2(free, &mut 0)))? as u64,
+                free_bytes: self.free_bytes()?,
                 total_bytes: self.total_bytes,
                 remedy: SMALLER_CACHE.into(),
             })

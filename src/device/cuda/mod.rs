@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod barrier;
 mod driver;
 mod family;
 mod gather;
@@ -68,14 +69,9 @@ impl Cuda {
         let context = Context::get(ordinal)?;
         let stream = || OwnedStream::new(context);
         let kernels = Kernels::get(context)?;
-        Ok(Self {
-            context,
-            kernels,
-            ring: Ring::default(),
-            uploads: stream()?,
-            gathers: stream()?,
-            downloads: stream()?,
-        })
+        let (uploads, gathers, downloads) = (stream()?, stream()?, stream()?);
+        context.choose_barrier(&downloads);
+        Ok(Self { context, kernels, ring: Ring::default(), uploads, gathers, downloads })
     }
 
     fn stream(&self, queue: Queue) -> sys::CUstream {
@@ -101,6 +97,10 @@ impl Backend for Cuda {
 
     fn total_bytes(&self) -> u64 {
         self.context.total_bytes
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        self.context.free_bytes().ok()
     }
 
     fn allocate(&self, bytes: usize, purpose: &str) -> Result<Memory> {
@@ -167,12 +167,5 @@ impl Backend for Cuda {
 
     fn synchronize(&self) -> Result<()> {
         self.context.synchronize()
-    }
-
-    fn adopt_thread(&self) {
-        // By default, allocating or waiting on any thread would break a graph that the caller is capturing.
-        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-        // SAFETY: the pointer is valid.
-        let _ = self.context.with(|| unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) });
     }
 }

@@ -13,7 +13,6 @@ Primary primaries[MAX_DEVICES];
 constexpr int MAX_CONTEXT_DEPTH = 64;
 thread_local CUcontext context_stack[MAX_CONTEXT_DEPTH];
 thread_local int context_depth = 0;
-thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 void check_device(CUdevice device) { require(device >= 0 && device < settings().devices, CUDA_ERROR_INVALID_DEVICE); }
 
@@ -167,8 +166,4 @@ EXPORT CUresult cuCtxSynchronize() {
         counters.context_syncs++;
         if (settings().drop_wait != "context-sync") synchronize(device_clock(current_context().device));
     });
-}
-
-EXPORT CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-    return call(__func__, NEEDS_INIT, [&] { std::swap(*mode, capture_mode); });
 }

@@ -50,6 +50,10 @@ Settings read_settings() {
     if (devices > MAX_DEVICES) finding("bad setting", "BUNCHLINE_SIM_DEVICES is at most %d", MAX_DEVICES);
     read.devices = int(devices);
 
+    std::string free = environment("BUNCHLINE_SIM_FREE", "returns");
+    if (free != "returns" && free != "waits") finding("bad setting", "BUNCHLINE_SIM_FREE is returns or waits");
+    read.frees_wait = free == "waits";
+
     const std::string& drop = read.drop_wait = environment("BUNCHLINE_SIM_DROP_WAIT", "");
     if (starts_with(drop, "stream:")) {
         if (drop != "stream:all") parse_number("BUNCHLINE_SIM_DROP_WAIT", drop.substr(strlen("stream:")));
@@ -112,6 +116,7 @@ CUresult call(const char* name, int flags, const std::function<void()>& body) {
     try {
         if (flags & NEEDS_INIT) require(initialised, CUDA_ERROR_NOT_INITIALIZED);
         if ((flags & NEEDS_CONTEXT) == NEEDS_CONTEXT) current_context();
+        check_captures(name);
         body();
     } catch (CUresult error) {
         return injected ? injected : error;

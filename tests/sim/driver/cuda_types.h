@@ -23,6 +23,8 @@
     X(CUDA_ERROR_CONTEXT_IS_DESTROYED, 709) \
     X(CUDA_ERROR_LAUNCH_FAILED, 719)        \
     X(CUDA_ERROR_NOT_SUPPORTED, 801)        \
+    X(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, 900) \
+    X(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, 901) \
     X(CUDA_ERROR_UNKNOWN, 999)
 
 #define DEVICE_ATTRIBUTES(X)                                  \
@@ -45,7 +47,7 @@
     X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11) \
     X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)
 
-#define CAPTURE_MODES(X) X(CU_STREAM_CAPTURE_MODE_GLOBAL, 0)
+#define CAPTURE_MODES(X) X(CU_STREAM_CAPTURE_MODE_GLOBAL, 0) X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)
 #define MEMORY_TYPES(X) X(CU_MEMORYTYPE_HOST, 1) X(CU_MEMORYTYPE_DEVICE, 2)
 #define STREAM_FLAGS(X) X(CU_STREAM_NON_BLOCKING, 1)
 
@@ -71,5 +73,7 @@ typedef unsigned long long CUdeviceptr;
 typedef struct CUctx_st* CUcontext;
 typedef struct CUstream_st* CUstream;
 typedef struct CUevent_st* CUevent;
+typedef struct CUgraph_st* CUgraph;
+typedef void (*CUhostFn)(void*);
 typedef struct CUmod_st* CUmodule;
 typedef struct CUfunc_st* CUfunction;

@@ -30,6 +30,7 @@ struct Settings {
     uint64_t memory_bytes = 1 << 30;
     int devices = 1;
     std::string drop_wait;
+    bool frees_wait = false;
 };
 const Settings& settings();
 
@@ -158,6 +159,13 @@ bool settled(const Stamp& stamp);
 // stream.cpp
 
 Stream& find_stream(CUstream handle);
+
+// capture.cpp
+
+// Fails a call that is not allowed beside a graph capture, and invalidates that capture.
+void check_captures(const char* name);
+// Runs those that the host has waited for.
+void run_host_functions();
 
 // memory.cpp: allocations.
 

@@ -114,7 +114,13 @@ EXPORT CUresult cuMemAlloc_v2(CUdeviceptr* pointer, size_t bytes) {
 }
 
 EXPORT CUresult cuMemFree_v2(CUdeviceptr pointer) {
-    return call(__func__, NEEDS_CONTEXT | ALWAYS_ACTS, [&] { release(pointer, false, host_clock()); });
+    return call(__func__, NEEDS_CONTEXT | ALWAYS_ACTS, [&] {
+        if (settings().frees_wait) {
+            counters.context_syncs++;
+            synchronize(device_clock(current_context().device));
+        }
+        release(pointer, false, host_clock());
+    });
 }
 
 EXPORT CUresult cuMemAllocAsync(CUdeviceptr* pointer, size_t bytes, CUstream stream) {

@@ -123,6 +123,7 @@ void synchronize(const Clock& clock) {
     run_until(clock);
     host.merge(clock);
     check_finished_uploads();
+    run_host_functions();
 }
 
 bool has_run(const Clock& clock) {
