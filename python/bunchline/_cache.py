@@ -63,7 +63,7 @@ class Cache:
             keep=float(keep),
             tail=tail,
             reuse=reuse,
-            aligned=not self._framework.whole_slabs,
+            aligned=self._framework.aligned,
         )
         self._layout = None if columns is None else _columns.parse(columns)
         if self._layout and any(column._stack is not None for column in self._layout[0]):

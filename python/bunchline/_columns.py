@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from operator import index
+from struct import unpack
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,16 +15,18 @@ from ._arguments import whole
 from ._arrays import dtype_name, is_instance
 from ._stats import Stats
 
-_Shaped = tuple[tuple[float, ...], tuple[int, ...]]
+# The bytes of f32 values, and their shape.
+_Shaped = tuple[bytes, tuple[int, ...]]
 # Beyond the end of any row.
 _FAR = 1 << 62
+_INTEGERS = {f"{kind}{bits}" for kind in ("i", "u", "int", "uint") for bits in (8, 16, 32, 64)}
 
 
 def _shaped(values: Any) -> _Shaped:
     if is_instance(values, "torch", "Tensor"):
         values = values.float().numpy(force=True)
     array = np.asarray(values, np.float32)
-    return tuple(array.ravel().tolist()), array.shape
+    return array.tobytes(), array.shape
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,7 +75,7 @@ class Col:
         """
         if self._one_hot is not None:
             raise ValueError(f"column {self.name!r}: one_hot is asked for twice")
-        cast = None if self._cast in ("i64", "int64") else self._cast
+        cast = None if self._cast in _INTEGERS else self._cast
         return replace(self, _one_hot=whole("classes", classes), _cast=cast)
 
     def normalize(self, mean: Any, std: Any = None) -> Col:
@@ -87,12 +90,18 @@ class Col:
             raise ValueError(f"column {self.name!r}: it is normalised twice")
         if self._cast in ("i64", "int64"):
             raise ValueError(f"column {self.name!r}: a cast to i64 must come after normalize")
+        if self._cast in _INTEGERS:
+            raise ValueError(f"column {self.name!r}: normalize takes integers as they are; leave the cast out")
         if isinstance(mean, Stats):
             mean, std = (np.where(mean.count > 0, figures, 0.0) for figures in (mean.mean, mean.std))
         return replace(self, _normalize=(_shaped(mean), _shaped(std)))
 
     def cast(self, dtype: Any) -> Col:
-        """Delivers "f32", "f16", "bf16" or "i64". A framework's own dtype, such as `torch.bfloat16`, works too."""
+        """Delivers "f32", "f16", "bf16" or "i64". A framework's own dtype, such as `torch.bfloat16`, works too.
+
+        Integers and bool can also be cast to "i32" or any other integer type. A value that does not fit raises an
+        `OverflowError` that names its row.
+        """
         return replace(self, _cast=dtype if isinstance(dtype, str) else dtype_name(dtype))
 
     def __repr__(self) -> str:
@@ -103,7 +112,7 @@ class Col:
         if self._one_hot is not None:
             text += f".one_hot({self._one_hot})"
         if self._normalize:
-            mean, std = (f"<array {shape}>" if shape else f"{values[0]:g}" for values, shape in self._normalize)
+            mean, std = (f"<array {shape}>" if shape else f"{unpack('f', it)[0]:g}" for it, shape in self._normalize)
             text += f".normalize({mean}, {std})"
         return f"{text}.cast({self._cast!r})" if self._cast else text
 

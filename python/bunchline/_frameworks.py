@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from . import _jax
 from ._columns import Form
 from ._native import Tensor
 
@@ -29,8 +30,10 @@ class Handover:
 
 class Framework(ABC):
     name: str
-    # Whether `cut` gets whole slabs. Otherwise it gets single bunches, each aligned to 256 bytes.
+    # Whether `cut` gets whole slabs, rather than single bunches.
     whole_slabs = True
+    # Whether each bunch must start at an aligned address.
+    aligned = False
 
     @abstractmethod
     def cut(self, tensor: Tensor, rows: int) -> Sequence[Any]:
@@ -46,6 +49,10 @@ class Framework(ABC):
 
     def check(self, name: str, dtype: str) -> None:  # noqa: B027
         """Refuses a column that it has no type for."""
+
+    def narrowing(self) -> str | None:
+        """While it has no 64-bit types, what to do about an integer that needs them."""
+        return None
 
     def stream_getter(self, ordinal: int) -> Callable[[], int]:
         raise ValueError(f"reuse='streams' needs PyTorch: {self.name} does not say on which stream it works")
@@ -84,7 +91,12 @@ class NumPy(Framework):
         if tensor.dtype == "bf16":
             self.check(tensor.name, tensor.dtype)
             array = array.view(importlib.import_module("ml_dtypes").bfloat16)
-        return [array] if len(array) == rows else [array[at : at + rows] for at in range(0, len(array), rows)]
+        if len(array) == rows:
+            return [array]
+        # Iterating makes a view in half the time that slicing does.
+        count, rest = divmod(len(array), rows)
+        batches = list(array[: count * rows].reshape(count, rows, *array.shape[1:]))
+        return [*batches, array[-rest:]] if rest else batches
 
 
 class Torch(Framework):
@@ -125,19 +137,22 @@ class Torch(Framework):
             with torch.inference_mode(False):
                 return self.cut(tensor, rows)
         whole = torch.from_dlpack(tensor.__dlpack__(stream=-1))
+        if tensor.shape[0] == rows:
+            return [whole]
         # Unlike those of `split`, these views have a version counter each, so writing to one fails no other's backward.
-        batches: Sequence[Any] = [whole] if tensor.shape[0] == rows else whole.unsafe_split(rows)
+        # Given the sizes, PyTorch makes them in less than half the time that `unsafe_split` takes.
+        count, rest = divmod(tensor.shape[0], rows)
+        batches: Sequence[Any] = whole.unsafe_split_with_sizes([rows] * count + [rest] * (rest > 0))
         return batches
 
 
 class Jax(Framework):
     name = "jax"
-    # A slice of a JAX array is a copy.
-    whole_slabs = False
+    aligned = True
 
     def __init__(self) -> None:
         self.jax = importlib.import_module("jax")
-        self.from_dlpack = importlib.import_module("jax.dlpack").from_dlpack
+        self.importer = _jax.Importer()
 
     def _gpus(self) -> dict[int, Any]:
         try:
@@ -152,20 +167,11 @@ class Jax(Framework):
         default = self.jax.config.jax_default_device
         return next((ordinal for ordinal, device in self._gpus().items() if device == default), None)
 
+    def narrowing(self) -> str | None:
+        return None if self.jax.config.jax_enable_x64 else _jax.X64_REMEDY
+
     def cut(self, tensor: Tensor, rows: int) -> Sequence[Any]:
-        if tensor.dtype not in ("i64", "u64") or self.jax.config.jax_enable_x64:
-            return [self.from_dlpack(tensor)]
-        # JAX would keep the low 32 bits without a word, so they are checked on the host.
-        wide = np.frombuffer(tensor.to_bytes(), _numpy_dtype(tensor.dtype)).reshape(tensor.shape)
-        narrow = wide.astype(np.int32 if tensor.dtype == "i64" else np.uint32)
-        if (lost := wide[wide != narrow]).size:
-            raise OverflowError(
-                f"column {tensor.name!r}: {lost[0]} does not fit JAX's {narrow.dtype}; "
-                "call jax.config.update('jax_enable_x64', True)"
-            )
-        kind, ordinal = tensor.__dlpack_device__()
-        device = self.jax.local_devices(backend="cpu")[0] if kind == 1 else self._gpus()[ordinal]
-        return [self.jax.device_put(narrow, device)]
+        return self.importer.cut(tensor, rows)
 
 
 FRAMEWORKS: dict[str, Callable[[], Framework]] = {"torch": Torch, "jax": Jax, "numpy": NumPy}

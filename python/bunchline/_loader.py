@@ -31,6 +31,7 @@ class LoaderSettings:
     world_size: int
     reuse: str
     aligned: bool
+    narrowing: str | None
 
 
 class Loader:
@@ -126,7 +127,8 @@ class Loader:
             rank=rank,
             world_size=world_size,
             reuse=reuse,
-            aligned=not self._framework.whole_slabs,
+            aligned=self._framework.aligned,
+            narrowing=self._framework.narrowing(),
         )
         self._build(settings)
         self._first_cache_rows = self._native.cache_rows()
@@ -162,7 +164,13 @@ class Loader:
 
     def __iter__(self) -> Iterator[Any]:
         """The next epoch, or the rest of a loaded state's. An epoch is spent once its first batch is taken."""
-        return self._current().epoch(self._handover)
+        native = self._current()
+        if (narrowing := self._framework.narrowing()) != self._settings.narrowing:
+            # JAX's 64-bit types have been turned on or off.
+            state = native.state()
+            self._build(replace(self._settings, narrowing=narrowing))
+            self._native.load_state(state)
+        return self._native.epoch(self._handover)
 
     def __len__(self) -> int:
         """The batches in a whole epoch, the same on every rank."""

@@ -2,8 +2,8 @@
 
 use std::io;
 
-use bunchline::Error;
-use pyo3::exceptions::{PyMemoryError, PyOSError, PyRuntimeError, PyValueError};
+use bunchline::{ColumnKind, Error};
+use pyo3::exceptions::{PyMemoryError, PyOSError, PyOverflowError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::lazy::Raised;
@@ -27,6 +27,7 @@ impl<T> OrRaise<T> for bunchline::Result<T> {
                         None => PyRuntimeError::new_err(message),
                     },
                 },
+                Error::Column { kind: ColumnKind::Overflow, .. } => PyOverflowError::new_err(message),
                 Error::Changed { .. } => PyOSError::new_err(message),
                 Error::OutOfMemory { .. } => PyMemoryError::new_err(message),
                 Error::Device(_) | Error::Worker(_) => PyRuntimeError::new_err(message),

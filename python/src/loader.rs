@@ -12,7 +12,8 @@ use crate::settings::{self, Column};
 use crate::shutdown::check_signals;
 use crate::watch::{PATIENCE, watched};
 
-const ALIGNMENT: usize = 256;
+/// XLA asks for 64 bytes on the CPU, and 16 on a GPU.
+const ALIGNMENT: usize = 128;
 
 /// Python's `LoaderSettings`.
 #[derive(FromPyObject)]
@@ -33,6 +34,7 @@ struct Settings {
     world_size: usize,
     reuse: String,
     aligned: bool,
+    narrowing: Option<String>,
 }
 
 impl Settings {
@@ -46,6 +48,9 @@ impl Settings {
             .reuse(settings::reuse(&self.reuse)?);
         if let Some(columns) = self.columns {
             builder = builder.columns(columns.into_iter().map(Column::into_col).collect::<PyResult<Vec<_>>>()?);
+        }
+        if let Some(remedy) = self.narrowing {
+            builder = builder.narrow(remedy);
         }
         if let Some(column) = self.weights {
             builder = builder.weights(column);

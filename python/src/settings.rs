@@ -1,12 +1,23 @@
 //! Settings that a loader and a cache share.
 
 use bunchline::{Col, Reuse, Tail, Values, col};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
 
 use crate::error::OrRaise;
 
-type Shaped = (Vec<f32>, Vec<usize>);
+/// The bytes of f32 values, still in Python's memory, and their shape.
+type Shaped = (PyBackedBytes, Vec<usize>);
+
+fn values((bytes, shape): &Shaped) -> PyResult<Values> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(bytes.len() / 4).map_err(|_| {
+        PyMemoryError::new_err(format!("out of memory: a copy of the means or deviations needs {} bytes", bytes.len()))
+    })?;
+    values.extend(bytes.as_chunks().0.iter().map(|&value| f32::from_ne_bytes(value)));
+    Ok(Values::shaped(values, shape))
+}
 
 /// Python's `Col`.
 #[derive(FromPyObject)]
@@ -37,7 +48,7 @@ impl Column {
             column = column.one_hot(classes);
         }
         if let Some((mean, std)) = self.normalize {
-            column = column.normalize(Values::shaped(mean.0, &mean.1), Values::shaped(std.0, &std.1));
+            column = column.normalize(values(&mean)?, values(&std)?);
         }
         if let Some(dtype) = self.cast {
             column = column.cast(dtype.parse().or_raise()?);

@@ -41,6 +41,10 @@ impl Tensor {
         self.0.device_ptr()
     }
 
+    fn split(&self, rows: usize) -> Vec<Self> {
+        self.0.split(rows).map(Self).collect()
+    }
+
     fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
         PyBytes::new_with(py, self.0.byte_len(), |out| py.detach(|| self.0.copy_to_host(out)).or_raise())
     }

@@ -43,6 +43,19 @@ def cache():
     return work
 
 
+def normalizer(kind):
+    rows, means = np.ones((2, 1 << 19), "u1"), np.zeros(1 << 19, "f4")
+    columns = bl.col("x").normalize(means, means + 1)
+
+    def work():
+        if kind == "cache":
+            bl.Cache(1, 1, columns=columns, framework="numpy").push({"x": rows[:1]})
+        else:
+            assert len(bl.Loader({"x": rows}, 1, columns=columns, framework="numpy")) == 2
+
+    return work
+
+
 def opener(name, rows, **options):
     def work():
         assert len(bl.open(name, **options)) == rows
@@ -61,6 +74,8 @@ CASES = {
     "verify": lambda: lambda: bl.verify("zstd.bpk"),
     "verify sparse": lambda: lambda: bl.verify("sparse.bpk"),
     "cache": cache,
+    "cache large means": lambda: normalizer("cache"),
+    "loader large means": lambda: normalizer("loader"),
     "csv classes": lambda: opener("classes.csv", 60_000, codes=["name"]),
     "csv wide": lambda: opener("wide.csv", 3),
     "csv long row": lambda: opener("long.csv", 3),

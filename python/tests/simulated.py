@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import bunchline as bl
-from bunchline import _arrays, _cache, _frameworks
+from bunchline import _arrays, _cache, _frameworks, _placement
 
 driver, python = ctypes.CDLL("libcuda.so"), ctypes.pythonapi
 python.PyCapsule_GetName.restype = c_char_p
@@ -189,6 +189,20 @@ def pushes():
 
 def lazy_columns():
     read_epoch("device", -1, [None], [new_stream()], bl.lazy(DATA))
+
+
+def a_crowded_card():
+    """The size that a process chose alone is not carried into a process group."""
+    model = made_by("cuMemAlloc_v2", c_size_t((8 << 20) - 600_000))
+    with pytest.warns(RuntimeWarning, match="default cache does not fit") as caught:
+        loader = bl.Loader(DATA, 8, framework="consumer", device="auto")
+    assert len(caught) == 1 and f"set cache_rows to {loader.state_dict()['cache_rows']}" in str(caught[0].message)
+    with pytest.raises(MemoryError, match="give every rank the same cache size"):
+        bl.Loader(DATA, 8, framework="consumer", device="auto", rank=1, world_size=2)
+    next(iter(loader))
+    call("cuMemFree_v2", c_void_p(model))
+    _placement.group_share = lambda: (1, 2)
+    assert loader.state_dict()["cache_rows"] == len(DATA)
 
 
 def auto_says_why_it_fell_back():

@@ -209,3 +209,12 @@ def test_bad_settings_are_ordinary_exceptions(options, error, message):
 def test_pickling_points_to_the_state():
     with pytest.raises(TypeError, match="save its state_dict"):
         pickle.dumps(bl.Loader(numbered(64), 8))
+
+
+def test_integers_are_cast_to_any_integer_type_or_refused():
+    options = {"batch_size": 3, "shuffle": False, "framework": "numpy"}
+    data = {"y": np.array([0, 255, 256])}
+    (batch,) = bl.Loader(data, columns=bl.col("y").cast(np.int32), **options)
+    assert (batch.dtype, batch.tolist()) == (np.int32, [0, 255, 256])
+    with pytest.raises(OverflowError, match="in row 2, 256 does not fit u8"):
+        list(bl.Loader(data, columns=bl.col("y").cast("uint8"), **options))

@@ -22,11 +22,11 @@ def simulate(tmp_path_factory):
         pytest.skip(built.stderr)
     assert built.returncode == 0, built.stderr
 
-    def simulate(scenario, order="late"):
+    def simulate(scenario, order="late", **more):
         paths = filter(None, [str(folder), os.environ.get("LD_LIBRARY_PATH")])
         variables = {"LD_LIBRARY_PATH": ":".join(paths), "BUNCHLINE_SIM_ORDER": order, "BUNCHLINE_DEVICE": ""}
         command = [sys.executable, HERE / "simulated.py", scenario]
-        return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=120)
+        return subprocess.run(command, env=os.environ | variables | more, capture_output=True, text=True, timeout=120)
 
     return simulate
 
@@ -52,3 +52,8 @@ def test_a_consumer_that_keeps_the_rules_is_safe(simulate, scenario, order):
 
 def test_a_consumer_that_breaks_them_is_caught(simulate):
     assert "simulated driver: race" in simulate("a_stream_that_was_never_named").stderr
+
+
+def test_the_default_cache_takes_less_on_a_crowded_card(simulate):
+    done = simulate("a_crowded_card", BUNCHLINE_SIM_MEMORY=str(8 << 20))
+    assert (done.returncode, done.stderr) == (0, "")

@@ -133,6 +133,12 @@ impl CacheBuilder {
             if column.spliced().is_some() || matches!(transform.action, Action::OneHot { .. }) {
                 return Err(Error::column(column.name(), "splice and one_hot need a loader; a cache has neither"));
             }
+            if transform.may_overflow() {
+                let to = transform.delivered.dtype();
+                let reason =
+                    format!("a cache cannot check that {dtype} fits {to}; convert the rows before you push them");
+                return Err(Error::column(column.name(), reason));
+            }
             outputs.push(Output { cached: index, transform: Arc::new(transform), padding: 0 });
         }
         let row_bytes = fill::delivered_row_bytes(&outputs);

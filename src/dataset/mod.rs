@@ -247,7 +247,7 @@ impl Dataset {
     }
 
     /// The columns that are fed when none are named: all but scalars, quantized tensors and the weights of a mix.
-    pub(crate) fn default_columns(&self) -> Vec<&Column> {
+    pub fn default_columns(&self) -> Vec<&Column> {
         self.columns.iter().filter(|column| column.has_rows() && column.name() != WEIGHT).collect()
     }
 }

@@ -39,6 +39,8 @@ pub enum ColumnKind {
     BadValue,
     /// It is past a limit on its size.
     Limit,
+    /// It holds an integer that does not fit the type that it is cast to.
+    Overflow,
     /// Any other fault, such as a dtype or a shape that does not suit the call. A later release may give it a kind of
     /// its own.
     #[default]

@@ -202,6 +202,13 @@ impl Tensor {
     pub fn slab(&self) -> (Tensor, usize) {
         (Self::new(0..self.slab.rows(), self.slab.clone()), self.rows.start)
     }
+
+    /// Views of `rows` rows each, without a copy. The last may be short, and there is at least one.
+    pub fn split(&self, rows: usize) -> impl Iterator<Item = Tensor> {
+        let (Range { start, end }, rows) = (self.rows.clone(), rows.max(1));
+        let view = move |at: usize| Self::new(at..end.min(at.saturating_add(rows)), self.slab.clone());
+        (start..end.max(start + 1)).step_by(rows).map(view)
+    }
 }
 
 impl fmt::Debug for Tensor {

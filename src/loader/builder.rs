@@ -20,6 +20,7 @@ pub(super) enum CacheSize {
 pub struct LoaderBuilder {
     pub(super) data: Dataset,
     pub(super) columns: Option<Vec<Col>>,
+    pub(super) narrowing: Option<String>,
     pub(super) bunch_size: usize,
     pub(super) shuffle: bool,
     pub(super) seed: u64,
@@ -43,6 +44,7 @@ impl LoaderBuilder {
         Self {
             data,
             columns: None,
+            narrowing: None,
             bunch_size: 256,
             shuffle: true,
             seed: 0,
@@ -65,6 +67,15 @@ impl LoaderBuilder {
     /// The columns to deliver, as names or as [`col`](crate::col)s. Default: all that can be fed, as they are stored.
     pub fn columns(self, columns: impl IntoIterator<Item = impl Into<Col>>) -> Self {
         Self { columns: Some(columns.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Delivers f64, i64 and u64 in 32 bits, for a framework that has no wider types. Unlike a cast, it never changes
+    /// the order. An integer that does not fit is an error that ends with `remedy`.
+    ///
+    /// `@row` stays wide, as do integers that are made from floats or read by your own source. See
+    /// [`Loader::fields`](crate::Loader::fields).
+    pub fn narrow(self, remedy: impl Into<String>) -> Self {
+        Self { narrowing: Some(remedy.into()), ..self }
     }
 
     /// Rows in a bunch, on each rank. Default: 256.

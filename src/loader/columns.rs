@@ -9,7 +9,7 @@ use crate::dataset::{Column, Dataset, Taken, WEIGHT};
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result};
 use crate::fill::Output;
-use crate::transform::{Action, Col, Transform, col};
+use crate::transform::{Col, Transform, col};
 use crate::view::{MAX_ROWS, Picks, View};
 
 const ROW: &str = "@row";
@@ -24,6 +24,8 @@ pub(super) struct Columns {
     /// The columns of a fill, each with its name.
     pub supplies: Vec<(String, Arc<Supply>)>,
     pub outputs: Vec<Output>,
+    /// One row of every output before any narrowing, which must not change what a budget holds.
+    pub asked_row_bytes: u64,
     /// The weights, and their index in `supplies`.
     pub weights: Option<(usize, Arc<Weights>)>,
     /// The rows' numbers, unless each is the row's place in the data.
@@ -31,8 +33,13 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    /// With no `wanted`, every column that has rows.
-    pub fn resolve(data: &Dataset, wanted: Option<&[Col]>, weights: Option<(&str, Weighing)>) -> Result<Self> {
+    /// With no `wanted`, every column that has rows. `narrowing` is the remedy given to [`narrow`](crate::LoaderBuilder::narrow).
+    pub fn resolve(
+        data: &Dataset,
+        wanted: Option<&[Col]>,
+        weights: Option<(&str, Weighing)>,
+        narrowing: Option<&str>,
+    ) -> Result<Self> {
         let all: Vec<_> = data.default_columns().iter().map(|column| col(column.name())).collect();
         let (named, wanted) = (wanted.is_some(), wanted.unwrap_or(&all));
         if wanted.is_empty() {
@@ -70,9 +77,11 @@ impl Columns {
         let fed =
             fed.filter(|&name| seen.insert(name)).map(|name| data.column(name).cloned()).collect::<Result<_>>()?;
         let taken = used.columns()[0].taken().cloned();
-        let mut columns = Self { rows, fed, supplies: Vec::new(), outputs: Vec::new(), weights: None, taken };
+        let asked_row_bytes = transforms.iter().map(|transform| transform.delivered.row_bytes() as u64).sum();
+        let mut columns =
+            Self { rows, fed, supplies: Vec::new(), outputs: Vec::new(), asked_row_bytes, weights: None, taken };
         let mut shared = HashMap::new();
-        for (column, transform) in wanted.iter().zip(transforms) {
+        for (column, mut transform) in wanted.iter().zip(transforms) {
             let name = column.name();
             let (cached, padding) = match name {
                 ROW if named => (columns.add(ROW, Supply::Numbers), 0xFF),
@@ -86,8 +95,13 @@ impl Columns {
                             *slot.insert(columns.add(name, supply(data, column, &transform, weights.is_some())?))
                         }
                     };
-                    if let (&Action::OneHot { classes }, false) = (&transform.action, transform.part.is_empty()) {
-                        let labels = Labels::new(data.column(name)?, &transform, classes, spliced(data, column)?);
+                    let (stored, mut remedy) = (data.column(name)?, "cast it to a wider type");
+                    // The check would have the user's code read every row twice.
+                    let narrow = transform.narrowed()?.filter(|it| !(it.may_overflow() && stored.calls_user()));
+                    if let Some(narrowed) = narrow.zip(narrowing) {
+                        (transform, remedy) = narrowed;
+                    }
+                    if let Some(labels) = Labels::new(stored, &transform, remedy, || spliced(data, column))? {
                         columns.add(name, Supply::Labels(Box::new(labels)));
                     }
                     (cached, 0)

@@ -43,7 +43,7 @@ impl Setup {
             "the default cache does not fit the {free} bytes that are free on {device}, so this one takes {budget}. The \
              order of the rows depends on that: to repeat it, set cache_rows to {cache_rows}"
         );
-        Ok((engine, geometry.shuffle.then_some(warning)))
+        Ok((engine, (geometry.shuffle && cache_rows != geometry.cache_rows).then_some(warning)))
     }
 
     /// A smaller cache is no remedy for a host that is short of memory.

@@ -57,7 +57,8 @@ impl LoaderBuilder {
         if self.block_rows == 0 || self.slab_bunches == 0 {
             return Err(Error::usage("block_rows and slab_bunches must be at least 1"));
         }
-        let columns = Columns::resolve(&self.data, self.columns.as_deref(), self.weighing()?)?;
+        let columns =
+            Columns::resolve(&self.data, self.columns.as_deref(), self.weighing()?, self.narrowing.as_deref())?;
         let tail = self.tail.unwrap_or(Tail::default_for(self.shuffle));
         let (rows, step_rows) = (self.draws.unwrap_or(columns.rows), self.bunch_size as u64 * world_size as u64);
         if tail == Tail::Drop && rows < step_rows {
@@ -108,7 +109,7 @@ impl Setup {
             rows: self.columns.rows,
             bunch_size,
             fill_bytes: move |rows| columns.fill_bytes(self.bounds(rows)),
-            bunch_bytes: fill::delivered_row_bytes(&self.columns.outputs).saturating_mul(bunch_size),
+            bunch_bytes: self.columns.asked_row_bytes.saturating_mul(bunch_size),
             table_bytes: self.columns.outputs.iter().map(|output| output.transform.table_bytes()).sum(),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::ops::{Bound, Range, RangeBounds};
 
+use super::fit::integers_of;
 use super::values::{Values, normalization};
 use super::{Action, MAX_CONTEXT, Transform};
 use crate::dtype::{DType, Field};
@@ -52,6 +53,10 @@ pub(crate) struct Splice {
     pub groups: Option<String>,
 }
 
+fn is_integer(dtype: DType) -> bool {
+    dtype != DType::Bool && integers_of(dtype).is_some()
+}
+
 impl Col {
     /// Keeps a range along the row's first axis. As in Python, a negative bound counts from the end.
     ///
@@ -80,8 +85,8 @@ impl Col {
     /// The result is f32 unless cast. A label outside `0..classes` is an error that names its row.
     pub fn one_hot(mut self, classes: usize) -> Self {
         self.refuse(self.one_hot.is_some(), "one_hot is asked for twice");
-        // Here a cast to i64 was meant for the labels, which need none.
-        self.cast.take_if(|dtype| *dtype == DType::I64);
+        // Here a cast to an integer was meant for the labels, which need none.
+        self.cast.take_if(|dtype| is_integer(*dtype));
         self.one_hot = Some(classes);
         self
     }
@@ -92,13 +97,15 @@ impl Col {
     pub fn normalize(mut self, mean: impl Into<Values>, std: impl Into<Values>) -> Self {
         self.refuse(self.normalize.is_some(), "it is normalised twice");
         self.refuse(self.cast == Some(DType::I64), "a cast to i64 must come after normalize");
+        self.refuse(self.cast.is_some_and(is_integer), "normalize takes integers as they are; leave the cast out");
         self.normalize = Some((mean.into(), std.into()));
         self
     }
 
-    /// Delivers f32, f16, bf16 or i64.
+    /// Delivers f32, f16, bf16 or i64, or from integers and bool any integer type.
     ///
-    /// Floats round to nearest even. A cast to i64 truncates and saturates, and NaN gives 0.
+    /// Floats round to nearest even. A cast to i64 truncates and saturates, and NaN gives 0. For any other integer
+    /// type, a value that does not fit is an error that names its row.
     pub fn cast(mut self, dtype: DType) -> Self {
         self.cast = Some(dtype);
         self
@@ -141,8 +148,11 @@ impl Col {
         let computed = self.normalize.is_some() || self.one_hot.is_some();
         let to = self.cast.unwrap_or(if computed { DType::F32 } else { stored.dtype() });
         let plain = !computed && to == stored.dtype();
-        if !plain && !matches!(to, DType::F32 | DType::F16 | DType::BF16 | DType::I64) {
-            return Err(fail(format!("cannot cast {} to {to}; casts give f32, f16, bf16 or i64", stored.dtype())));
+        let from = if self.normalize.is_some() { DType::F32 } else { stored.dtype() };
+        let between_integers = is_integer(to) && !from.is_float();
+        if !plain && !between_integers && !matches!(to, DType::F32 | DType::F16 | DType::BF16 | DType::I64) {
+            let offered = "casts give f32, f16, bf16 or i64, and from integers or bool any integer type";
+            return Err(fail(format!("cannot cast {from} to {to}; {offered}")));
         }
         let delivered = Field::new(stored.name(), to, &shape)?;
         let action = match (&self.normalize, self.one_hot) {

@@ -3,6 +3,7 @@
 #[cfg_attr(not(feature = "cpu"), allow(dead_code))]
 pub(crate) mod cast;
 mod col;
+pub(crate) mod fit;
 mod values;
 
 use std::ops::Range;
@@ -11,7 +12,8 @@ pub(crate) use col::Splice;
 pub use col::{Col, col};
 pub use values::Values;
 
-use crate::dtype::Field;
+use crate::dtype::{DType, Field};
+use crate::error::Result;
 
 /// The most rows on either side of a spliced one.
 pub(crate) const MAX_CONTEXT: usize = 4095;
@@ -54,6 +56,33 @@ impl Transform {
     /// The stored bytes that the action turns into one delivered row.
     pub fn taken_bytes(&self) -> usize {
         self.frames() * self.part.len()
+    }
+
+    /// Whether it casts to an integer type that cannot hold every stored value. A cast to i64 saturates instead.
+    pub fn may_overflow(&self) -> bool {
+        let (from, to) = (self.stored.dtype(), self.delivered.dtype());
+        let loses = fit::integers_of(from).zip(fit::integers_of(to));
+        let loses = loses.is_some_and(|(from, to)| from.start() < to.start() || from.end() > to.end());
+        loses && self.action == Action::Cast && to != DType::I64
+    }
+
+    /// The same with 32 bits in place of 64, unless its integers are computed from floats, and so cannot be checked.
+    pub fn narrowed(&self) -> Result<Option<Self>> {
+        let from_integers = !self.stored.dtype().is_float();
+        let to = match (self.delivered.dtype(), &self.action) {
+            (_, Action::NormalizeAll { .. } | Action::NormalizeEach { .. }) => return Ok(None),
+            (DType::F64, _) => DType::F32,
+            (DType::I64, _) if from_integers => DType::I32,
+            (DType::U64, _) if from_integers => DType::U32,
+            _ => return Ok(None),
+        };
+        let action = match self.action {
+            Action::OneHot { classes } => Action::OneHot { classes },
+            _ if to == self.stored.dtype() => Action::Copy,
+            _ => Action::Cast,
+        };
+        let delivered = Field::new(self.delivered.name(), to, self.delivered.row_shape())?;
+        Ok(Some(Self { delivered, action, ..self.clone() }))
     }
 
     /// The bytes of the tables that a device keeps for it.

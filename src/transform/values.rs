@@ -1,5 +1,7 @@
 //! Means and deviations, broadcast over a row.
 
+use std::sync::Arc;
+
 use super::Action;
 use crate::error::Failure;
 use crate::memory;
@@ -7,14 +9,15 @@ use crate::memory;
 /// A mean or a deviation: a number, a list along the row's last axis, or an array with a shape.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Values {
-    values: Vec<f32>,
+    /// Shared, so that cloning a column or a builder allocates nothing that is sized by the data.
+    values: Arc<Vec<f32>>,
     shape: Vec<usize>,
 }
 
 impl Values {
     /// Row-major values with a shape, such as `[3, 1, 1]` for one value per channel of an image.
     pub fn shaped(values: impl Into<Vec<f32>>, shape: &[usize]) -> Self {
-        Self { values: values.into(), shape: shape.to_vec() }
+        Self { values: Arc::new(values.into()), shape: shape.to_vec() }
     }
 
     /// The shape without leading axes of length one, after checking that it broadcasts to `row_shape`.
@@ -52,7 +55,7 @@ impl From<f32> for Values {
 
 impl From<Vec<f32>> for Values {
     fn from(values: Vec<f32>) -> Self {
-        Self { shape: vec![values.len()], values }
+        Self { shape: vec![values.len()], values: Arc::new(values) }
     }
 }
 
@@ -123,6 +126,6 @@ mod tests {
         assert!(message(col("x").normalize(f32::NAN, 1.0)).contains("mean holds NaN"));
         assert!(message(col("x").normalize(0.0, -1.0)).contains("deviation holds -1"));
         assert!(message(col("x").normalize(0.0, 1e-40)).contains("inverse is too large"));
-        assert!(message(col("x").cast(DType::U16)).contains("cannot cast u8 to u16"));
+        assert!(message(col("x").cast(DType::F64)).contains("cannot cast u8 to f64"));
     }
 }

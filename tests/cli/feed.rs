@@ -46,6 +46,8 @@ fn usage_errors_exit_with_2() {
         ("--cache lots", "4GiB"),
         ("--cache 1G --cache-rows 10", "--cache-rows"),
         ("--bunch-size 10 --cache-rows 9", "minimum"),
+        ("--cast x", "labels=i32"),
+        ("--cast z=i32", "--cast names \"z\""),
         ("--device tpu", "cuda:N"),
         ("--threads 0", "threads"),
         ("--rank 2 --world-size 2", "no rank 2"),

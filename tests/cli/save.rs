@@ -81,3 +81,12 @@ fn the_simulated_gpu_saves_the_same_file() {
         assert_eq!(fs::read(folder.path("gpu.bpk")).unwrap(), fs::read(folder.path("cpu.bpk")).unwrap());
     }
 }
+
+#[test]
+fn a_cast_changes_the_type_or_names_what_does_not_fit() {
+    let folder = Folder::new();
+    folder.stdout("feed data.bpk --cast y=i32,x=f16 --no-shuffle --save out.bpk");
+    assert_eq!(folder.read::<i32>("out.bpk", "y"), (0..100).collect::<Vec<_>>());
+    folder.write("long.bpk", 129);
+    folder.assert_fails("feed long.bpk --columns y --cast y=i8 --no-shuffle", 1, "in row 128, 128 does not fit i8");
+}

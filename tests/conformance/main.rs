@@ -12,6 +12,7 @@ mod crowded;
 #[cfg(feature = "cuda")]
 mod gpu;
 mod held;
+mod integers;
 #[cfg(feature = "cuda")]
 mod interop;
 #[cfg(feature = "cuda")]

@@ -284,7 +284,12 @@ fn statistics_count_the_zeros_and_normalize_them() {
 #[test]
 fn the_budget_holds_when_the_longest_rows_share_a_fill() {
     const BUDGET: u64 = 256 << 10;
-    alone(&[], || {
+    // The page by which the device is waited for is outside any budget, and far larger than this one.
+    alone(&[("BUNCHLINE_SIM_FREE", "returns")], || {
+        if sim::active() {
+            drop(loader(&ids(1)).bunch_size(1).build().unwrap());
+            sim::reset_peak();
+        }
         // 100 full rows in a run, of 4,000 bytes each as entries, among nearly empty ones.
         let length = |row: usize| if (300..400).contains(&row) { 500 } else { row % 2 };
         let Matrix { data, dense } = matrix("x", DType::U8, 600, &[500], length);

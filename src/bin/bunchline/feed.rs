@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use bunchline::{Dataset, Device, Loader, Tail, Tensor};
+use bunchline::{Col, DType, Dataset, Device, Error, Loader, Tail, Tensor, col};
 use clap::{ValueEnum, value_parser};
 use indicatif::HumanCount;
 use serde::Serialize;
@@ -19,6 +19,9 @@ pub struct Args {
     /// The columns to deliver; @row is a row's number, and @mask is false for padding [default: all that have rows]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Option<Vec<String>>,
+    /// Deliver a column in another type, as in labels=i32
+    #[arg(long, value_name = "NAME=DTYPE", value_delimiter = ',', value_parser = parse_cast)]
+    cast: Vec<(String, DType)>,
     /// Rows in a bunch, on each rank
     #[arg(long, visible_alias = "batch-size", value_name = "N", default_value_t = 256)]
     bunch_size: usize,
@@ -70,7 +73,29 @@ enum TailName {
     Pad,
 }
 
+fn parse_cast(text: &str) -> std::result::Result<(String, DType), String> {
+    let (name, dtype) = text.rsplit_once('=').ok_or("give a column and a type, as in labels=i32")?;
+    Ok((name.into(), dtype.parse().map_err(|error: Error| error.to_string())?))
+}
+
 impl Args {
+    /// The columns with their casts, unless the loader's default is wanted.
+    fn columns(&self, data: &Dataset) -> Result<Option<Vec<Col>>> {
+        let mut columns: Vec<_> = match &self.columns {
+            Some(names) => names.iter().map(col).collect(),
+            None if self.cast.is_empty() => return Ok(None),
+            None => data.default_columns().iter().map(|column| col(column.name())).collect(),
+        };
+        for (name, dtype) in &self.cast {
+            if columns.iter().all(|column| column.name() != name) {
+                let names: Vec<_> = columns.iter().map(Col::name).collect();
+                return Err(Error::Usage(format!("--cast names {name:?}, but the columns are {names:?}")).into());
+            }
+            columns.iter_mut().filter(|it| it.name() == name).for_each(|it| *it = it.clone().cast(*dtype));
+        }
+        Ok(Some(columns))
+    }
+
     fn loader(&self, data: &Dataset) -> Result<Loader> {
         let mut builder = Loader::builder(data)
             .bunch_size(self.bunch_size)
@@ -78,7 +103,7 @@ impl Args {
             .seed(self.seed)
             .device(self.device)
             .rank(self.rank, self.world_size);
-        if let Some(columns) = &self.columns {
+        if let Some(columns) = self.columns(data)? {
             builder = builder.columns(columns);
         }
         if let Some(tail) = self.tail {

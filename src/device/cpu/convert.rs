@@ -1,6 +1,6 @@
 //! One row's cast and normalisation, compiled for each pair of types.
 
-use bytemuck::{cast_slice_mut, pod_read_unaligned};
+use bytemuck::{Pod, cast_slice_mut, pod_read_unaligned};
 use half::{bf16, f16};
 
 use super::simd::Level;
@@ -17,7 +17,11 @@ pub(super) fn converter(from: DType, to: DType) -> Convert {
             DType::F32 => convert::<S, f32>,
             DType::F16 => convert::<S, f16>,
             DType::BF16 => convert::<S, bf16>,
-            DType::I64 => convert::<S, i64>,
+            // Loading has checked that the values fit, so signed and unsigned types get the same bits.
+            DType::I64 | DType::U64 => convert::<S, i64>,
+            DType::I32 | DType::U32 => shorten::<S, 4>,
+            DType::I16 | DType::U16 => shorten::<S, 2>,
+            DType::I8 | DType::U8 => shorten::<S, 1>,
             _ => unreachable!("no transform gives {to}"),
         }
     }
@@ -39,20 +43,37 @@ pub(super) fn converter(from: DType, to: DType) -> Convert {
     }
 }
 
+#[inline(always)]
+fn one_hot<S: Stored, D: Pod>(classes: usize, one: D, row: &[u8], out: &mut [u8]) {
+    out.fill(0);
+    for (out, label) in cast_slice_mut::<u8, D>(out).chunks_exact_mut(classes).zip(row.chunks_exact(size_of::<S>())) {
+        // The label's bits, unsigned, as in the kernel. The loader refuses those out of range.
+        let label = label.iter().rev().fold(0, |bits, &byte| bits << 8 | usize::from(byte));
+        out.get_mut(label).into_iter().for_each(|place| *place = one);
+    }
+}
+
+/// To an integer type of `BYTES`.
+fn shorten<S: Stored, const BYTES: usize>(_: Level, action: &Action, row: &[u8], out: &mut [u8])
+where
+    [u8; BYTES]: Pod,
+{
+    let low_bytes = |value: i64| *value.to_le_bytes().first_chunk::<BYTES>().expect("no integer is wider");
+    if let &Action::OneHot { classes } = action {
+        return one_hot::<S, _>(classes, low_bytes(1), row, out);
+    }
+    for (out, stored) in out.as_chunks_mut().0.iter_mut().zip(row.chunks_exact(size_of::<S>())) {
+        *out = low_bytes(pod_read_unaligned::<S>(stored).to_i64());
+    }
+}
+
 fn convert<S: Stored, D: Delivered>(level: Level, action: &Action, row: &[u8], out: &mut [u8]) {
     level.run(
         #[inline(always)]
         || {
             let stored = row.chunks_exact(size_of::<S>()).map(pod_read_unaligned::<S>);
             if let &Action::OneHot { classes } = action {
-                out.fill(0);
-                let rows = cast_slice_mut::<u8, D>(out).chunks_exact_mut(classes);
-                for (out, label) in rows.zip(row.chunks_exact(size_of::<S>())) {
-                    // The label's bits, unsigned, as in the kernel. The loader refuses those out of range.
-                    let label = label.iter().rev().fold(0, |bits, &byte| bits << 8 | usize::from(byte));
-                    out.get_mut(label).into_iter().for_each(|one| *one = D::from_f32(1.0));
-                }
-                return;
+                return one_hot::<S, D>(classes, D::from_f32(1.0), row, out);
             }
             let pairs = cast_slice_mut::<u8, D>(out).iter_mut().zip(stored);
             match action {

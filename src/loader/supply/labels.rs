@@ -1,15 +1,26 @@
-//! The check that labels are within their classes. It takes no room in the cache.
+//! The check that integers are within their classes, or fit the type that they are cast to. It takes no room in the cache.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use super::dense::{Dense, file_row};
 use super::portion::Portion;
 use super::windows::Frames;
 use crate::dataset::Column;
+use crate::dtype::DType;
 use crate::error::{ColumnKind, Error, Result};
 use crate::source::Source;
-use crate::transform::Transform;
-use crate::view::for_each_number;
+use crate::transform::fit::{first_outside, integers_of};
+use crate::transform::{Action, Transform};
+use crate::view::Layout;
+
+/// Small enough to stay in the processor's cache between the read and the search.
+const STEP_BYTES: u64 = 128 << 10;
+
+#[derive(Debug)]
+enum Limit {
+    Classes(usize),
+    Type { dtype: DType, remedy: String },
+}
 
 #[derive(Debug)]
 pub(in crate::loader) struct Labels {
@@ -17,38 +28,89 @@ pub(in crate::loader) struct Labels {
     pub rows: Dense,
     /// Where the neighbours of each row are delivered too.
     splice: Option<Frames>,
-    /// The elements of a row that become one-hot.
+    /// Where the rows overlap, so that their frames are quicker to search than they are.
+    windows: Option<Frames>,
+    /// The elements of a row that are delivered.
     elements: Range<u64>,
-    classes: usize,
+    limit: Limit,
+    allowed: RangeInclusive<i128>,
 }
 
 impl Labels {
-    pub fn new(column: &Column, transform: &Transform, classes: usize, splice: Option<Frames>) -> Self {
+    /// The check that `transform` needs, if any. `remedy` is for a value that does not fit.
+    pub fn new(
+        column: &Column,
+        transform: &Transform,
+        remedy: &str,
+        splice: impl FnOnce() -> Result<Option<Frames>>,
+    ) -> Result<Option<Self>> {
+        let dtype = transform.delivered.dtype();
+        let (limit, allowed) = match (&transform.action, integers_of(dtype)) {
+            _ if transform.part.is_empty() => return Ok(None),
+            (&Action::OneHot { classes }, _) => (Limit::Classes(classes), 0..=classes as i128 - 1),
+            (_, Some(held)) if transform.may_overflow() => (Limit::Type { dtype, remedy: remedy.into() }, held),
+            _ => return Ok(None),
+        };
         let element = |byte: usize| (byte / column.dtype().size()) as u64;
-        let elements = element(transform.part.start)..element(transform.part.end);
-        Self { column: column.clone(), rows: Dense::of(column.view()), splice, elements, classes }
+        let (elements, splice) = (element(transform.part.start)..element(transform.part.end), splice()?);
+        let windows = match &column.view().layout {
+            Layout::Windows(windows, picks) if splice.is_none() => Some(Frames::of_windows(column, windows, picks)?),
+            Layout::Windows(..) | Layout::Dense(_) | Layout::Sparse(_) => None,
+        };
+        Ok(Some(Self {
+            column: column.clone(),
+            rows: Dense::of(column.view()),
+            splice,
+            windows,
+            elements,
+            limit,
+            allowed,
+        }))
     }
 
     /// `number` gives a row's number in the files.
     fn check(&self, source: &dyn Source, rows: Range<u64>, number: impl Fn(u64) -> u64) -> Result<()> {
-        let (dtype, classes) = (self.column.dtype(), self.classes);
-        let width = self.rows.row_bytes / dtype.size() as u64;
-        for_each_number(source, dtype, rows.start * width..rows.end * width, |element, label| {
-            if (0.0..classes as f64).contains(&label) || !self.elements.contains(&(element % width)) {
-                return Ok(());
-            }
-            let (row, last) = (number(element / width), classes - 1);
-            let reason = ColumnKind::BadValue
-                .because(format!("row {row} has the label {label}, but one_hot({classes}) takes 0 to {last}"));
-            Err(Error::column(self.column.name(), reason))
+        let (dtype, row_bytes) = (self.column.dtype(), self.rows.row_bytes);
+        let (size, width) = (dtype.size() as u64, row_bytes / dtype.size() as u64);
+        source.scan("reading", rows.start * row_bytes..rows.end * row_bytes, STEP_BYTES, |offset, bytes| {
+            let element = |index: usize| offset / size + index as u64;
+            let is_delivered = |index| self.elements.contains(&(element(index) % width));
+            first_outside(dtype, bytes, &self.allowed, is_delivered)
+                .map_or(Ok(()), |(index, value)| Err(self.refusal(number(element(index) / width), value)))
         })
     }
 
+    fn refusal(&self, row: u64, value: i128) -> Error {
+        let (first, last) = (self.allowed.start(), self.allowed.end());
+        let reason = match &self.limit {
+            Limit::Classes(classes) => ColumnKind::BadValue
+                .because(format!("row {row} has the label {value}, but one_hot({classes}) takes 0 to {last}")),
+            Limit::Type { dtype, remedy } => ColumnKind::Overflow.because(format!(
+                "in row {row}, {value} does not fit {dtype}, which holds {first} to {last}; {remedy}"
+            )),
+        };
+        Error::column(self.column.name(), reason)
+    }
+
+    fn all_fit(&self, frames: &Frames, portion: &Portion) -> Result<bool> {
+        let mut fit = true;
+        for bytes in frames.byte_runs(portion) {
+            frames.source().scan("reading", bytes, STEP_BYTES, |_, bytes| {
+                fit &= first_outside(self.column.dtype(), bytes, &self.allowed, |_| true).is_none();
+                Ok(())
+            })?;
+        }
+        Ok(fit)
+    }
+
     pub fn cut(&self, rest: &Portion) -> Portion {
-        self.splice.as_ref().map_or_else(|| self.rows.cut(rest), |splice| splice.cut(rest)).0
+        self.splice.as_ref().or(self.windows.as_ref()).map_or_else(|| self.rows.cut(rest), |frames| frames.cut(rest)).0
     }
 
     pub fn inspect(&self, portion: &Portion) -> Result<()> {
+        if self.windows.as_ref().map_or(Ok(false), |frames| self.all_fit(frames, portion))? {
+            return Ok(());
+        }
         let Some(splice) = &self.splice else {
             return portion
                 .runs()
