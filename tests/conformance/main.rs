@@ -8,8 +8,11 @@ mod cache_model;
 mod casts;
 mod choice;
 #[cfg(feature = "cuda")]
+mod crowded;
+#[cfg(feature = "cuda")]
 mod gpu;
 mod held;
+mod integers;
 #[cfg(feature = "cuda")]
 mod interop;
 #[cfg(feature = "cuda")]

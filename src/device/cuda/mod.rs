@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+mod barrier;
 mod direct;
 mod driver;
 mod family;
@@ -72,8 +73,9 @@ impl Cuda {
         let context = Context::get(ordinal)?;
         let stream = || OwnedStream::new(context);
         let (kernels, ring) = (Kernels::get(context)?, Ring::new(STAGING_BYTES));
-        let direct = Direct::new(kernels);
-        Ok(Self { context, kernels, ring, direct, uploads: stream()?, gathers: stream()?, downloads: stream()? })
+        let (uploads, gathers, downloads) = (stream()?, stream()?, stream()?);
+        context.choose_barrier(&downloads);
+        Ok(Self { context, kernels, ring, direct: Direct::new(kernels), uploads, gathers, downloads })
     }
 
     fn stream(&self, queue: Queue) -> sys::CUstream {
@@ -109,6 +111,10 @@ impl Backend for Cuda {
 
     fn total_bytes(&self) -> u64 {
         self.context.total_bytes
+    }
+
+    fn free_bytes(&self) -> Option<u64> {
+        self.context.free_bytes().ok()
     }
 
     fn allocate(&self, bytes: usize, purpose: &str) -> Result<Memory> {
@@ -179,12 +185,5 @@ impl Backend for Cuda {
 
     fn synchronize(&self) -> Result<()> {
         self.context.synchronize()
-    }
-
-    fn adopt_thread(&self) {
-        // By default, allocating or waiting on any thread would break a graph that the caller is capturing.
-        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
-        // SAFETY: the pointer is valid.
-        let _ = self.context.with(|| unsafe { call!(cuThreadExchangeStreamCaptureMode(&mut mode)) });
     }
 }
