@@ -7,7 +7,7 @@ import torch
 import bunchline as bl
 
 from . import feeds
-from .contenders import COMPRESSED, RESIDENT, STREAMING, peers
+from .contenders import COMPRESSED, DIRECT, RESIDENT, STREAMING, peers
 from .feeds import Job
 from .run import Run
 from .timing import verify
@@ -22,7 +22,7 @@ def check(run: Run, full: Workload) -> None:
         warnings.filterwarnings("ignore", "each fill mixes only")
         bl.pack(feeds.files(work), work.packed, compress="zstd", progress=False)
         job = Job(work, SIZE, run.device)
-        for contender in [RESIDENT, STREAMING, COMPRESSED, *peers(run.device)]:
+        for contender in [RESIDENT, STREAMING, DIRECT, COMPRESSED, *peers(run.device)]:
             orders = [list(range(ROWS))]
             with contender.epochs(job) as epochs:
                 for _ in range(2):

@@ -39,6 +39,7 @@ class Contender:
 
 RESIDENT = Contender(OURS, "resident", partial(feeds.bunchline, share=1))
 STREAMING = Contender(OURS, "a cache of 10%", partial(feeds.bunchline, share=0.1))
+DIRECT = Contender(OURS, "a cache of 10%, direct", partial(feeds.bunchline, share=0.1, direct=True))
 COMPRESSED = Contender(OURS, "zstd, a cache of 10%", partial(feeds.bunchline, packed=True, share=0.1))
 
 

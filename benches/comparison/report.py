@@ -47,14 +47,17 @@ def _table(title: str, rows: Iterable[dict[str, Any]]) -> str:
 def _targets(records: list[Record], ours: str) -> Iterator[dict[str, Any]]:
     for workload in distinct(where(records, contender=ours), "workload"):
         found = where(records, workload=workload)
-        resident, streaming = (best(found, ours, mode=mode) for mode in ("resident", "streaming"))
+        resident, streaming, direct = (best(found, ours, mode=mode) for mode in ("resident", "streaming", "direct"))
+        peer = best(found, SELECT, TAKE, INDEXED)
         row = {"workload": workload, "bunch": found[0]["bunch"], "resident": _rate(resident)}
         row |= {name: _rate(best(found, name)) for name in (SELECT, TAKE, INDEXED)}
-        row["vs the faster" if best(found, TAKE) else "vs that"] = _ratio(resident, best(found, SELECT, TAKE, INDEXED))
+        row["vs the faster" if best(found, TAKE) else "vs that"] = _ratio(resident, peer)
         row |= {SHUFFLED: _rate(best(found, SHUFFLED)), f"vs {SHUFFLED}": _ratio(resident, best(found, SHUFFLED))}
         if ours == OURS:
             row |= {BY_ROW: _rate(best(found, BY_ROW)), f"vs {BY_ROW}": _ratio(resident, best(found, BY_ROW))}
         row |= {"streaming": _rate(streaming), "vs resident": _ratio(streaming, resident)}
+        row |= {"direct": _rate(direct)}
+        row["direct vs the faster" if best(found, TAKE) else "direct vs that"] = _ratio(direct, peer)
         row |= {name: _rate(best(found, name)) for name in (COPY, PINNED, PAGEABLE)}
         yield row | {"streaming vs pinned": _ratio(streaming, best(found, PINNED))}
 

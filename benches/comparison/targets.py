@@ -10,7 +10,7 @@ from pathlib import Path
 
 from . import feeds
 from .ceilings import copy_rates
-from .contenders import BY_ROW, INDEXED, OURS, RESIDENT, SELECT, SHUFFLED, STREAMING, TAKE, Contender, peers
+from .contenders import BY_ROW, DIRECT, INDEXED, OURS, RESIDENT, SELECT, SHUFFLED, STREAMING, TAKE, Contender, peers
 from .feeds import Job
 from .run import Run
 from .timing import measure
@@ -27,7 +27,8 @@ def _size(run: Run, work: Workload) -> int:
 def from_python(run: Run, work: Workload) -> None:
     job, seconds = Job(work, _size(run, work), run.device, work.loaded()), 2 * run.seconds
     record = partial(run.record, "targets", work.name, bunch=job.size)
-    for mode, contender, its_job in [("resident", RESIDENT, job), ("streaming", STREAMING, replace(job, arrays=None))]:
+    for mode, contender in {"resident": RESIDENT, "streaming": STREAMING, "direct": DIRECT}.items():
+        its_job = job if contender is RESIDENT else replace(job, arrays=None)
         record(contender=OURS, mode=mode, **asdict(measure(contender, its_job, seconds, read=False, whole=True)))
     for peer in (peer for peer in peers(run.device) if peer.name in (SELECT, TAKE, INDEXED, SHUFFLED, BY_ROW)):
         slow = peer.name == BY_ROW

@@ -27,7 +27,7 @@ pub(crate) enum Cached {
 pub(crate) enum Bytes {
     Copied(Memory),
     /// Only for a device whose policy gathers in place.
-    InPlace(#[cfg_attr(not(feature = "cpu"), allow(dead_code))] InPlace),
+    InPlace(InPlace),
 }
 
 impl Bytes {

@@ -3,74 +3,65 @@
 #![cfg_attr(not(feature = "cpu"), allow(dead_code))]
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::ends::Ends;
 use super::memory::Memory;
 use crate::error::Result;
-use crate::memory;
-
-const PURPOSE: &str = "the list of a column's extents";
 
 struct Run {
-    /// Where it ends in the column.
-    end: u64,
     /// Where it ends in its mapping.
     mapped_end: u64,
     mapping: usize,
 }
 
-/// It takes about 32 bytes for each run, and finds the run of a random byte in constant time.
+/// It takes about 32 bytes for each run, and finds the run of a random byte in constant time. Clones share those.
+#[derive(Clone)]
 pub(crate) struct InPlace {
-    mappings: Vec<Memory>,
-    runs: Vec<Run>,
-    /// The run that holds the start of each bucket of the column, and then the last run. A bucket is no longer than the
-    /// mean run, so however uneven the runs are, a bucket has at most one border on average.
-    buckets: Vec<u32>,
-    bucket_bits: u32,
+    mappings: Arc<[Memory]>,
+    runs: Arc<Ends<Run>>,
+    /// For the dense rows of a streamed fill. Without it, a cache row is the column's row of that number.
+    pub rows: Option<Arc<FillRows>>,
 }
 
 impl InPlace {
-    pub const MAX_RUNS: usize = u32::MAX as usize;
+    pub const MAX_RUNS: usize = Ends::<Run>::MAX_RUNS;
 
     /// Each of the `count` runs is the index of one of `mappings`, and some bytes of that. There is one at least, and
     /// none is empty.
     pub fn new(mappings: Vec<Memory>, count: usize, runs: impl Iterator<Item = (usize, Range<u64>)>) -> Result<Self> {
-        let mut end = 0;
-        let run = |(mapping, bytes): (usize, Range<u64>)| {
-            end += bytes.end - bytes.start;
-            Run { end, mapped_end: bytes.end, mapping }
-        };
-        let (given, mut runs) = (runs.map(run), Vec::new());
-        memory::reserve(&mut runs, count, PURPOSE)?;
-        runs.extend(given);
-        assert!(runs.len() <= Self::MAX_RUNS);
-        let (bucket_bits, mut index) = ((end / runs.len() as u64).ilog2(), 0);
-        let first_run = |bucket: u64| {
-            while index + 1 < runs.len() && runs[index].end <= bucket << bucket_bits {
-                index += 1;
-            }
-            index as u32
-        };
-        let buckets = memory::collect((0..=end.div_ceil(1 << bucket_bits)).map(first_run), PURPOSE)?;
-        Ok(Self { mappings, runs, buckets, bucket_bits })
+        let runs = runs.map(|(mapping, bytes)| (bytes.end - bytes.start, Run { mapped_end: bytes.end, mapping }));
+        let runs = Ends::new(count, runs, "the list of a column's extents")?.into();
+        Ok(Self { mappings: mappings.into(), runs, rows: None })
     }
 
     /// All its bytes, if they are one run.
     pub fn whole(&self) -> Option<&[u8]> {
-        (self.runs.len() == 1).then(|| self.rest_of_run(0))
+        (self.runs.count() == 1).then(|| self.rest_of_run(0))
     }
 
     /// The bytes from `offset` in the column to the end of the run that holds it.
     #[inline(always)]
     pub fn rest_of_run(&self, offset: u64) -> &[u8] {
-        let bucket = (offset >> self.bucket_bits) as usize;
-        let mut index = self.buckets[bucket] as usize;
-        // The first step is taken without a branch, which a shuffle would often mispredict.
-        index += usize::from(self.runs[index].end <= offset);
-        if self.runs[index].end <= offset {
-            index += self.runs[index..self.buckets[bucket + 1] as usize].partition_point(|run| run.end <= offset);
-        }
-        let Run { end, mapped_end, mapping } = self.runs[index];
-        &self.mappings[mapping].all().host()[(mapped_end - (end - offset)) as usize..mapped_end as usize]
+        let (&Run { mapped_end, mapping }, left) = self.runs.find(offset);
+        &self.mappings[mapping].all().host()[(mapped_end - left) as usize..mapped_end as usize]
+    }
+}
+
+/// The row of the data that each cache row of a streamed fill stands for. All of its columns share one.
+pub(crate) struct FillRows(Ends<u64>);
+
+impl FillRows {
+    /// `blocks` are rows of the data, in the cache's order. There is one at least, and none is empty.
+    pub fn new(blocks: impl Iterator<Item = Range<u64>>) -> Result<Self> {
+        Ends::new(0, blocks.map(|rows| (rows.end - rows.start, rows.end)), "the blocks of a fill").map(Self)
+    }
+
+    /// The rows of the data from `cache_row` to the end of its block.
+    #[inline(always)]
+    pub fn rest_of_block(&self, cache_row: u64) -> Range<u64> {
+        let (&end, left) = self.0.find(cache_row);
+        end - left..end
     }
 }
 

@@ -6,6 +6,7 @@ mod cached;
 mod cpu;
 #[cfg(feature = "cuda")]
 pub(crate) mod cuda;
+mod ends;
 mod in_place;
 mod memory;
 mod name;
@@ -16,7 +17,8 @@ mod stream;
 
 pub(crate) use backend::{Backend, Event, Queue, STAGING_BYTES};
 pub(crate) use cached::{Bytes, Cached, GatherColumn, Order};
-pub(crate) use in_place::InPlace;
+pub(crate) use ends::Ends;
+pub(crate) use in_place::{FillRows, InPlace};
 pub(crate) use memory::{Memory, Origin, Span, Target};
 pub use name::Device;
 pub(crate) use open::open;

@@ -18,7 +18,7 @@ pub(crate) struct Policy {
     pub consumer_helps: bool,
     /// The most gathers that run at once.
     pub most_gathers: usize,
-    /// Whether resident `bytes` that lie in so many mapped `extents` are gathered in place, rather than copied into the
+    /// Whether `bytes` that lie in so many mapped `extents` are gathered in place, rather than copied into the
     /// cache. `None` where a gather cannot read the host's memory.
     pub gathers_in_place: Option<fn(bytes: u64, extents: u64) -> bool>,
     /// Whether a gather reads means and deviations from a copy in the device's memory.

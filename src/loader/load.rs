@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::pipeline::{Buffer, Pipeline};
+use super::streamed::Streamed;
 use super::supply::{Portion, Supply};
-use crate::device::{Backend, Cached, Memory, Queue, STAGING_BYTES, Span};
+use crate::device::{Backend, Bytes, Cached, FillRows, Memory, Queue, STAGING_BYTES, Span};
 use crate::error::Result;
 use crate::memory;
 use crate::order::FillContents;
@@ -36,7 +37,8 @@ impl Load {
     pub fn new(pipeline: Arc<Pipeline>, contents: Arc<FillContents>, mut buffer: Buffer) -> Self {
         let has_work = |&index: &usize| {
             let cached = &mut buffer[index];
-            pipeline.supplies[index].1.source().is_some() && (!cached.is_in_place() || cached.memory_mut().1.is_some())
+            let is_written = !cached.is_in_place() || cached.memory_mut().1.is_some();
+            pipeline.supplies[index].1.source().is_some() && (is_written || pipeline.mapped.streamed(index).is_some())
         };
         let columns = (0..pipeline.supplies.len()).filter(has_work).collect();
         let unverified = 0..pipeline.mapped.checked().len();
@@ -81,11 +83,12 @@ impl Load {
         (self.next, self.prefetched) =
             if portion.rows.end == all { ((index + 1, 0), 0) } else { ((index, portion.rows.end), ahead) };
         self.unfinished += 1;
-        let prefetch = (!self.buffer[column].is_in_place()).then_some(prefetch);
+        let streamed = self.pipeline.mapped.streamed(column).cloned();
+        let prefetch = (!self.buffer[column].is_in_place() || streamed.is_some()).then_some(prefetch);
         let (copy, table) = self.buffer[column].memory_mut();
         let copy = copy.map(|memory| memory.deal(bytes as usize));
         let table = table.map(|memory| memory.deal(8 * portion.len() as usize));
-        Some(Read { supply, portion, prefetch, copy, table })
+        Some(Read { supply, portion, prefetch, streamed, copy, table })
     }
 
     pub fn read_succeeded(&mut self) {
@@ -106,6 +109,16 @@ impl Load {
         })
     }
 
+    /// The buffer, ready for gathers, given what its seal found.
+    pub fn finish(&mut self, rows: Option<Arc<FillRows>>) -> Buffer {
+        for cached in &mut self.buffer {
+            if let Cached::Dense(Bytes::InPlace(column)) = cached {
+                column.rows.clone_from(&rows);
+            }
+        }
+        self.take_buffer()
+    }
+
     /// The buffer, whole again. No read may be running.
     pub fn take_buffer(&mut self) -> Buffer {
         for (copy, table) in self.buffer.iter_mut().map(Cached::memory_mut) {
@@ -124,6 +137,7 @@ pub(super) struct Read {
     supply: Arc<Supply>,
     portion: Portion,
     prefetch: Option<Portion>,
+    streamed: Option<Arc<Streamed>>,
     /// Where its bytes go, unless they stay in place or are only checked.
     copy: Option<Span>,
     table: Option<Span>,
@@ -135,6 +149,7 @@ impl Read {
             let ranges = memory::collect(self.supply.byte_runs(ahead), "the blocks to fetch ahead")?;
             source(&self.supply).prefetch_ranges(&ranges);
         }
+        self.streamed.as_ref().map_or(Ok(()), |column| column.ready(&self.supply, &self.portion))?;
         self.supply.inspect(&self.portion)?;
         self.table.take().map_or(Ok(()), |span| self.upload_table(backend, span))?;
         self.copy.take().map_or(Ok(()), |span| self.upload_bytes(backend, span))
@@ -192,10 +207,16 @@ pub(super) struct Seal {
 }
 
 impl Seal {
-    pub fn run(self, backend: &dyn Backend) -> Result<()> {
+    /// Gives the fill's rows of the data, if it is streamed in place.
+    pub fn run(self, pipeline: &Pipeline) -> Result<Option<Arc<FillRows>>> {
         for supply in &self.supplies {
             source(supply).check_ranges(&memory::collect(supply.byte_runs(&self.all), "the blocks of a fill")?)?;
         }
-        backend.sequence(Queue::Upload, Queue::Gather)
+        pipeline.backend.sequence(Queue::Upload, Queue::Gather)?;
+        if !pipeline.streams_in_place() {
+            return Ok(None);
+        }
+        pipeline.mapped.check_unread()?;
+        Ok(Some(FillRows::new(self.all.runs())?.into()))
     }
 }

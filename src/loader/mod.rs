@@ -4,7 +4,8 @@
 //!
 //! 1. `columns` resolves each [`Col`](crate::Col) into an `Output`, which says what is delivered, and a `Supply`, which
 //!    says how a fill gets the stored rows. Outputs that need the same rows share a supply.
-//! 2. `pipeline` allocates a `Cached` on the device for each supply. Resident rows may stay in `mapped` files.
+//! 2. `pipeline` allocates a `Cached` on the device for each supply. Rows may stay in `mapped` files instead, and
+//!    `streamed` has what each fill then does for them.
 //! 3. `load` reads a fill into those, a portion for each task.
 //! 4. `schedule` has the `Gatherer` make slabs of the loaded fill. The device gets a `GatherColumn` for each output.
 //! 5. `engine` runs these tasks on its threads, and `epoch` cuts the slabs into bunches.
@@ -22,6 +23,7 @@ mod route;
 mod schedule;
 mod setup;
 mod state;
+mod streamed;
 mod supply;
 #[cfg(all(test, feature = "cpu"))]
 mod tests;

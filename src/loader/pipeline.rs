@@ -1,12 +1,14 @@
 //! What a loader's threads share and never change.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::mapped::MappedFiles;
+use super::mapped::{MappedFiles, Placed};
 use super::route::Route;
+use super::streamed::Footprint;
 use super::supply::{FillBounds, Portion, Supply, Weights};
-use crate::device::{Backend, Cached, Memory};
-use crate::error::Result;
+use crate::device::{Backend, Cached, InPlace, Memory};
+use crate::error::{Result, quoted};
 use crate::fill::{Gatherer, Reuse};
 use crate::fork::Lazy;
 use crate::order::{Blocks, Fill, FillContents, Geometry, Picking, Plan, Point, Tail};
@@ -20,6 +22,8 @@ pub(super) struct Pipeline {
     /// The columns of a fill, each with its name.
     pub supplies: Vec<(String, Arc<Supply>)>,
     pub mapped: MappedFiles,
+    /// The columns that were meant to stay in those, but are copied, each with why.
+    pub copied: Vec<(String, &'static str)>,
     /// The weights, and their index in `supplies`.
     pub weights: Option<(usize, Arc<Weights>)>,
     /// The blocks that fills pick by them, for each way of picking.
@@ -48,9 +52,33 @@ impl Pipeline {
     pub fn route(&self) -> Route {
         match self.direct {
             Some(false) => Route::copied("direct is off"),
-            _ if self.mapped.is_empty() => Route::copied("no column is used where it lies"),
-            _ => Route::direct("the rows are gathered where they lie"),
+            _ => self.route_in_place(),
         }
+    }
+
+    /// The route on a device that gathers from the host's memory.
+    fn route_in_place(&self) -> Route {
+        let copied = self.copied.first().map(|(name, why)| match self.copied.len() - 1 {
+            0 => format!("{} is copied: {why}", quoted(name)),
+            more => format!("{} and {more} more are copied: {why}", quoted(name)),
+        });
+        match (self.mapped.is_empty(), copied) {
+            (false, None) => Route::direct("the rows are gathered where they lie"),
+            (false, Some(copied)) => Route::direct(format!("the rows are gathered where they lie, but {copied}")),
+            (true, Some(copied)) => Route::copied(copied),
+            (true, None) if self.leaves_in_place() => Route::copied("no column is used where it lies"),
+            (true, None) => Route::copied("streamed rows are gathered where they lie only with direct"),
+        }
+    }
+
+    /// Whether columns stay in their files where they can.
+    fn leaves_in_place(&self) -> bool {
+        self.backend.policy().gathers_in_place.is_some() && self.direct.unwrap_or(self.geometry.is_resident())
+    }
+
+    /// Whether gathers of streamed rows touch files.
+    pub fn streams_in_place(&self) -> bool {
+        !self.geometry.is_resident() && !self.mapped.is_empty()
     }
 
     /// The longest chunk that user code may be asked for whole. That is never more than a fill.
@@ -70,22 +98,45 @@ impl Pipeline {
         FillContents::new(plan, fill, self.blocks[plan.picking() as usize].get())
     }
 
-    /// One buffer for resident data, whose columns stay in place where they can. Two for streaming, so that one loads
-    /// while the other is gathered from.
+    /// One buffer for resident data. Two for streaming, so that one loads while the other is gathered from.
     pub fn allocate_buffers(&mut self) -> Result<Vec<Buffer>> {
-        let resident = self.geometry.is_resident();
-        let mut mapped = MappedFiles::default();
-        let mut column = |(name, supply): &(String, Arc<Supply>)| {
-            let in_place = match supply.source_in_place().filter(|_| resident && self.direct != Some(false)) {
-                Some(source) => mapped.add(source, &*self.backend)?,
-                None => None,
-            };
-            supply.allocate(self.bounds, in_place, |bytes| self.cache_memory(name, bytes))
+        let in_place = self.place_columns()?;
+        let column = |(index, (name, supply)): (usize, &(String, Arc<Supply>))| {
+            supply.allocate(self.bounds, in_place.get(&index).cloned(), |bytes| self.cache_memory(name, bytes))
         };
-        let count = if resident { 1 } else { 2 };
-        let buffers = (0..count).map(|_| self.supplies.iter().map(&mut column).collect()).collect();
-        self.mapped = mapped;
-        buffers
+        let count = if self.geometry.is_resident() { 1 } else { 2 };
+        (0..count).map(|_| self.supplies.iter().enumerate().map(column).collect()).collect()
+    }
+
+    /// The supplies that stay where they lie, by their index.
+    fn place_columns(&mut self) -> Result<HashMap<usize, InPlace>> {
+        let mut in_place = HashMap::new();
+        if !self.leaves_in_place() {
+            return Ok(in_place);
+        }
+        let first_fill = if self.geometry.is_resident() { None } else { Some(self.first_fill()?) };
+        for (index, (name, supply)) in self.supplies.iter().enumerate() {
+            let placed: Placed = match (supply.source_in_place(), &first_fill) {
+                (Some(source), None) => self.mapped.add(source, &*self.backend)?,
+                (Some(source), Some(fill)) => {
+                    self.mapped.add_streamed(index, source, Footprint::of(supply, fill), &*self.backend)?
+                }
+                (None, _) if matches!(**supply, Supply::Sparse(_)) => Err("its rows are sparse"),
+                (None, _) => continue,
+            };
+            match placed {
+                Ok(column) => drop(in_place.insert(index, column)),
+                Err(why) => self.copied.push((name.clone(), why)),
+            }
+        }
+        Ok(in_place)
+    }
+
+    /// That of the first rank, which always has one. The other fills are much like it.
+    fn first_fill(&self) -> Result<Portion> {
+        let plan = Arc::new(Plan::new(self.geometry, self.tail, &Point::start(0), 0, self.world_size));
+        let contents = Arc::new(self.contents(&plan, &plan.locate(0).0)?);
+        Ok(Portion { rows: 0..contents.rows(), contents })
     }
 
     /// Grows the columns of `buffer` that are too small for `contents`. Memory that must not be freed yet goes to

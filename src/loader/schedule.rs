@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::load::{Load, Read, Seal, Verify};
 use super::pipeline::{Buffer, Pipeline};
-use crate::device::{Cached, Memory, Order, Queue};
+use crate::device::{Cached, FillRows, Memory, Order, Queue};
 use crate::error::{Error, Result};
 use crate::fill::{Bunches, Draft};
 use crate::order::{Fill, Plan, Point, Tail};
@@ -33,7 +33,7 @@ pub(super) struct Gather {
 /// What a task leaves behind.
 pub(super) enum Outcome {
     Read,
-    Sealed,
+    Sealed(Option<Arc<FillRows>>),
     Part(Draft),
     Slab(Bunches),
 }
@@ -51,8 +51,11 @@ impl Task {
         match self {
             Self::Read(read) => read.run(&**backend).map(|()| Outcome::Read),
             Self::Verify(verify) => verify.run(pipeline).map(|()| Outcome::Read),
-            Self::Seal(seal) => seal.run(&**backend).map(|()| Outcome::Sealed),
+            Self::Seal(seal) => seal.run(pipeline).map(Outcome::Sealed),
             Self::Gather(gather) => {
+                if pipeline.streams_in_place() {
+                    pipeline.mapped.check_now_and_then()?;
+                }
                 let mut draft = gather.draft.map_or_else(|| gatherer.begin(), Ok)?;
                 if let Some((buffer, fill, positions)) = gather.rows {
                     let order = match fill.draws.zip(weights.as_ref()) {
@@ -199,8 +202,10 @@ impl Schedule {
             Ticket::Load(serial) => {
                 let fill = &mut self.fills[(serial - self.first_fill) as usize];
                 match outcome {
-                    Ok(Outcome::Sealed) => fill.ready = Some(Arc::new(fill.load.take_buffer())),
+                    Ok(Outcome::Sealed(rows)) => fill.ready = Some(Arc::new(fill.load.finish(rows))),
                     Ok(_) => fill.load.read_succeeded(),
+                    // The fills before it lie in that file too.
+                    Err(error @ Error::Changed { .. }) if self.pipeline.streams_in_place() => self.fail(error),
                     Err(error) => drop(self.failure.get_or_insert(error)),
                 }
             }

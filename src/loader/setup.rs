@@ -159,6 +159,7 @@ impl Setup {
         let slabs = SlabSize::new(&*backend, bunch_bytes, in_a_row.min(slab_bunches as u64), reserve);
         let pipeline = Pipeline {
             mapped: MappedFiles::default(),
+            copied: Vec::new(),
             gatherer: Gatherer::new(backend.clone(), &columns.outputs, bunch_size, slabs, reuse)?,
             slab_bunches: slabs.bunches,
             depth: (backend.policy().depth)(slabs.count, threads),

@@ -58,6 +58,11 @@ pub(crate) trait Mapping: Send + Sync {
 
     /// Takes the pages around `bytes` out of our resident set. They come back when they are touched.
     fn release(&self, bytes: Range<usize>);
+
+    /// Whether touching its bytes adds them to our resident set. Memory that is lent is there already.
+    fn is_paged(&self) -> bool {
+        true
+    }
 }
 
 pub(crate) struct File {

@@ -57,4 +57,8 @@ impl<T: AsRef<[u8]> + Send + Sync> Mapping for Lent<T> {
     fn populate(&self, _bytes: Range<usize>, _go_on: &dyn Fn() -> bool) {}
 
     fn release(&self, _bytes: Range<usize>) {}
+
+    fn is_paged(&self) -> bool {
+        false
+    }
 }

@@ -29,7 +29,6 @@ impl Mapped {
     }
 
     /// As [`Mapping::release`].
-    #[cfg_attr(not(any(feature = "arrow", feature = "parquet")), allow(dead_code))]
     pub fn release(&self, bytes: Range<usize>) {
         self.mapping().release(bytes);
     }

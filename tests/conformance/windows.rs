@@ -43,17 +43,19 @@ fn through(column: Plain, then: impl Fn(Col) -> Col) -> Plain {
     Plain { dtype: bunch[0].dtype(), bytes: bytes(&bunch[0]), ..column }
 }
 
-/// Checks every row: resident, streamed by single rows and by blocks, in order, and on two ranks.
+/// Checks every row: resident, streamed by single rows and by blocks, in order, on two ranks, and in place.
 #[track_caller]
 fn assert_delivers(data: &Dataset, columns: &[Col], expected: &[Plain]) {
     let columns = columns.iter().cloned().chain([col("@row")]);
     let builder = loader(data).columns(columns).bunch_size(16).tail(Tail::Pad);
-    let ways: [&[LoaderBuilder]; 5] = [
+    let ways: [&[LoaderBuilder]; 7] = [
         std::slice::from_ref(&builder),
         &[builder.clone().cache_rows(32)],
         &[builder.clone().cache_rows(48).block_rows(7)],
         &[builder.clone().cache_rows(32).shuffle(false)],
         &[0, 1].map(|rank| builder.clone().cache_rows(32).block_rows(3).rank(rank, 2)),
+        &[builder.clone().cache_rows(32).shuffle(false).direct(true)],
+        &[0, 1].map(|rank| builder.clone().cache_rows(48).block_rows(7).rank(rank, 2).direct(true)),
     ];
     for ranks in ways {
         let mut all = Vec::new();

@@ -5,6 +5,8 @@
 mod custom;
 mod data;
 mod faults;
+#[cfg(feature = "cpu")]
+mod in_place;
 mod memory;
 mod quality;
 mod ranks;

@@ -79,6 +79,26 @@ fn a_streamed_part_of_a_split_stays_out_of_the_resident_set() {
 }
 
 #[test]
+#[cfg(feature = "cpu")]
+fn rows_that_are_streamed_in_place_leave_the_resident_set_as_fills_pass() {
+    if !is_alone("memory::rows_that_are_streamed_in_place_leave_the_resident_set_as_fills_pass") {
+        return;
+    }
+    const FILL_ROWS: u64 = 4;
+    let (file, before) = (tempfile::NamedTempFile::new().unwrap(), resident_bytes());
+    data::sparse(file.path(), 512, 512 << 10);
+    let settings = builder(&Dataset::open(file.path()).unwrap()).device(Device::Cpu).direct(true).threads(2);
+    let loader = settings.bunch_size(1).cache_rows(FILL_ROWS).slab_bunches(1).build().unwrap();
+    assert!(loader.route().is_direct(), "{}", loader.route());
+    for bunch in loader.epoch() {
+        drop(bunch.unwrap());
+        // Three fills, each of whose blocks may lie in two huge pages, and the slabs.
+        let grown = resident_bytes().saturating_sub(before);
+        assert!(grown <= 3 * FILL_ROWS * 4 * MIB + 16 * MIB, "a file of 256 MiB: grew by {grown} bytes");
+    }
+}
+
+#[test]
 fn a_thousand_abandoned_epochs_leave_memory_and_threads_flat() {
     if !is_alone("memory::a_thousand_abandoned_epochs_leave_memory_and_threads_flat") {
         return;

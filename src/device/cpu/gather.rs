@@ -25,17 +25,24 @@ const JOINED_ALONE_BYTES: usize = 4096;
 
 pub(super) fn gather(level: Level, order: Order, positions: Range<u64>, columns: &mut [GatherColumn]) -> Result<()> {
     let mut numbers = [0u64; BATCH];
+    let mut data_rows = [0u64; BATCH];
     let in_order = matches!(order, Order::Permuted(order) if order.is_identity());
     for first in positions.clone().step_by(BATCH) {
         let numbers = &mut numbers[..(positions.end - first).min(BATCH as u64) as usize];
         locate::numbers(level, order, first, numbers);
+        let data_rows = &mut data_rows[..numbers.len()];
+        if let Some(fill) = columns.iter().find_map(|column| locate::fill_rows(column.cached)) {
+            data_rows.iter_mut().zip(&*numbers).for_each(|(row, &number)| *row = fill.rest_of_block(number).start);
+        }
         for GatherColumn { cached, transform, target, .. } in columns.iter_mut() {
             let out_bytes = transform.delivered.row_bytes();
             let out = &mut target.host()[(first - positions.start) as usize * out_bytes..][..numbers.len() * out_bytes];
             let as_stored = transform.action == Action::Copy && transform.part.len() == transform.stored.row_bytes();
+            let fill = locate::fill_rows(cached);
+            let numbers: &[u64] = if fill.is_some() { data_rows } else { numbers };
             match cached {
                 Cached::Dense(rows) if in_order && as_stored => {
-                    Finder::dense(transform, rows).copy_in_order(first, out)
+                    Finder::dense(transform, rows).copy_in_order(fill, first, out)
                 }
                 Cached::Dense(rows) => deliver(level, transform, &Finder::dense(transform, rows), numbers, out)?,
                 Cached::Sparse { ends, entries } => {

@@ -1,8 +1,8 @@
 //! From positions to the bytes of their rows, on the host.
 
 use super::simd::Level;
-use crate::device::cached::{Bytes, Order};
-use crate::device::in_place::InPlace;
+use crate::device::cached::{Bytes, Cached, Order};
+use crate::device::in_place::{FillRows, InPlace};
 use crate::device::place::Place;
 use crate::order::draw;
 use crate::prefetch::prefetch;
@@ -28,6 +28,11 @@ pub(super) fn numbers(level: Level, order: Order, first: u64, out: &mut [u64]) {
             (first..).zip(out).for_each(|(position, number)| *number = draw::settle(table, toss(position)));
         }
     }
+}
+
+/// What turns cache rows into rows of the data, for a column that is streamed in place.
+pub(super) fn fill_rows(cached: &Cached) -> Option<&FillRows> {
+    if let Cached::Dense(Bytes::InPlace(column)) = cached { column.rows.as_deref() } else { None }
 }
 
 /// A column's rows or frames, in the form that is quickest to look into.
@@ -95,8 +100,14 @@ impl<'a> Finder<'a> {
     }
 
     /// Fills `out` with whole dense rows, from the cache row `first` on.
-    pub fn copy_in_order(&self, first: u64, out: &mut [u8]) {
-        self.runs.copy(first as usize * self.stride, out);
+    pub fn copy_in_order(&self, fill: Option<&FillRows>, mut first: u64, mut out: &mut [u8]) {
+        while !out.is_empty() {
+            let block = fill.map_or(first..u64::MAX, |fill| fill.rest_of_block(first));
+            let rows = (block.end - block.start).min((out.len() / self.stride) as u64);
+            let head = out.split_off_mut(..rows as usize * self.stride).expect("it is no longer than the output");
+            self.runs.copy(block.start as usize * self.stride, head);
+            first += rows;
+        }
     }
 
     /// Sets `rows` to the bytes of the cache rows `numbers`, and tells whether all were found.

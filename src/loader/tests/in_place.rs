@@ -1,4 +1,4 @@
-//! Resident rows are gathered where they lie, wherever extents cut them.
+//! Rows are gathered where they lie, wherever extents cut them.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -97,8 +97,9 @@ fn rows_that_extents_cut_anywhere_are_delivered_without_a_copy() {
         let spliced = [x(), x().splice(2, 1, None), x().slice(..-1).splice(0, 2, None).cast(DType::F32)];
         let windows = |stride| both.each_ref().map(|data| data.windows("x", 3, stride).unwrap());
         for (both, columns) in [(&both, &plain), (&both, &spliced), (&windows(1), &plain), (&windows(5), &plain)] {
-            for shuffle in [false, true] {
-                let [cut, whole] = both.each_ref().map(|data| builder(data, columns).shuffle(shuffle).build().unwrap());
+            for (shuffle, cache_rows) in [(false, 9999), (true, 9999), (false, 50), (true, 50)] {
+                let settings = |data| builder(data, columns).shuffle(shuffle).cache_rows(cache_rows).block_rows(3);
+                let [cut, whole] = [0, 1].map(|nth| settings(&both[nth]).direct(nth == 0).build().unwrap());
                 read_bytes.store(0, Relaxed);
                 assert!(delivered(&cut).unwrap() == delivered(&whole).unwrap(), "{lengths:?}, {columns:?}, {shuffle}");
                 assert_eq!(read_bytes.load(Relaxed), 0, "{lengths:?}, {columns:?}");
@@ -207,7 +208,7 @@ fn near_extents_are_populated_in_one_call_and_far_gaps_are_left_out() {
     let chunks = (0..100).chain(200..300).chain([350, 360]).rev();
     let source = Cut::of(chunks.map(|index| Extent::new(&file, index * (CHUNK + 12), CHUNK).unwrap()));
     let mut mapped = MappedFiles::default();
-    assert!(mapped.add(&source, &*open(Device::Cpu).unwrap().0).unwrap().is_some());
+    assert!(mapped.add(&source, &*open(Device::Cpu).unwrap().0).unwrap().is_ok());
     mapped.populate(&|| true);
     assert_eq!(counts.each_ref().map(|count| count.load(Relaxed)), [2, 2 * (100 * CHUNK + 99 * 12)]);
 }
