@@ -2,6 +2,10 @@
 
 #![allow(unsafe_code)]
 
+/// The bytes of a cache line.
+#[cfg(feature = "cpu")]
+pub(crate) const LINE: usize = 64;
+
 /// Starts loading the cache line at `address`, which need not be valid. It goes to the second-level cache, which has
 /// room for more loads in flight than the first.
 #[inline(always)]

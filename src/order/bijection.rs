@@ -145,19 +145,22 @@ impl Bijection {
 
     /// [`apply`](Self::apply) for the positions from `first` on, in loops that vectorise.
     ///
+    /// It tells `found` each index in `out` and its row, in turns with the arithmetic, so that what that asks of memory
+    /// arrives meanwhile. An index may come with other rows before it comes with its own.
+    ///
     /// Always inlined, so that it takes on the caller's instruction set.
     #[inline(always)]
     #[cfg_attr(not(feature = "cpu"), allow(dead_code))]
-    pub fn apply_run(&self, first: u64, out: &mut [u64]) {
+    pub fn apply_run(&self, first: u64, out: &mut [u64], mut found: impl FnMut(usize, u64)) {
         const LANES: usize = 32;
         assert!(first + out.len() as u64 <= self.rows);
         for (offset, row) in out.iter_mut().enumerate() {
             *row = first + offset as u64;
         }
         if self.is_identity() {
-            return;
+            return out.iter().enumerate().for_each(|(index, &row)| found(index, row));
         }
-        for rows in out.chunks_mut(BATCH) {
+        for (done, rows) in (0..).step_by(BATCH).zip(out.chunks_mut(BATCH)) {
             let (mut lows, mut highs, mut slots) = ([0; BATCH], [0; BATCH], [0u8; BATCH]);
             for (slot, &position) in rows.iter().enumerate() {
                 (lows[slot], highs[slot]) = self.split(position);
@@ -165,23 +168,24 @@ impl Bijection {
             }
             let mut walking = rows.len();
             while walking > 0 {
-                let lanes = lows.as_chunks_mut::<LANES>().0.iter_mut().zip(highs.as_chunks_mut::<LANES>().0);
-                for (low, high) in lanes.take(walking.div_ceil(LANES)) {
+                let mut again = 0;
+                for start in (0..walking).step_by(LANES) {
+                    let (low, high) = (&mut lows[start..][..LANES], &mut highs[start..][..LANES]);
                     for &[first, second] in self.key_pairs() {
                         for lane in 0..LANES {
                             high[lane] = add(high[lane], scramble(low[lane], first), self.high_bits);
                             low[lane] = add(low[lane], scramble(high[lane], second), self.low_bits);
                         }
                     }
-                }
-                // Results out of range move to the front for another pass, without a branch to mispredict.
-                let mut again = 0;
-                for at in 0..walking {
-                    let (low, high, slot) = (lows[at], highs[at], slots[at]);
-                    let row = self.join(low, high);
-                    rows[usize::from(slot)] = row;
-                    (lows[again % BATCH], highs[again % BATCH], slots[again % BATCH]) = (low, high, slot);
-                    again += usize::from(row >= self.rows);
+                    // Results out of range move to the front for another pass, without a branch to mispredict.
+                    for at in start..walking.min(start + LANES) {
+                        let (low, high, slot) = (lows[at], highs[at], slots[at]);
+                        let row = self.join(low, high);
+                        rows[usize::from(slot)] = row;
+                        (lows[again % BATCH], highs[again % BATCH], slots[again % BATCH]) = (low, high, slot);
+                        again += usize::from(row >= self.rows);
+                        found(done + usize::from(slot), row.min(self.rows - 1));
+                    }
                 }
                 walking = again;
             }

@@ -58,7 +58,7 @@ pub(super) fn shuffle(
     let (mut places, mut record) = (Vec::new(), Vec::new());
     reader.for_each(|batch, columns| {
         memory::resize(&mut places, (batch.end - batch.start) as usize, 0, BATCH)?;
-        order.apply_run(batch.start, &mut places);
+        order.apply_run(batch.start, &mut places, |_, _| ());
         for (row, place) in places.iter().enumerate() {
             crate::watch::check_turn(row as u64)?;
             record.clear();

@@ -5,11 +5,12 @@ use half::{bf16, f16};
 
 use super::simd::Level;
 use crate::dtype::DType;
+use crate::prefetch::{LINE, prefetch};
 use crate::transform::Action;
 use crate::transform::cast::{Delivered, Flag, Stored};
 
-/// Turns a stored row, which may be misaligned, into a delivered one.
-pub(super) type Convert = fn(Level, &Action, &[u8], &mut [u8]);
+/// Turns a stored row, which may be misaligned, into a delivered one. Meanwhile it requests as many bytes from `later`.
+pub(super) type Convert = fn(Level, &Action, row: &[u8], later: *const u8, out: &mut [u8]);
 
 pub(super) fn converter(from: DType, to: DType) -> Convert {
     fn into<S: Stored>(to: DType) -> Convert {
@@ -39,11 +40,10 @@ pub(super) fn converter(from: DType, to: DType) -> Convert {
     }
 }
 
-fn convert<S: Stored, D: Delivered>(level: Level, action: &Action, row: &[u8], out: &mut [u8]) {
+fn convert<S: Stored, D: Delivered>(level: Level, action: &Action, row: &[u8], later: *const u8, out: &mut [u8]) {
     level.run(
         #[inline(always)]
-        || {
-            let stored = row.chunks_exact(size_of::<S>()).map(pod_read_unaligned::<S>);
+        move || {
             if let &Action::OneHot { classes } = action {
                 out.fill(0);
                 let rows = cast_slice_mut::<u8, D>(out).chunks_exact_mut(classes);
@@ -54,24 +54,62 @@ fn convert<S: Stored, D: Delivered>(level: Level, action: &Action, row: &[u8], o
                 }
                 return;
             }
-            let pairs = cast_slice_mut::<u8, D>(out).iter_mut().zip(stored);
+            let out = cast_slice_mut::<u8, D>(out);
+            let stored = |bytes| <[u8]>::chunks_exact(bytes, size_of::<S>()).map(pod_read_unaligned::<S>);
             match action {
-                Action::Copy | Action::Cast | Action::OneHot { .. } => {
-                    for (out, x) in pairs {
-                        *out = D::cast(x);
-                    }
-                }
-                &Action::NormalizeAll { mean, scale } => {
-                    for (out, x) in pairs {
-                        *out = D::from_f32_of::<S>((x.to_f32() - mean) * scale);
-                    }
-                }
+                Action::Copy | Action::Cast | Action::OneHot { .. } => by_lines::<S, D>(
+                    row,
+                    later,
+                    out,
+                    #[inline(always)]
+                    |_, line, out| {
+                        for (out, x) in out.iter_mut().zip(stored(line)) {
+                            *out = D::cast(x);
+                        }
+                    },
+                ),
+                &Action::NormalizeAll { mean, scale } => by_lines::<S, D>(
+                    row,
+                    later,
+                    out,
+                    #[inline(always)]
+                    |_, line, out| {
+                        for (out, x) in out.iter_mut().zip(stored(line)) {
+                            *out = D::from_f32_of::<S>((x.to_f32() - mean) * scale);
+                        }
+                    },
+                ),
                 Action::NormalizeEach { means, scales } => {
-                    for ((out, x), (mean, scale)) in pairs.zip(means.iter().zip(scales)) {
-                        *out = D::from_f32_of::<S>((x.to_f32() - mean) * scale);
-                    }
+                    let (means, scales) = (&means[..], &scales[..]);
+                    by_lines::<S, D>(
+                        row,
+                        later,
+                        out,
+                        #[inline(always)]
+                        |first, line, out| {
+                            let tables = means[first..][..out.len()].iter().zip(&scales[first..][..out.len()]);
+                            for ((out, x), (mean, scale)) in out.iter_mut().zip(stored(line)).zip(tables) {
+                                *out = D::from_f32_of::<S>((x.to_f32() - mean) * scale);
+                            }
+                        },
+                    )
                 }
             }
         },
     );
+}
+
+/// Calls `convert` with each cache line's worth of `row`, after the number of its first element, and requests a line
+/// from `later` for each.
+#[inline(always)]
+fn by_lines<'a, S, D>(row: &'a [u8], later: *const u8, out: &mut [D], convert: impl Fn(usize, &'a [u8], &mut [D])) {
+    let ((lines, rest), width) = (row.as_chunks::<LINE>(), LINE / size_of::<S>());
+    let (whole, last) = out.split_at_mut(lines.len() * width);
+    for (index, (line, out)) in lines.iter().zip(whole.chunks_exact_mut(width)).enumerate() {
+        prefetch(later.wrapping_add(index * LINE));
+        convert(index * width, line, out);
+    }
+    prefetch(later.wrapping_add(row.len() - rest.len()));
+    prefetch(later.wrapping_add(row.len().saturating_sub(1)));
+    convert(whole.len(), rest, last);
 }

@@ -35,7 +35,7 @@ pub(super) fn expand(
             // Going through a dense row makes the transform the very same as for dense data.
             scatter(dtype, entries_of(&numbers[index]), if convert.is_some() { dense } else { out });
             if let Some(convert) = convert {
-                convert(level, &transform.action, dense, out);
+                convert(level, &transform.action, dense, dense.as_ptr(), out);
             }
         }
         Ok(())

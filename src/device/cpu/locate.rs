@@ -1,22 +1,86 @@
 //! From positions to the bytes of their rows, on the host.
 
+use super::rows::Strided;
 use super::simd::Level;
-use crate::device::cached::{Bytes, Cached, Order};
+use crate::device::cached::{Bytes, Cached, GatherColumn, Order};
 use crate::device::in_place::{FillRows, InPlace};
 use crate::device::place::Place;
 use crate::order::draw;
-use crate::prefetch::prefetch;
+use crate::prefetch::{LINE, prefetch};
 use crate::transform::Transform;
 
 /// Rows located at a time.
 pub(super) const BATCH: usize = 1024;
 
-/// The cache rows at the positions from `first` on.
-pub(super) fn numbers(level: Level, order: Order, first: u64, out: &mut [u64]) {
+/// The rows of one batch.
+pub(super) struct Located<'a> {
+    fill: Option<&'a FillRows>,
+    /// The bytes and the stride of a column with short rows, and whether those go by the rows of the data. They are
+    /// requested while the shuffle is computed, when memory would else be idle.
+    early: Option<(&'a [u8], usize, bool)>,
+    cache_rows: [u64; BATCH],
+    /// Only with a `fill`.
+    data_rows: [u64; BATCH],
+    count: usize,
+}
+
+impl<'a> Located<'a> {
+    pub fn new(columns: &[GatherColumn<'a>]) -> Self {
+        let short = |&GatherColumn { cached, transform, .. }: &GatherColumn<'a>| match cached {
+            Cached::Dense(rows) if transform.taken_bytes() <= LINE => {
+                let Strided { bytes, stride, .. } = Finder::dense(transform, rows).strided(&[])?;
+                Some((bytes, stride, fill_rows(cached).is_some()))
+            }
+            Cached::Windows { places, .. } => Some((places.all().host(), 8, false)),
+            _ => None,
+        };
+        let (fill, early) = (columns.iter().find_map(|it| fill_rows(it.cached)), columns.iter().find_map(short));
+        Self { fill, early, cache_rows: [0; BATCH], data_rows: [0; BATCH], count: 0 }
+    }
+
+    /// Moves on to the `count` positions from `first`.
+    pub fn locate(&mut self, level: Level, order: Order, first: u64, count: usize) {
+        let Self { fill, early, .. } = *self;
+        let (out, data_rows) = (&mut self.cache_rows[..count], &mut self.data_rows);
+        self.count = count;
+        let (bytes, stride, by_data_row) = early.unwrap_or((&[0], 0, false));
+        let request = move |row: u64| prefetch(bytes.as_ptr().wrapping_add(row as usize * stride));
+        match fill {
+            None => numbers(
+                level,
+                order,
+                first,
+                out,
+                #[inline(always)]
+                move |_, row| request(row),
+            ),
+            Some(fill) => numbers(
+                level,
+                order,
+                first,
+                out,
+                #[inline(always)]
+                move |index, row| {
+                    let data_row = fill.rest_of_block(row).start;
+                    data_rows[index % BATCH] = data_row;
+                    request(if by_data_row { data_row } else { row });
+                },
+            ),
+        }
+    }
+
+    /// The numbers by which `cached` knows the rows.
+    pub fn numbers(&self, cached: &Cached) -> &[u64] {
+        &(if fill_rows(cached).is_some() { &self.data_rows } else { &self.cache_rows })[..self.count]
+    }
+}
+
+/// The cache rows at the positions from `first` on. `found` is as for [`apply_run`](crate::order::Bijection::apply_run).
+fn numbers(level: Level, order: Order, first: u64, out: &mut [u64], mut found: impl FnMut(usize, u64)) {
     match order {
         Order::Permuted(order) => level.run(
             #[inline(always)]
-            || order.apply_run(first, out),
+            move || order.apply_run(first, out, found),
         ),
         Order::Drawn { key, rows, table } => {
             let table: &[u64] = bytemuck::cast_slice(table.all().host());
@@ -25,7 +89,10 @@ pub(super) fn numbers(level: Level, order: Order, first: u64, out: &mut [u64]) {
             for position in first..first + out.len() as u64 {
                 prefetch(table.as_ptr().wrapping_add(toss(position).0 as usize).cast());
             }
-            (first..).zip(out).for_each(|(position, number)| *number = draw::settle(table, toss(position)));
+            for (index, number) in out.iter_mut().enumerate() {
+                *number = draw::settle(table, toss(first + index as u64));
+                found(index, *number);
+            }
         }
     }
 }
@@ -110,6 +177,12 @@ impl<'a> Finder<'a> {
         }
     }
 
+    /// The cache rows `numbers`, where each is found by a multiplication.
+    pub fn strided(&self, numbers: &'a [u64]) -> Option<Strided<'a>> {
+        let Self { transform, runs: Runs::One(bytes), stride, places: None } = *self else { return None };
+        Some(Strided { bytes: bytes.get(transform.part.start..)?, stride, length: transform.taken_bytes(), numbers })
+    }
+
     /// Sets `rows` to the bytes of the cache rows `numbers`, and tells whether all were found.
     ///
     /// A row that is broken, by an edge of the data or the end of an extent, is left empty for [`join`](Self::join).
@@ -117,16 +190,9 @@ impl<'a> Finder<'a> {
         let Self { transform, runs, stride, places } = *self;
         let (start, length) = (transform.part.start, transform.taken_bytes());
         let pairs = rows.iter_mut().zip(numbers);
-        match (places, runs) {
-            (None, Runs::One(bytes)) => {
-                let bytes = &bytes[start..];
-                pairs.for_each(|(row, &number)| *row = &bytes[number as usize * stride..][..length]);
-                return true;
-            }
-            (None, Runs::Many(_)) => {
-                pairs.for_each(|(row, &number)| *row = runs.unbroken(number as usize * stride + start, length));
-            }
-            (Some(places), _) => {
+        match places {
+            None => pairs.for_each(|(row, &number)| *row = runs.unbroken(number as usize * stride + start, length)),
+            Some(places) => {
                 numbers.iter().for_each(|&number| prefetch(places.as_ptr().wrapping_add(number as usize).cast()));
                 let gapless = transform.frames() == 1 || transform.part.len() == stride;
                 for (row, &number) in pairs {

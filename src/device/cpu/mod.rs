@@ -5,6 +5,7 @@ mod convert;
 mod expand;
 mod gather;
 mod locate;
+mod rows;
 mod simd;
 
 use std::ops::Range;

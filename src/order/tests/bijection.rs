@@ -72,7 +72,9 @@ fn inverting_and_runs_agree_with_apply() {
             let count = rows.min(601);
             for first in [0, (rows - count) / 2, rows - count] {
                 let mut run = vec![0; count as usize];
-                order.apply_run(first, &mut run);
+                let mut told = vec![u64::MAX; run.len()];
+                order.apply_run(first, &mut run, |index, row| told[index] = row);
+                assert_eq!(told, run);
                 for (position, row) in (first..first + count).zip(run) {
                     assert_eq!((order.apply(position), order.invert(row)), (row, position), "{rows} rows");
                     assert!(!order.is_identity() || row == position);
