@@ -107,6 +107,8 @@ pub(super) struct Schedule {
     /// The next step to gather.
     gather_cursor: Option<(Arc<Plan>, u64)>,
     partial: Partial,
+    /// The most bunches in the next slab. It doubles from one slab to the next.
+    slab_bunches: u64,
     /// In order of delivery; `None` while it is gathered.
     slabs: VecDeque<Option<Bunches>>,
     first_slab: u64,
@@ -132,6 +134,7 @@ impl Schedule {
             load_cursor: None,
             gather_cursor: None,
             partial: Partial::None,
+            slab_bunches: 1,
             slabs: VecDeque::new(),
             first_slab: 0,
             running: 0,
@@ -150,6 +153,8 @@ impl Schedule {
         let failed = self.failure.take().is_some() || self.gathers_stopped;
         (self.partial, self.gathers_stopped) = (Partial::None, false);
         self.slabs.clear();
+        // At first, nearly every row that is streamed in place costs a page fault.
+        self.slab_bunches = if self.pipeline.streams_in_place() { 1 } else { self.pipeline.slab_bunches };
         // Resident data stays, unless its load may have failed.
         if !self.pipeline.geometry.is_resident() || (failed && self.fills.iter().all(|fill| fill.ready.is_none())) {
             for mut fill in self.fills.drain(..) {
@@ -286,7 +291,7 @@ impl Schedule {
             (*plan, *step) = (next_epoch(pipeline, plan), 0);
         }
         let start = plan.rows_until(*step) + gathered;
-        let mut bunches = if gathered > 0 { 1 } else { pipeline.slab_bunches.min(plan.steps() - *step) };
+        let mut bunches = if gathered > 0 { 1 } else { self.slab_bunches.min(plan.steps() - *step) };
         let mut count = plan.rows_until(*step + bunches) - start;
         let mut rows = None;
         if count > 0 {
@@ -307,6 +312,7 @@ impl Schedule {
             rows = Some((buffer, located, run.start..run.start + count));
         }
         *step += bunches;
+        self.slab_bunches = pipeline.slab_bunches.min(2 * self.slab_bunches);
         let next = if bunches == 0 { Partial::Running } else { Partial::None };
         let draft = match std::mem::replace(&mut self.partial, next) {
             Partial::Waiting(draft) => Some(draft),
