@@ -4,9 +4,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::pipeline::{Buffer, Pipeline};
+use super::streamed::Streamed;
 use super::supply::{Portion, Supply};
 use super::upload::Way;
-use crate::device::{Backend, Cached, Memory, Queue, STAGING_BYTES, Span};
+use crate::device::{Backend, Bytes, Cached, FillRows, Memory, Queue, STAGING_BYTES, Span};
 use crate::error::Result;
 use crate::memory;
 use crate::order::FillContents;
@@ -37,7 +38,8 @@ impl Load {
     pub fn new(pipeline: Arc<Pipeline>, contents: Arc<FillContents>, mut buffer: Buffer) -> Self {
         let has_work = |&index: &usize| {
             let cached = &mut buffer[index];
-            pipeline.supplies[index].1.source().is_some() && (!cached.is_in_place() || cached.memory_mut().1.is_some())
+            let is_written = !cached.is_in_place() || cached.memory_mut().1.is_some();
+            pipeline.supplies[index].1.source().is_some() && (is_written || pipeline.mapped.streamed(index).is_some())
         };
         let columns = (0..pipeline.supplies.len()).filter(has_work).collect();
         let unverified = 0..pipeline.mapped.checked().len();
@@ -82,11 +84,12 @@ impl Load {
         (self.next, self.prefetched) =
             if portion.rows.end == all { ((index + 1, 0), 0) } else { ((index, portion.rows.end), ahead) };
         self.unfinished += 1;
-        let prefetch = (!self.buffer[column].is_in_place()).then_some(prefetch);
+        let streamed = self.pipeline.mapped.streamed(column).cloned();
+        let prefetch = (!self.buffer[column].is_in_place() || streamed.is_some()).then_some(prefetch);
         let (copy, table) = self.buffer[column].memory_mut();
         let copy = copy.map(|memory| memory.deal(bytes as usize));
         let table = table.map(|memory| memory.deal(8 * portion.len() as usize));
-        Some(Read { column, supply, portion, prefetch, copy, table })
+        Some(Read { column, supply, portion, prefetch, streamed, copy, table })
     }
 
     pub fn read_succeeded(&mut self) {
@@ -105,6 +108,16 @@ impl Load {
             all: self.portion(0..self.contents.rows()),
             supplies: self.columns.iter().map(|&column| self.supply(column)).collect(),
         })
+    }
+
+    /// The buffer, ready for gathers, given what its seal found.
+    pub fn finish(&mut self, rows: Option<Arc<FillRows>>) -> Buffer {
+        for cached in &mut self.buffer {
+            if let Cached::Dense(Bytes::InPlace(column)) = cached {
+                column.rows.clone_from(&rows);
+            }
+        }
+        self.take_buffer()
     }
 
     /// The buffer, whole again. No read may be running.
@@ -126,6 +139,7 @@ pub(super) struct Read {
     supply: Arc<Supply>,
     portion: Portion,
     prefetch: Option<Portion>,
+    streamed: Option<Arc<Streamed>>,
     /// Where its bytes go, unless they stay in place or are only checked.
     copy: Option<Span>,
     table: Option<Span>,
@@ -144,6 +158,7 @@ impl Read {
             let ranges = memory::collect(self.supply.byte_runs(ahead), "the blocks to fetch ahead")?;
             source(&self.supply).prefetch_ranges(&ranges);
         }
+        self.streamed.as_ref().map_or(Ok(()), |column| column.ready(&self.supply, &self.portion))?;
         self.supply.inspect(&self.portion)?;
         self.table.take().map_or(Ok(()), |span| self.upload_table(backend, span))?;
         self.copy.take().map_or(Ok(()), |span| self.upload_bytes(backend, way, span))
@@ -207,7 +222,9 @@ pub(super) struct Seal {
 }
 
 impl Seal {
-    pub fn run(self, Pipeline { backend, uploads, .. }: &Pipeline) -> Result<()> {
+    /// Gives the fill's rows of the data, if it is streamed in place.
+    pub fn run(self, pipeline: &Pipeline) -> Result<Option<Arc<FillRows>>> {
+        let Pipeline { backend, uploads, .. } = pipeline;
         let uploaded = backend.record(Queue::Upload)?;
         // The device reads the files' pages when it gets to them, and a change until then would go unseen.
         if uploads.has_direct() {
@@ -217,6 +234,11 @@ impl Seal {
             source(supply).check_ranges(&memory::collect(supply.byte_runs(&self.all), "the blocks of a fill")?)?;
         }
         uploads.fill_is_loaded();
-        backend.wait(Queue::Gather, &uploaded)
+        backend.wait(Queue::Gather, &uploaded)?;
+        if !pipeline.streams_in_place() {
+            return Ok(None);
+        }
+        pipeline.mapped.check_unread()?;
+        Ok(Some(FillRows::new(self.all.runs())?.into()))
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::load::{Load, Read, Seal, Verify};
 use super::pipeline::{Buffer, Pipeline};
-use crate::device::{Cached, Memory, Order, Queue};
+use crate::device::{Cached, FillRows, Memory, Order, Queue};
 use crate::error::{Error, Result};
 use crate::fill::{Bunches, Draft};
 use crate::order::{Fill, Plan, Point, Tail};
@@ -33,7 +33,7 @@ pub(super) struct Gather {
 /// What a task leaves behind.
 pub(super) enum Outcome {
     Read,
-    Sealed,
+    Sealed(Option<Arc<FillRows>>),
     Part(Draft),
     Slab(Bunches),
 }
@@ -51,8 +51,11 @@ impl Task {
         match self {
             Self::Read(read) => read.run(pipeline).map(|()| Outcome::Read),
             Self::Verify(verify) => verify.run(pipeline).map(|()| Outcome::Read),
-            Self::Seal(seal) => seal.run(pipeline).map(|()| Outcome::Sealed),
+            Self::Seal(seal) => seal.run(pipeline).map(Outcome::Sealed),
             Self::Gather(gather) => {
+                if pipeline.streams_in_place() {
+                    pipeline.mapped.check_now_and_then()?;
+                }
                 let mut draft = gather.draft.map_or_else(|| gatherer.begin(), Ok)?;
                 if let Some((buffer, fill, positions)) = gather.rows {
                     let order = match fill.draws.zip(weights.as_ref()) {
@@ -104,6 +107,8 @@ pub(super) struct Schedule {
     /// The next step to gather.
     gather_cursor: Option<(Arc<Plan>, u64)>,
     partial: Partial,
+    /// The most bunches in the next slab. It doubles from one slab to the next.
+    slab_bunches: u64,
     /// In order of delivery; `None` while it is gathered.
     slabs: VecDeque<Option<Bunches>>,
     first_slab: u64,
@@ -129,6 +134,7 @@ impl Schedule {
             load_cursor: None,
             gather_cursor: None,
             partial: Partial::None,
+            slab_bunches: 1,
             slabs: VecDeque::new(),
             first_slab: 0,
             running: 0,
@@ -147,6 +153,8 @@ impl Schedule {
         let failed = self.failure.take().is_some() || self.gathers_stopped;
         (self.partial, self.gathers_stopped) = (Partial::None, false);
         self.slabs.clear();
+        // At first, nearly every row that is streamed in place costs a page fault.
+        self.slab_bunches = if self.pipeline.streams_in_place() { 1 } else { self.pipeline.slab_bunches };
         // Resident data stays, unless its load may have failed.
         if !self.pipeline.geometry.is_resident() || (failed && self.fills.iter().all(|fill| fill.ready.is_none())) {
             for mut fill in self.fills.drain(..) {
@@ -199,8 +207,10 @@ impl Schedule {
             Ticket::Load(serial) => {
                 let fill = &mut self.fills[(serial - self.first_fill) as usize];
                 match outcome {
-                    Ok(Outcome::Sealed) => fill.ready = Some(Arc::new(fill.load.take_buffer())),
+                    Ok(Outcome::Sealed(rows)) => fill.ready = Some(Arc::new(fill.load.finish(rows))),
                     Ok(_) => fill.load.read_succeeded(),
+                    // The fills before it lie in that file too.
+                    Err(error @ Error::Changed { .. }) if self.pipeline.streams_in_place() => self.fail(error),
                     Err(error) => drop(self.failure.get_or_insert(error)),
                 }
             }
@@ -281,7 +291,7 @@ impl Schedule {
             (*plan, *step) = (next_epoch(pipeline, plan), 0);
         }
         let start = plan.rows_until(*step) + gathered;
-        let mut bunches = if gathered > 0 { 1 } else { pipeline.slab_bunches.min(plan.steps() - *step) };
+        let mut bunches = if gathered > 0 { 1 } else { self.slab_bunches.min(plan.steps() - *step) };
         let mut count = plan.rows_until(*step + bunches) - start;
         let mut rows = None;
         if count > 0 {
@@ -302,6 +312,7 @@ impl Schedule {
             rows = Some((buffer, located, run.start..run.start + count));
         }
         *step += bunches;
+        self.slab_bunches = pipeline.slab_bunches.min(2 * self.slab_bunches);
         let next = if bunches == 0 { Partial::Running } else { Partial::None };
         let draft = match std::mem::replace(&mut self.partial, next) {
             Partial::Waiting(draft) => Some(draft),

@@ -184,6 +184,7 @@ impl Setup {
         }
         let pipeline = Pipeline {
             mapped: MappedFiles::default(),
+            copied: Vec::new(),
             uploads: Uploads::new(backend.clone(), columns.supplies.len(), geometry.is_resident()),
             gatherer,
             slab_bunches: slabs.bunches,

@@ -6,6 +6,8 @@ mod custom;
 mod data;
 mod direct;
 mod faults;
+#[cfg(feature = "cpu")]
+mod in_place;
 mod memory;
 mod quality;
 mod ranks;
