@@ -64,7 +64,9 @@ impl Joined {
         let mut members: Vec<_> = (0..fill.len()).filter_map(member).collect();
         let Some(stride) = lay_out(&mut members) else { return Ok(None) };
         let rows = members[0].memory.len() / members[0].row_bytes;
-        let most = room.min(backend.total_bytes() / MOST_DEVICE_SHARE);
+        // Slabs are allocated as they are needed, and on a crowded device they count on what is free.
+        let free = backend.free_bytes().map_or(u64::MAX, |free| free / 4);
+        let most = room.min(free).min(backend.total_bytes() / MOST_DEVICE_SHARE);
         if !(FEWEST_BYTES..=most).contains(&((rows * stride) as u64)) {
             return Ok(None);
         }

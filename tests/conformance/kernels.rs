@@ -225,3 +225,27 @@ fn columns_stay_apart_where_the_scatter_is_wrong() {
         });
     }
 }
+
+#[test]
+fn scalars_are_cast_between_all_integer_types() {
+    use DType::*;
+    const INTEGERS: [DType; 8] = [U8, I8, U16, I16, U32, I32, U64, I64];
+    if needs_gpu() {
+        for from in INTEGERS {
+            // Every type holds the values up to 127, and a signed one also those down to -128.
+            let is_signed = |dtype| matches!(dtype, I8 | I16 | I32 | I64);
+            let values = |dtype: DType, low: i64| {
+                let bytes = (low..128).flat_map(|value| value.to_le_bytes().into_iter().take(dtype.size())).collect();
+                Plain { name: "x".into(), dtype, rows: (128 - low) as usize, row_shape: vec![], bytes }
+            };
+            for signed in [false, is_signed(from)] {
+                let targets = INTEGERS.into_iter().filter(|&to| !signed || is_signed(to));
+                let low = if signed { -128 } else { 0 };
+                let columns = targets.clone().map(|to| col("x").cast(to)).chain([col("@row")]).collect();
+                let expected = targets.map(|to| values(to, low)).collect();
+                let case = Case { kernel: "scalars".into(), data: values(from, low).dataset(), columns, expected };
+                assert!(case.run().is_none_or(|[launches, _]| launches > 0));
+            }
+        }
+    }
+}
