@@ -61,7 +61,7 @@ class Loader:
         block_rows: Streams in blocks of a multiple of this many rows, which suits a slow disk but mixes less.
         threads: How many threads read and gather.
         direct: Whether rows are taken straight from the files' pages wherever that can be done, or never. The batches
-            are the same, and `repr` tells which route they take. By default a GPU streams that way where the data
+            are the same, and `route` tells which one they take. By default a GPU streams that way where the data
             fits in half of this rank's share of the host's memory, and the CPU gathers only resident rows that way.
         rank: This process's number. The default comes from the process group or torchrun's variables.
         world_size: The number of processes, with the same default. 1 turns sharding off.
@@ -223,6 +223,11 @@ class Loader:
     def sampler(self) -> _Sampler:
         """For code that calls `loader.sampler.set_epoch(epoch)`."""
         return _Sampler(self)
+
+    @property
+    def route(self) -> str:
+        """How rows leave their files, "direct" or "copied", and then why in brackets."""
+        return self._current().route()
 
     @property
     def waited(self) -> float:

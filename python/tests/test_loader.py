@@ -164,7 +164,7 @@ def test_repr_shows_the_share_and_why_the_cpu_was_chosen(monkeypatch):
         "shuffled with seed 0, resident, direct (the rows are gathered where they lie), "
         "numpy on cpu (numpy sees no CUDA GPU)>"
     )
-    assert "copied (direct is off)" in repr(bl.Loader(numbered(64), 8, framework="numpy", direct=False))
+    assert bl.Loader(numbered(64), 8, framework="numpy", direct=False).route == "copied (direct is off)"
     with pytest.raises(TypeError, match="direct is True, False or None, not 'no'"):
         bl.Loader(numbered(64), 8, direct="no")  # type: ignore[arg-type]
     assert "64 rows for rank 0 of 1" in repr(bl.Loader(numbered(64), 8, framework="numpy", world_size=1))
