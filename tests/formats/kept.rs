@@ -161,30 +161,36 @@ fn a_recursive_glob_does_not_take_entries_for_data() {
 }
 
 #[test]
-fn an_entry_that_is_damaged_or_cut_between_epochs_is_mended() {
-    for (rows, cut, share) in
-        [(3000, true, 1), (3000, true, 4), (3000, false, 1), (90_000, true, 1), (90_000, false, 1)]
+fn an_entry_that_is_damaged_or_cut_while_open_is_mended_or_else_an_error() {
+    for (rows, cut, share) in [(3000, true, 1), (3000, true, 4), (3000, false, 1), (3000, false, 4), (90_000, true, 1)]
     {
         let folder = Folder::new();
-        let data = folder.options().open(folder.table(rows)).unwrap();
-        let builder = Loader::builder(&data).device(Device::Cpu).bunch_size(50).cache_rows(rows as u64 / share);
-        let loader = builder.columns(["a"]).threads(1).build().unwrap();
+        let path = folder.table(rows);
+        let open = || {
+            let builder = Loader::builder(&folder.options().open(&path).unwrap()).device(Device::Cpu).bunch_size(50);
+            builder.cache_rows(rows as u64 / share).columns(["a"]).build().unwrap()
+        };
+        let is_whole = |loader: &Loader| {
+            let bunches: Result<Vec<_>, _> = loader.epoch().map(|bunch| bunch?["a"].to_vec::<i64>()).collect();
+            let mut seen = bunches?.concat();
+            seen.sort();
+            Ok(seen == Vec::from_iter(0..rows))
+        };
+        let loader = open();
         let entry = fs::File::options().write(true).open(&folder.entries()[0]).unwrap();
         let length = entry.metadata().unwrap().len();
         match cut {
             true => entry.set_len(length / 3).unwrap(),
             false => entry.write_all_at(&[0xEE; 800], length / 3).unwrap(),
         }
-        for _ in 0..2 {
-            let mut seen =
-                Vec::from_iter(loader.epoch().flat_map(|bunch| bunch.unwrap()["a"].to_vec::<i64>().unwrap()));
-            seen.sort();
-            assert!(seen == Vec::from_iter(0..rows), "{rows} {cut} {share}");
-            if share == 1 && !cut {
-                entry.write_all_at(&[0xEE; 800], length / 4).unwrap();
-                entry.set_modified(std::time::UNIX_EPOCH).unwrap();
-            }
+        entry.set_modified(std::time::UNIX_EPOCH).unwrap();
+        match (share, is_whole(&loader)) {
+            (1, Err(Error::Changed { .. })) | (4, Ok(true)) => {}
+            other => panic!("{rows} {cut} {other:?}"),
         }
+        // Its own mending is no change.
+        let loader = open();
+        assert!(is_whole(&loader).unwrap() && is_whole(&loader).unwrap());
     }
 }
 

@@ -55,7 +55,7 @@ fn one_hot<S: Stored, D: Pod>(classes: usize, one: D, row: &[u8], out: &mut [u8]
 }
 
 /// To an integer type of `BYTES`.
-fn shorten<S: Stored, const BYTES: usize>(_: Level, action: &Action, row: &[u8], _later: *const u8, out: &mut [u8])
+fn shorten<S: Stored, const BYTES: usize>(_: Level, action: &Action, row: &[u8], later: *const u8, out: &mut [u8])
 where
     [u8; BYTES]: Pod,
 {
@@ -63,9 +63,11 @@ where
     if let &Action::OneHot { classes } = action {
         return one_hot::<S, _>(classes, low_bytes(1), row, out);
     }
-    for (out, stored) in out.as_chunks_mut().0.iter_mut().zip(row.chunks_exact(size_of::<S>())) {
-        *out = low_bytes(pod_read_unaligned::<S>(stored).to_i64());
-    }
+    by_lines::<S, _>(row, later, out.as_chunks_mut().0, |_, line, out| {
+        for (out, stored) in out.iter_mut().zip(line.chunks_exact(size_of::<S>())) {
+            *out = low_bytes(pod_read_unaligned::<S>(stored).to_i64());
+        }
+    });
 }
 
 fn convert<S: Stored, D: Delivered>(level: Level, action: &Action, row: &[u8], later: *const u8, out: &mut [u8]) {

@@ -5,7 +5,7 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::entry::{CHUNK_BYTES, Entry, STEP_BYTES, unless_faulty};
 use super::lock::Lock;
@@ -39,20 +39,19 @@ struct Checked {
     index: usize,
     /// The stream as it should be, once damage has been met.
     fresh: Lazy<Arc<dyn Source>>,
+    /// The stamp of the entry when it was opened, or last found sound.
+    sound_at: AtomicU64,
+    /// Whether it was damaged while open.
+    spoilt: AtomicBool,
 }
 
 impl Stream {
     /// `entry` is that of the file at `index` in `job`.
     pub fn source(entry: Entry, job: Arc<dyn Maker>, index: usize) -> Arc<dyn Source> {
-        let checked = Arc::new(Checked { entry, job, index, fresh: Lazy::default() });
-        // Whoever takes rows from the mapping has verified them, but an entry that was written to is verified again.
-        let (again, verified) = (checked.clone(), AtomicU64::new(checked.entry.first_stamp));
-        let file = checked.entry.stream.file.checked_by(move || {
-            match again.entry.stamp().filter(|&now| now != verified.load(Relaxed)) {
-                Some(now) => again.verify(again.entry.stream.bytes.clone()).map(|()| verified.store(now, Relaxed)),
-                None => Ok(()),
-            }
-        });
+        let sound_at = entry.first_stamp.into();
+        let checked = Arc::new(Checked { entry, job, index, fresh: Lazy::default(), sound_at, spoilt: false.into() });
+        let again = checked.clone();
+        let file = checked.entry.stream.file.checked_by(move || again.check_writes());
         let extent = Extent { file, checks: Some(checked.clone()), ..checked.entry.stream.clone() };
         Arc::new(Self { chunked: Chunked::new(checked), extent })
     }
@@ -73,6 +72,43 @@ impl Source for Stream {
 }
 
 impl Checked {
+    /// For those who verify rows once and then take them from the mapping. Another process's mending is no change, but
+    /// damage is, since rows may have been taken from it.
+    fn check_writes(&self) -> Result<()> {
+        let is_written = || self.entry.stamp().filter(|&now| now != self.sound_at.load(Relaxed));
+        if !self.spoilt.load(Relaxed) && is_written().is_some() {
+            // This waits for a mending that is under way.
+            let _lock = unless_faulty(self.job.lock())?;
+            if let Some(now) = is_written() {
+                match self.all_steps(0..self.entry.stream.len(), |offset, out| self.entry.read(offset, out))? {
+                    true => self.sound_at.store(now, Relaxed),
+                    false => self.spoilt.store(true, Relaxed),
+                }
+            }
+        }
+        let change = || "this cache entry was damaged while in use, and is mended when the data is opened again".into();
+        if self.spoilt.load(Relaxed) {
+            Err(Error::Changed { path: self.entry.path.clone(), change: change() })
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether `read` finds each step of these whole chunks sound.
+    fn all_steps(
+        &self,
+        Range { start, end }: Range<u64>,
+        read: impl Fn(u64, &mut [u8]) -> Result<bool>,
+    ) -> Result<bool> {
+        let mut buffer = Scratch::new(STEP_BYTES.min(end - start) as usize, "a step of a cache entry")?;
+        for offset in (start..end).step_by(STEP_BYTES as usize) {
+            if !read(offset, &mut buffer[..STEP_BYTES.min(end - offset) as usize])? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
     /// Reads whole chunks, and tells whether the entry itself now holds them.
     fn read(&self, offset: u64, out: &mut [u8]) -> Result<bool> {
         if self.entry.read(offset, out)? {
@@ -142,10 +178,7 @@ impl Checks for Checked {
         let stream = &self.entry.stream;
         let start = (bytes.start - stream.bytes.start) / CHUNK_BYTES * CHUNK_BYTES;
         let end = (bytes.end - stream.bytes.start).next_multiple_of(CHUNK_BYTES).min(stream.len());
-        let mut buffer = Scratch::new(STEP_BYTES.min(end - start) as usize, "a step of a cache entry")?;
-        (start..end).step_by(STEP_BYTES as usize).try_for_each(|offset| {
-            let is_sound = self.read(offset, &mut buffer[..STEP_BYTES.min(end - offset) as usize])?;
-            if is_sound { Ok(()) } else { Err(self.beyond_mending()) }
-        })
+        let is_sound = self.all_steps(start..end, |offset, out| self.read(offset, out))?;
+        if is_sound { Ok(()) } else { Err(self.beyond_mending()) }
     }
 }
