@@ -37,6 +37,7 @@ fn ranks_resume_subsets_weights_shards_and_packed_files_give_the_rows_of_a_copy(
         (numbered(3001), true),
         (shards.take(700..2900).unwrap(), true),
         (packed("plain.bpk", Compression::None, 7), true),
+        #[cfg(feature = "lz4")]
         (packed("lz4.bpk", Compression::Lz4, 100), false),
         (shards.split([0.8, 0.2], 3).unwrap().remove(0), false),
     ];
