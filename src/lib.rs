@@ -51,6 +51,7 @@ pub use pack::{Compression, Damage, Packer, Verified};
 pub use source::RowSource;
 pub use tile::Tile;
 pub use transform::{Col, Values, col};
+pub use view::TimeUnit;
 pub use watch::{Progress, stop_requested, watch};
 
 #[cfg(doctest)]

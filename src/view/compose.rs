@@ -29,7 +29,7 @@ impl View {
 
     /// The rows that `picks` names, which lie within it.
     pub fn pick(&self, picks: &Picks) -> Self {
-        let Self { rows, row_bytes, block_rows, checksums, classes, calls_user, layout } = self.clone();
+        let Self { rows, row_bytes, block_rows, checksums, classes, unit, calls_user, layout } = self.clone();
         let layout = match layout {
             Layout::Dense(source) => Layout::Dense(picked(source, rows, row_bytes, picks)),
             Layout::Sparse(whole) => {
@@ -38,7 +38,7 @@ impl View {
             }
             Layout::Windows(windows, earlier) => Layout::Windows(windows, earlier.take(picks)),
         };
-        Self { rows: picks.rows(), row_bytes, block_rows, checksums, classes, calls_user, layout }
+        Self { rows: picks.rows(), row_bytes, block_rows, checksums, classes, unit, calls_user, layout }
     }
 
     /// Shards end to end. There is at least one, they agree in their rows' form and classes, and their bytes fit a `u64`.
@@ -61,6 +61,7 @@ impl View {
             block_rows: shards.iter().map(|shard| shard.block_rows).fold(1, u64::max),
             checksums: Checksums::of(shards.iter().map(|shard| shard.checksums)),
             classes: shards[0].classes.clone(),
+            unit: shards[0].unit,
             calls_user: shards.iter().any(|shard| shard.calls_user),
             layout,
         }
@@ -80,6 +81,7 @@ impl View {
             block_rows: views().map(|view| view.block_rows).fold(1, u64::max),
             checksums: Checksums::of(views().map(|view| view.checksums)),
             classes: None,
+            unit: None,
             calls_user: views().any(|view| view.calls_user),
             layout: match members {
                 [(_, only, view)] if *only == dtype => view.layout.clone(),
@@ -96,14 +98,14 @@ impl View {
         stored: impl IntoIterator<Item = (i64, &'a String)>,
         classes: &Arc<[String]>,
     ) -> Result<Self> {
-        let Self { rows, row_bytes, block_rows, checksums, classes: _, calls_user, layout: _ } = *self;
+        let Self { rows, row_bytes, block_rows, checksums, classes: _, unit, calls_user, layout: _ } = *self;
         let layout = Layout::Dense(Recoded::source(column, self.source(), stored, classes)?);
-        Ok(Self { rows, row_bytes, block_rows, checksums, classes: Some(classes.clone()), calls_user, layout })
+        Ok(Self { rows, row_bytes, block_rows, checksums, classes: Some(classes.clone()), unit, calls_user, layout })
     }
 
     /// The same bytes, with each row cut into `times` rows of `row_bytes`.
     pub fn cut(&self, times: u64, row_bytes: u64) -> Self {
-        let Self { rows, row_bytes: _, block_rows, checksums, classes, calls_user, layout: _ } = self.clone();
+        let Self { rows, row_bytes: _, block_rows, checksums, classes, unit, calls_user, layout: _ } = self.clone();
         let block_rows = match (block_rows, checksums) {
             (1, Checksums::None) => 1,
             // A long row has several chunks, and each is read whole.
@@ -111,12 +113,21 @@ impl View {
             (rows, _) => rows.saturating_mul(times),
         };
         let layout = Layout::Dense(self.source());
-        Self { rows: rows * times, row_bytes, block_rows: block_rows.max(1), checksums, classes, calls_user, layout }
+        Self {
+            rows: rows * times,
+            row_bytes,
+            block_rows: block_rows.max(1),
+            checksums,
+            classes,
+            unit,
+            calls_user,
+            layout,
+        }
     }
 
     /// Each row `times` times in a row.
     pub fn repeat(&self, times: u64) -> Self {
-        let Self { rows, row_bytes, block_rows: _, checksums, classes, calls_user, layout } = self.clone();
+        let Self { rows, row_bytes, block_rows: _, checksums, classes, unit, calls_user, layout } = self.clone();
         let layout = match layout {
             Layout::Sparse(once) => Layout::Sparse(once.derive(move |once| {
                 once.pick(&Picks::list((0..rows).flat_map(|row| std::iter::repeat_n(row..row + 1, times as usize)))?)
@@ -126,13 +137,21 @@ impl View {
             }
         };
         // A chunk of labels spans so many rows that blocks of them would leave nothing to shuffle.
-        Self { rows: rows * times, row_bytes, block_rows: 1, checksums, classes, calls_user, layout }
+        Self { rows: rows * times, row_bytes, block_rows: 1, checksums, classes, unit, calls_user, layout }
     }
 
     /// Runs of `length` of its rows, one every `stride`. Both are from 1 to its rows.
     pub fn windows(&self, length: u64, stride: u64) -> Self {
-        let Self { rows: frame_count, row_bytes: frame_bytes, block_rows, checksums, classes, calls_user, layout: _ } =
-            self.clone();
+        let Self {
+            rows: frame_count,
+            row_bytes: frame_bytes,
+            block_rows,
+            checksums,
+            classes,
+            unit,
+            calls_user,
+            layout: _,
+        } = self.clone();
         let windows = Windows { frames: self.source(), frame_count, frame_bytes, length, stride };
         let (rows, row_bytes, block_rows) = (windows.count(), length * frame_bytes, block_rows.div_ceil(stride));
         Self {
@@ -141,6 +160,7 @@ impl View {
             block_rows,
             checksums,
             classes,
+            unit,
             calls_user,
             layout: Layout::Windows(windows, Picks::range(0..rows)),
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::picked::picked;
 use super::picks::Picks;
 use super::sparse::{Sparse, SparseRows};
+use super::unit::TimeUnit;
 use super::windows::Windows;
 use crate::error::Result;
 use crate::source::Source;
@@ -22,6 +23,8 @@ pub(crate) struct View {
     pub checksums: Checksums,
     /// The names that its i64 codes stand for.
     pub classes: Option<Arc<[String]>>,
+    /// What its i64 values count, if they are times.
+    pub unit: Option<TimeUnit>,
     /// Whether reading it may run the user's code, which can take any time.
     pub calls_user: bool,
     pub layout: Layout,
@@ -55,7 +58,16 @@ impl Checksums {
 impl View {
     /// Rows that can be read one by one, and have neither checksums nor classes.
     pub fn plain(rows: u64, row_bytes: u64, layout: Layout) -> Self {
-        Self { rows, row_bytes, block_rows: 1, checksums: Checksums::None, classes: None, calls_user: false, layout }
+        Self {
+            rows,
+            row_bytes,
+            block_rows: 1,
+            checksums: Checksums::None,
+            classes: None,
+            unit: None,
+            calls_user: false,
+            layout,
+        }
     }
 
     /// The length of its [`source`](Self::source).

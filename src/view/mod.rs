@@ -13,6 +13,7 @@ mod sparse;
 mod stack;
 #[cfg(test)]
 mod tests;
+mod unit;
 mod windows;
 
 #[cfg(feature = "tiledb")]
@@ -22,4 +23,5 @@ pub(crate) use kind::{Checksums, Layout, View};
 pub(crate) use numbers::{for_each_number, widen};
 pub(crate) use picks::{MAX_ROWS, Marks, Picks};
 pub(crate) use sparse::{Sparse, SparseRows, Starts};
+pub use unit::TimeUnit;
 pub(crate) use windows::Windows;

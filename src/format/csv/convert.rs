@@ -66,7 +66,7 @@ impl Types {
         let is_numeric = all.is_numeric() || (all.numbers > all.flags && !all.varied && !wanted);
         match &all.first_word {
             _ if table.skips(name) => Type::Skipped,
-            _ if table.is_label(name) && table.classes.is_some() => Type::Text,
+            _ if table.is_text(name) => Type::Text,
             Some(_) if table.codes.iter().any(|wanted| wanted == name) => Type::Text,
             _ if name == INDEX && !wanted => Type::LeftOut("the index of pandas".into()),
             _ if is_numeric && needs.fractions => Type::Numbers(DType::F64),

@@ -100,7 +100,7 @@ impl Manifest {
     pub fn describe(key: Key, converted: &Converted, origin: &Arc<File>) -> Result<(Self, Arc<dyn Source>)> {
         let mut parts = Parts { sources: Vec::new(), end: 0, zeros: lent(vec![0; ALIGNMENT as usize])? };
         let describe = |Array { name, dtype, shape, view }: &Array| {
-            let View { rows, row_bytes, block_rows, checksums, ref classes, calls_user: _, layout: _ } = *view;
+            let View { rows, row_bytes, block_rows, checksums, ref classes, unit: _, calls_user: _, layout: _ } = *view;
             let (name, dtype, shape) = (name.clone(), dtype.name().into(), shape.clone());
             let (classes, place) = (classes.as_deref().map(Vec::from), parts.place(view, origin)?);
             Ok(Described { name, dtype, shape, rows, row_bytes, block_rows, checksums, classes, place })
@@ -157,6 +157,7 @@ impl Manifest {
                 block_rows,
                 checksums,
                 classes: classes.map(Into::into),
+                unit: None,
                 calls_user: false,
                 layout,
             };

@@ -16,7 +16,7 @@ use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::memory;
 use crate::source::Source;
 use crate::store::File;
-use crate::view::Layout;
+use crate::view::{Layout, TimeUnit};
 pub(crate) use options::TableOptions;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
 pub(super) use typed::{Chooser, MAX_NESTING, damaged, in_parallel};
@@ -46,13 +46,19 @@ pub(super) struct Heading {
     pub(super) row_shape: Vec<u64>,
     /// Whether it is text, to be stored as codes.
     pub(super) text: bool,
+    /// What its values count, if they are times.
+    pub(super) unit: Option<TimeUnit>,
     /// Its rows, if the file holds them as they are. They are then not written.
     pub(super) in_place: Option<Arc<dyn Source>>,
 }
 
 impl Heading {
     pub(super) fn numbers(name: &str, dtype: DType) -> Self {
-        Self { name: name.into(), dtype, row_shape: Vec::new(), text: false, in_place: None }
+        Self { name: name.into(), dtype, row_shape: Vec::new(), text: false, unit: None, in_place: None }
+    }
+
+    pub(super) fn times(name: &str, unit: TimeUnit) -> Self {
+        Self { unit: Some(unit), ..Self::numbers(name, DType::I64) }
     }
 
     pub(super) fn text(name: &str) -> Self {
@@ -66,6 +72,7 @@ struct Region {
     spill: usize,
     start: u64,
     row_bytes: u64,
+    fill: Option<f64>,
     names: Mutex<Names>,
 }
 
@@ -82,7 +89,6 @@ pub(super) struct Output {
     spills: Vec<Spill>,
     rows: u64,
     regions: Vec<Region>,
-    fill: Option<f64>,
 }
 
 impl Output {
@@ -98,7 +104,8 @@ impl Output {
             }
             let bytes = array_bytes(heading.dtype, &[&[rows], &heading.row_shape[..]].concat()).map_err(fault)?;
             let row_bytes = array_bytes(heading.dtype, &heading.row_shape).map_err(fault)?;
-            regions.push(Region { heading, spill: 0, start: 0, row_bytes, names: Mutex::default() });
+            let fill = options.table.fill_for(&heading.name);
+            regions.push(Region { heading, spill: 0, start: 0, row_bytes, fill, names: Mutex::default() });
             end = end.saturating_add(bytes.next_multiple_of(64));
         }
         if end > FREE_BYTES.max(MAX_RATIO.saturating_mul(file.len())) {
@@ -117,7 +124,7 @@ impl Output {
         }
         let spills = ends.into_iter().map(|end| Spill::with_length(path, options, end)).collect::<Result<Vec<_>>>()?;
         spills.first().map_or(Ok(()), |spill| spill.require_room(end))?;
-        Ok(Self { path: path.to_owned(), spills, rows, regions, fill: options.table.fill })
+        Ok(Self { path: path.to_owned(), spills, rows, regions })
     }
 
     /// The columns, once every row of each has been written.
@@ -130,6 +137,7 @@ impl Output {
                 Some(source) => Array::new(heading.dtype, shape, Layout::Dense(source)),
                 None => Array::in_file(&files[spill], start, heading.dtype, shape)?,
             };
+            array.view.unit = heading.unit;
             if heading.text {
                 let Names { codes, bytes } = names.into_inner().unwrap_or_else(PoisonError::into_inner);
                 memory::require(bytes + codes.len() * CLASS_BYTES, "the classes of a column")?;

@@ -1,6 +1,6 @@
 //! The options that concern tables and labels.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -13,7 +13,14 @@ pub(crate) struct TableOptions {
     pub(crate) classes: Option<Vec<String>>,
     pub(crate) codes: Vec<String>,
     pub(crate) skip: Vec<String>,
-    pub(in crate::format) fill: Option<f64>,
+    pub(crate) times: Vec<String>,
+    /// Whether the first line of a text file names its columns. None leaves it to the cells.
+    pub(crate) header: Option<bool>,
+    /// The class of unseen and blank values.
+    pub(crate) unknown: Option<String>,
+    pub(super) fill: Option<f64>,
+    /// The fills of single columns, which come before `fill`.
+    pub(super) fills: BTreeMap<String, f64>,
     /// The columns that the current call to `open_all` has left out so far.
     left_out: Arc<Mutex<HashSet<String>>>,
 }
@@ -26,10 +33,11 @@ impl TableOptions {
 
     /// All that can change what a table is converted to, for the key of a kept conversion.
     pub(in crate::format) fn affecting_conversion(&self) -> String {
-        let Self { label, classes, codes, skip, fill, left_out: _ } = self;
-        let [codes, skip] = [codes, skip].map(BTreeSet::from_iter);
+        let Self { label, classes, codes, skip, times, header, unknown, fill, fills, left_out: _ } = self;
+        let [codes, skip, times] = [codes, skip, times].map(BTreeSet::from_iter);
+        let fills = Vec::from_iter(fills.iter().map(|(name, fill)| (name, fill.to_bits())));
         // The classes themselves are applied later.
-        format!("{:?}", (label, classes.is_some(), codes, skip, fill.map(f64::to_bits)))
+        format!("{:?}", (label, classes.is_some(), codes, skip, times, header, unknown, fill.map(f64::to_bits), fills))
     }
 
     pub(crate) fn has_left_out(&self, name: &str) -> bool {
@@ -38,6 +46,16 @@ impl TableOptions {
 
     pub(in crate::format) fn is_label(&self, name: &str) -> bool {
         self.label.as_deref() == Some(name)
+    }
+
+    /// Whether a column is text even where all its cells look like numbers.
+    pub(in crate::format) fn is_text(&self, name: &str) -> bool {
+        self.is_label(name) && self.classes.is_some()
+    }
+
+    /// The value for what a column of numbers lacks.
+    pub(in crate::format) fn fill_for(&self, name: &str) -> Option<f64> {
+        self.fills.get(name).copied().or(self.fill)
     }
 
     pub(in crate::format) fn wants(&self, name: &str) -> bool {

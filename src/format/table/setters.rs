@@ -23,6 +23,30 @@ impl OpenOptions {
         self
     }
 
+    /// As [`fill`](Self::fill), for one column. It comes before the value for all.
+    pub fn fill_column(mut self, column: impl Into<String>, value: f64) -> Self {
+        self.table.fills.insert(column.into(), value);
+        self
+    }
+
+    /// The class that a blank or unseen value gets, in the label and in the columns of [`codes`](Self::codes).
+    pub fn unknown(mut self, class: impl Into<String>) -> Self {
+        self.table.unknown = Some(class.into());
+        self
+    }
+
+    /// Whether the first line of a text file names its columns. By default its cells decide.
+    pub fn header(mut self, header: bool) -> Self {
+        self.table.header = Some(header);
+        self
+    }
+
+    /// Columns of timestamps, dates or durations to keep, as i64 counts of their [unit](crate::TimeUnit).
+    pub fn times(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.table.times = columns.into_iter().map(Into::into).collect();
+        self
+    }
+
     /// Text columns of a table to keep, as i64 codes. Others are left out, except the label.
     pub fn codes(mut self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.table.codes = columns.into_iter().map(Into::into).collect();

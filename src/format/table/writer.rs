@@ -55,7 +55,7 @@ impl Writer<'_> {
                     .because(format!("it is {}, and each row needs a class; correct or remove the row", what())),
             ));
         }
-        let Some(fill) = self.output.fill else {
+        let Some(fill) = self.region.fill else {
             let remedy = format!("correct it, give a value for such cells with --fill (fill=), or {SKIP}");
             return Err(self
                 .fault(FormatKind::BadCell.because(format!("it is {}, where a number should be; {remedy}", what()))));

@@ -63,7 +63,7 @@ pub(super) fn column(
         signed: attribute.datatype.is_signed(),
         classes: classes.clone(),
         dtype,
-        fill: options.table.fill,
+        fill: options.table.fill_for(&attribute.name),
         decoded: Lazy::default(),
     };
     array_bytes(dtype, &shape)?;
