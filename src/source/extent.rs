@@ -17,6 +17,20 @@ pub(crate) trait Checks: Debug + Send + Sync {
     fn verify_by_reading(&self, bytes: Range<u64>) -> Result<()> {
         self.verify(bytes)
     }
+
+    /// None where only the source's own reads can check a copy, as when they mend what is damaged.
+    fn of_copies(&self) -> Option<&dyn CopyChecks> {
+        None
+    }
+}
+
+/// Checksums for a reader that gets a file's bytes in its own way.
+pub(crate) trait CopyChecks {
+    /// The least that must be read to check these bytes of the file.
+    fn around(&self, bytes: Range<u64>) -> Range<u64>;
+
+    /// Checks a `copy` of what [`around`](Self::around) named, which starts at `offset` in the file.
+    fn verify_copy(&self, offset: u64, copy: &[u8]) -> Result<()>;
 }
 
 /// A range of a file, or of memory that is lent as one.
@@ -51,6 +65,11 @@ impl Extent {
     /// As [`Checks::verify_by_reading`].
     pub fn verify_by_reading(&self) -> Result<()> {
         self.checks.as_ref().map_or(Ok(()), |checks| checks.verify_by_reading(self.bytes.clone()))
+    }
+
+    /// As [`Checks::of_copies`], if it has checksums.
+    pub fn copy_checks(&self) -> Option<&dyn CopyChecks> {
+        self.checks.as_ref()?.of_copies()
     }
 
     /// Its bytes where they lie, not yet verified, if its file has a mapping.

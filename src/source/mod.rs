@@ -18,7 +18,7 @@ pub(crate) use chunked::{Chunked, Chunks};
 pub(crate) use contract::{Backing, Source};
 pub use custom::RowSource;
 pub(crate) use custom::{Custom, with_chunks_up_to};
-pub(crate) use extent::{Checks, Extent};
+pub(crate) use extent::{Checks, CopyChecks, Extent};
 pub(crate) use joined::{Borders, Joined, Part, Plain};
 pub(crate) use reading::{Batch, read_each, read_near, units};
 #[cfg(any(feature = "arrow", feature = "tiledb"))]

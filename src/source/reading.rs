@@ -100,6 +100,20 @@ impl dyn Source + '_ {
     /// Starts fetching all of `ranges`, merged and in stored order, unless a sample of them is at hand. Returns whether
     /// it did. Faults are left for the reads.
     pub fn prefetch_ranges(&self, ranges: &[Range<u64>]) -> bool {
+        let cold = self.is_cold(ranges);
+        if cold {
+            self.fetch(ranges);
+        }
+        cold
+    }
+
+    /// Starts fetching all of `ranges`, merged and in stored order. Faults are left for the reads.
+    pub fn fetch(&self, ranges: &[Range<u64>]) {
+        self.files(ranges, true).unwrap_or_default().into_iter().for_each(|(file, ranges)| file.fetch(ranges));
+    }
+
+    /// Whether a read of `ranges` would have to wait, by a sample of them.
+    pub fn is_cold(&self, ranges: &[Range<u64>]) -> bool {
         const SAMPLES: usize = 8;
         /// A whole number of any elements.
         const SAMPLE_BYTES: u64 = 4096;
@@ -109,12 +123,7 @@ impl dyn Source + '_ {
         let sampled = self.files(&sample, true).unwrap_or_default();
         let ends =
             Vec::from_iter(sampled.iter().flat_map(|(file, ranges)| ranges.iter().map(move |it| (file, it.end))));
-        let cold =
-            ends.iter().rev().step_by(ends.len().div_ceil(SAMPLES).max(1)).any(|(file, end)| !file.is_at_hand(end - 1));
-        if cold {
-            self.files(ranges, true).unwrap_or_default().into_iter().for_each(|(file, ranges)| file.fetch(ranges));
-        }
-        cold
+        ends.iter().rev().step_by(ends.len().div_ceil(SAMPLES).max(1)).any(|(file, end)| !file.is_at_hand(end - 1))
     }
 
     /// Whether a read of `bytes` takes just as many from files, as it does where no header or checksum lies among them.

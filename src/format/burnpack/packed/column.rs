@@ -9,7 +9,7 @@ use super::pipeline::Pipeline;
 use crate::codec::xxh3;
 use crate::error::{Error, Result};
 use crate::memory::Scratch;
-use crate::source::{Backing, Checks, Chunked, Chunks, Extent, Request, Source, read_near};
+use crate::source::{Backing, Checks, Chunked, Chunks, CopyChecks, Extent, Request, Source, read_near};
 
 const PURPOSE: &str = "a run of stored chunks";
 
@@ -96,6 +96,11 @@ impl Stored {
         Ok(())
     }
 
+    /// The chunks that hold these bytes of the file.
+    fn covering(&self, bytes: Range<u64>) -> Range<u64> {
+        self.grid.covering(&(bytes.start - self.data.bytes.start..bytes.end - self.data.bytes.start))
+    }
+
     /// Where some chunks lie in the file.
     fn place(&self, chunks: Range<u64>) -> Range<u64> {
         self.data.bytes.start + self.grid.start(chunks.start)..self.data.bytes.start + self.grid.start(chunks.end)
@@ -104,14 +109,31 @@ impl Stored {
 
 impl Checks for Stored {
     fn verify(&self, bytes: Range<u64>) -> Result<()> {
-        let Self { grid, data: Extent { file, bytes: all, .. }, .. } = self;
+        let file = &self.data.file;
         file.check()?;
-        let mut runs = grid.runs(grid.covering(&(bytes.start - all.start..bytes.end - all.start)));
+        let mut runs = self.grid.runs(self.covering(bytes));
         runs.try_for_each(|chunks| self.verify_run(chunks.clone(), &file.bytes(self.place(chunks))?))
     }
 
     fn verify_by_reading(&self, bytes: Range<u64>) -> Result<()> {
         self.read(bytes.start - self.data.bytes.start, &mut Scratch::new((bytes.end - bytes.start) as usize, PURPOSE)?)
+    }
+
+    fn of_copies(&self) -> Option<&dyn CopyChecks> {
+        Some(self)
+    }
+}
+
+impl CopyChecks for Stored {
+    fn around(&self, bytes: Range<u64>) -> Range<u64> {
+        self.place(self.covering(bytes))
+    }
+
+    fn verify_copy(&self, offset: u64, copy: &[u8]) -> Result<()> {
+        let mut runs = self.grid.runs(self.covering(offset..offset + copy.len() as u64));
+        runs.try_for_each(|chunks| {
+            self.verify_run(chunks.clone(), &copy[(self.place(chunks).start - offset) as usize..])
+        })
     }
 }
 
