@@ -9,7 +9,7 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub(crate) use once_cell::race::OnceBox;
@@ -19,6 +19,38 @@ use crate::error::Result;
 /// Locks `mutex`. Nothing that we guard is left half changed by a panic.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// This process's id, as `std::process::id` gives it. On Linux, asking again takes no system call.
+pub(crate) fn process() -> u32 {
+    static KEPT: OnceBox<Option<&AtomicU32>> = OnceBox::new();
+
+    let Some(kept) = KEPT.get_or_init(|| Box::new(wiped_by_forks())) else { return std::process::id() };
+    match kept.load(Ordering::Relaxed) {
+        0 => {
+            let id = std::process::id();
+            kept.store(id, Ordering::Relaxed);
+            id
+        }
+        id => id,
+    }
+}
+
+/// A number that every child finds to be 0. Unlike a handler for forks, this leaves the process alone.
+#[cfg(target_os = "linux")]
+fn wiped_by_forks() -> Option<&'static AtomicU32> {
+    let page = memmap2::MmapMut::map_anon(size_of::<AtomicU32>()).ok()?;
+    // SAFETY: the page is ours, and all that a child may find in it is zeros.
+    let is_taken = |advice| unsafe { libc::madvise(page.as_ptr().cast_mut().cast(), page.len(), advice) == 0 };
+    // Some versions of QEMU take any advice, even such as does not exist, and follow none.
+    let is_wiped = !is_taken(-1) && is_taken(libc::MADV_WIPEONFORK);
+    // SAFETY: the page is aligned, is never unmapped, and is used for nothing else.
+    is_wiped.then(|| unsafe { AtomicU32::from_ptr(std::mem::ManuallyDrop::new(page).as_mut_ptr().cast()) })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn wiped_by_forks() -> Option<&'static AtomicU32> {
+    None
 }
 
 /// A value of which each process has its own. A child starts from the default, and neither uses nor drops its parent's.
@@ -31,9 +63,8 @@ impl<T> PerProcess<T> {
 }
 
 impl<T: Default + Send + Sync> PerProcess<T> {
-    /// This takes a system call.
     pub fn get(&self) -> &T {
-        let process = std::process::id();
+        let process = process();
         loop {
             let current = self.0.load(Ordering::Acquire);
             // SAFETY: the pointer is null or comes from the box below, which only `drop` frees.
@@ -60,7 +91,7 @@ impl<T> Drop for PerProcess<T> {
         let current = *self.0.get_mut();
         // SAFETY: the pointer is null or comes from a box, and nothing borrows from it any more.
         unsafe {
-            if current.as_ref().is_some_and(|(owner, _)| *owner == std::process::id()) {
+            if current.as_ref().is_some_and(|(owner, _)| *owner == process()) {
                 drop(Box::from_raw(current));
             }
         }
@@ -117,6 +148,21 @@ mod tests {
     /// What a child finds: a value that another process made.
     fn inherited<T>(value: T) -> PerProcess<T> {
         PerProcess(AtomicPtr::new(Box::into_raw(Box::new((std::process::id() + 1, value)))), PhantomData)
+    }
+
+    #[test]
+    fn a_child_knows_its_own_id() {
+        assert_eq!([process(), process()], [std::process::id(); 2]);
+        // SAFETY: the child makes only system calls, and ends without returning. The pointer is valid.
+        let status = unsafe {
+            let (child, mut status) = (libc::fork(), -1);
+            if child == 0 {
+                libc::_exit(i32::from([process(), process()] != [std::process::id(); 2]));
+            }
+            libc::waitpid(child, &mut status, 0);
+            status
+        };
+        assert_eq!((status, process()), (0, std::process::id()));
     }
 
     #[test]

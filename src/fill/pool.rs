@@ -8,7 +8,7 @@ use std::thread::{self, ThreadId};
 use crate::device::{Backend, Event, FreeSlab, Memory, Origin, Queue, Stream, Target};
 use crate::dtype::Field;
 use crate::error::Result;
-use crate::fork::lock;
+use crate::fork::{self, lock};
 
 /// When a dropped bunch's GPU memory may be written again. Dropping it does not show that its kernels have run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -82,16 +82,7 @@ impl Pool {
             .allocate_rows(&field, slab_rows, "a slab")
             .map_err(|error| error.advising("choose a smaller bunch size or cache"))?;
         let idle = Mutex::new(Idle { free: vec![first.into()], ..Idle::default() });
-        Ok(Arc::new(Self {
-            backend,
-            field,
-            slab_rows,
-            limit,
-            reuse,
-            idle,
-            ahead: 0.into(),
-            process: std::process::id(),
-        }))
+        Ok(Arc::new(Self { backend, field, slab_rows, limit, reuse, idle, ahead: 0.into(), process: fork::process() }))
     }
 
     /// One slab from each pool, with one device-wide wait at most.
@@ -270,7 +261,7 @@ impl Drop for Slab {
     fn drop(&mut self) {
         self.hand_over();
         // In a forked child, the pool's lock may be held by a thread that no longer exists.
-        let Some(memory) = self.memory.take().filter(|_| self.pool.process == std::process::id()) else { return };
+        let Some(memory) = self.memory.take().filter(|_| self.pool.process == fork::process()) else { return };
         let readers = self.readers();
         let mut idle = lock(&self.pool.idle);
         // Where freeing blocks, the surplus is left to the next `take`.

@@ -11,6 +11,7 @@ use super::pipeline::Pipeline;
 use super::schedule::{Schedule, Task, Ticket};
 use crate::error::{Error, Result};
 use crate::fill::Bunches;
+use crate::fork;
 use crate::order::{Plan, Point};
 
 struct Guarded {
@@ -113,7 +114,7 @@ impl Engine {
         let schedule = Schedule::new(pipeline.clone(), buffers);
         let guarded = Mutex::new(Guarded { schedule, next_slab: None, idle_workers: 0, waiting_consumers: 0 });
         let shared = Shared { pipeline, guarded, work: Condvar::new(), done: Condvar::new(), stopping: false.into() };
-        Ok(Self { shared: Some(Arc::new(shared)), threads: Mutex::default(), process: std::process::id() })
+        Ok(Self { shared: Some(Arc::new(shared)), threads: Mutex::default(), process: fork::process() })
     }
 
     fn shared(&self) -> &Arc<Shared> {
@@ -131,7 +132,7 @@ impl Engine {
     }
 
     fn check_process(&self) -> Result<()> {
-        match self.process == std::process::id() {
+        match self.process == fork::process() {
             true => Ok(()),
             false => {
                 Err(Error::usage("a loader cannot be used in a forked child; make a new one in a spawned process"))

@@ -29,13 +29,13 @@ pub(super) struct SharedStanding(Arc<Mutex<Standing>>, u32);
 
 impl SharedStanding {
     pub fn new() -> Self {
-        Self(Arc::default(), std::process::id())
+        Self(Arc::default(), fork::process())
     }
 
     pub fn lock(&self) -> MutexGuard<'_, Standing> {
         self.0.try_lock().unwrap_or_else(|_| {
             // In a child, the thread that held the lock at the fork would never release it.
-            assert_eq!(self.1, std::process::id(), "a loader cannot be used in a forked child; make a new one there");
+            assert_eq!(self.1, fork::process(), "a loader cannot be used in a forked child; make a new one there");
             fork::lock(&self.0)
         })
     }

@@ -10,6 +10,8 @@ use std::ptr::null;
 
 use memmap2::{Advice, MmapMut};
 
+use crate::fork;
+
 /// The reads that can be in flight.
 pub(super) const SLOTS: usize = 32;
 /// The most that one of them takes.
@@ -59,12 +61,12 @@ impl Reads {
         if unsafe { libc::syscall(libc::SYS_io_setup, SLOTS, &raw mut context) } < 0 {
             return Err(io::Error::last_os_error());
         }
-        Ok(Self { context, buffers: ManuallyDrop::new(buffers), busy: 0, process: std::process::id() })
+        Ok(Self { context, buffers: ManuallyDrop::new(buffers), busy: 0, process: fork::process() })
     }
 
     /// A forked child cannot use its parent's.
     pub fn is_ours(&self) -> bool {
-        self.process == std::process::id()
+        self.process == fork::process()
     }
 
     pub fn is_idle(&self) -> bool {

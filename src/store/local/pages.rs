@@ -55,7 +55,7 @@ impl Pages {
         /// Few enough that their lines stay in the processor's cache from the hint to the copy.
         const PIECES: usize = 128;
 
-        let (process, mut pieces) = (std::process::id() as libc::pid_t, Vec::with_capacity(PIECES));
+        let (process, mut pieces) = (crate::fork::process() as libc::pid_t, Vec::with_capacity(PIECES));
         for requests in requests.chunks_mut(PIECES) {
             let total = requests.iter().map(|request| request.out.len()).sum();
             let Ok(mut joined) = crate::memory::Scratch::new(total, "scattered rows") else { return false };
