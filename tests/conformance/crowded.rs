@@ -150,12 +150,24 @@ fn the_callers_thread_keeps_its_capture_mode() {
     });
 }
 
+fn waits_by_synchronizing() {
+    for mode in MODES {
+        let loader = settings().build().unwrap();
+        assert!(!capture_survives(mode, || drop(loader)));
+    }
+}
+
 #[test]
 fn a_driver_whose_frees_do_not_wait_is_synchronized() {
-    simulated(&[("BUNCHLINE_SIM_FREE", "returns")], || {
-        for mode in MODES {
-            let loader = settings().build().unwrap();
-            assert!(!capture_survives(mode, || drop(loader)));
-        }
-    });
+    simulated(&[("BUNCHLINE_SIM_FREE", "returns")], waits_by_synchronizing);
+}
+
+#[test]
+fn a_slow_free_does_not_pass_for_one_that_waits() {
+    simulated(&[("BUNCHLINE_SIM_FREE", "dawdles"), ("BUNCHLINE_SIM_ORDER", "eager")], waits_by_synchronizing);
+}
+
+#[test]
+fn a_free_must_wait_for_work_that_is_older_than_its_memory() {
+    simulated(&[("BUNCHLINE_SIM_FREE", "spares-older")], waits_by_synchronizing);
 }

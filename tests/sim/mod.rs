@@ -10,7 +10,7 @@
 //! | `BUNCHLINE_SIM_READ_ONLY` | Whether read-only memory can be registered: `yes` (the default), `no`, `unknown` to an old driver, or with `wrong` bytes |
 //! | `BUNCHLINE_SIM_MEMORY` | Bytes of each device; 1 GiB by default |
 //! | `BUNCHLINE_SIM_DEVICES` | How many devices there are; 1 by default |
-//! | `BUNCHLINE_SIM_FREE` | Whether `cuMemFree` `returns` at once (the default) or `waits` for the device |
+//! | `BUNCHLINE_SIM_FREE` | Whether `cuMemFree` `returns` at once (the default) or `waits` for the device. With `dawdles` it is slow and waits for nothing, and with `spares-older` it waits only if work was queued since the allocation |
 //! | `BUNCHLINE_SIM_DROP_WAIT` | Plants a bug, by ignoring one kind of wait |
 //!
 //! The kinds of wait are `stream:K` (`cuStreamWaitEvent` on the K-th stream created, from 1; 0 is the legacy stream),

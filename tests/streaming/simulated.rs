@@ -108,7 +108,7 @@ mod child {
             let before = held();
 
             let allocations = ["cuMemAlloc", "cuMemHostAlloc"].map(|name| (name, OUT_OF_MEMORY));
-            let others = "cuStreamCreate cuStreamWaitEvent cuStreamSynchronize cuEventCreate cuEventRecord \
+            let others = "cuStreamCreateWithPriority cuStreamWaitEvent cuStreamSynchronize cuEventCreate cuEventRecord \
                 cuEventQuery cuEventSynchronize cuMemcpyHtoDAsync cuMemcpyDtoHAsync cuMemsetD8Async cuLaunchKernel";
             for (name, code) in others.split(' ').map(|name| (name, LAUNCH_FAILED)).chain(allocations) {
                 let mut reported = 0;

@@ -15,7 +15,7 @@ use super::barrier;
 use crate::device::backend::SMALLER_CACHE;
 use crate::device::memory::Memory;
 use crate::error::{Error, Result};
-use crate::fork::{Lazy, lock};
+use crate::fork::{self, Lazy, lock};
 use crate::memory;
 
 /// Calls a driver function, and names it if it fails.
@@ -65,7 +65,7 @@ pub(super) fn device_count() -> Result<usize> {
     if !unsafe { sys::is_culib_present() } {
         return Err(missing());
     }
-    let process = std::process::id();
+    let process = fork::process();
     if STARTED_BY.compare_exchange(0, process, SeqCst, SeqCst).is_err_and(|other| other != process) {
         return Err(forked());
     }
@@ -134,7 +134,7 @@ impl Context {
                 reads_mappings: reads_mappings(device),
                 handle: fetch(null_mut(), |handle| call!(cuDevicePrimaryCtxRetain(handle, device)))?,
                 frees_wait: Lazy::default(),
-                process: std::process::id(),
+                process: fork::process(),
             })
         }
     }
@@ -153,7 +153,7 @@ impl Context {
             }
         }
         // This also makes every handle leak in a forked child, where the driver must not be called.
-        if self.process != std::process::id() {
+        if self.process != fork::process() {
             return Err(forked());
         }
         // SAFETY: the context is retained for good.
@@ -167,7 +167,7 @@ impl Context {
     /// Finds out, once, how to wait for the device. If that fails, as on a full card, the next call tries again.
     pub fn choose_barrier(&self, stream: &OwnedStream) {
         let try_out = || {
-            // SAFETY: the stream is ours, and so non-blocking.
+            // SAFETY: the stream is ours, and so non-blocking. Its device is still being opened.
             unsafe { barrier::frees_wait(stream.raw()) }.or_else(|(name, status)| check(name, status).map(|()| false))
         };
         let _ = self.with(|| self.frees_wait.get_or_make(try_out));
@@ -223,10 +223,19 @@ pub(super) struct OwnedStream(&'static Context, usize);
 
 impl OwnedStream {
     pub fn new(context: &'static Context) -> Result<Self> {
+        Self::with_priority(context, 0)
+    }
+
+    /// One whose kernels take the next multiprocessor that comes free, instead of waiting for the whole of a model's.
+    pub fn urgent(context: &'static Context) -> Result<Self> {
+        Self::with_priority(context, -1)
+    }
+
+    fn with_priority(context: &'static Context, priority: i32) -> Result<Self> {
         let flags = sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
-        // SAFETY: a context is current, and the pointer is valid.
-        let handle = context.with(|| fetch(null_mut(), |handle| unsafe { call!(cuStreamCreate(handle, flags)) }))?;
-        Ok(Self(context, handle.expose_provenance()))
+        // SAFETY: a context is current, and the pointer is valid. The driver clamps the priority to those that it has.
+        let create = |handle| unsafe { call!(cuStreamCreateWithPriority(handle, flags, priority)) };
+        Ok(Self(context, context.with(|| fetch(null_mut(), create))?.expose_provenance()))
     }
 
     pub fn raw(&self) -> sys::CUstream {

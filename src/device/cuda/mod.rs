@@ -73,7 +73,7 @@ impl Cuda {
         let context = Context::get(ordinal)?;
         let stream = || OwnedStream::new(context);
         let (kernels, ring) = (Kernels::get(context)?, Ring::new(STAGING_BYTES));
-        let (uploads, gathers, downloads) = (stream()?, stream()?, stream()?);
+        let (uploads, gathers, downloads) = (OwnedStream::urgent(context)?, stream()?, stream()?);
         context.choose_barrier(&downloads);
         Ok(Self { context, kernels, ring, direct: Direct::new(kernels), uploads, gathers, downloads })
     }

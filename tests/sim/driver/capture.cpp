@@ -2,6 +2,7 @@
 //
 // The rules are those of cuThreadExchangeStreamCaptureMode's reference, and of "Prohibited and Unhandled Operations"
 // in the programming guide. NVIDIA does not list the "potentially unsafe" calls, so all that allocate or wait count.
+#include <future>
 #include <thread>
 
 #include "driver.h"
@@ -18,8 +19,7 @@ struct Capture {
 
 struct HostFunction {
     Stamp stamp;
-    CUhostFn function;
-    void* argument;
+    std::future<void> call;
 };
 
 auto& captures = *new std::map<CUstream, Capture>;
@@ -53,7 +53,7 @@ void check_captures(const char* name) {
 void run_host_functions() {
     auto due = std::stable_partition(host_functions.begin(), host_functions.end(),
                                      [](const HostFunction& it) { return !it.stamp.before(host_clock()); });
-    std::for_each(due, host_functions.end(), [](const HostFunction& it) { it.function(it.argument); });
+    std::for_each(due, host_functions.end(), [](HostFunction& it) { it.call.get(); });
     host_functions.erase(due, host_functions.end());
 }
 
@@ -81,10 +81,11 @@ EXPORT CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
     });
 }
 
-// The function runs as late as it may: when the host has waited for it.
+// The function runs as late as it may: when the host has waited for it. Beside a slow free it runs by the clock.
 EXPORT CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void* argument) {
     return call(__func__, NEEDS_CONTEXT, [&] {
         Stamp stamp = enqueue(find_stream(stream), "a host function", [](const Operation&) {});
-        host_functions.push_back({stamp, function, argument});
+        auto when = settings().free == "dawdles" ? std::launch::async : std::launch::deferred;
+        host_functions.push_back({stamp, std::async(when, function, argument)});
     });
 }

@@ -54,9 +54,9 @@ Settings read_settings() {
     if (devices > MAX_DEVICES) finding("bad setting", "BUNCHLINE_SIM_DEVICES is at most %d", MAX_DEVICES);
     read.devices = int(devices);
 
-    std::string free = environment("BUNCHLINE_SIM_FREE", "returns");
-    if (free != "returns" && free != "waits") finding("bad setting", "BUNCHLINE_SIM_FREE is returns or waits");
-    read.frees_wait = free == "waits";
+    const std::string& free = read.free = environment("BUNCHLINE_SIM_FREE", "returns");
+    if (free != "returns" && free != "waits" && free != "dawdles" && free != "spares-older")
+        finding("bad setting", "BUNCHLINE_SIM_FREE is returns, waits, dawdles or spares-older");
 
     const std::string& drop = read.drop_wait = environment("BUNCHLINE_SIM_DROP_WAIT", "");
     if (starts_with(drop, "stream:")) {

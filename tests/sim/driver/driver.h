@@ -32,7 +32,7 @@ struct Settings {
     std::string read_only;
     int devices = 1;
     std::string drop_wait;
-    bool frees_wait = false;
+    std::string free;
 };
 const Settings& settings();
 
@@ -188,6 +188,7 @@ struct Allocation {
     bool pinned;
     bool freed = false;
     uintptr_t registered_at = 0;  // For the copy of registered memory, where that lies.
+    uint64_t older_work = 0;      // How much had been queued on its device when it was made.
     uint64_t device_writes = 0;
     std::map<size_t, std::deque<Access>> history[2] = {};  // Reads and writes, by queue, oldest first.
 };

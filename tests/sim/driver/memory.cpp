@@ -1,5 +1,6 @@
 // Device and pinned allocations. A device pointer is the host address of its bytes.
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "driver.h"
 
@@ -19,6 +20,19 @@ uint64_t used_bytes[MAX_DEVICES];
 size_t margin(bool pinned) { return pinned ? PINNED_MARGIN : DEVICE_MARGIN; }
 size_t mapped_bytes(const Allocation& allocation) { return allocation.bytes + 2 * margin(allocation.pinned); }
 
+uint64_t queued_so_far(int device) {
+    Clock clock = device_clock(device);
+    uint64_t count = 0;
+    for (size_t queue = 0; queue < clock.size(); queue++) count += clock[queue];
+    return count;
+}
+
+bool free_waits(uintptr_t base) {
+    if (settings().free != "spares-older") return settings().free == "waits";
+    const Allocation* found = allocation_near(base);
+    return found && queued_so_far(found->context.device) > found->older_work;
+}
+
 uintptr_t allocate(Context context, size_t bytes, bool pinned) {
     require(bytes > 0);
     require(bytes <= (pinned ? SIZE_MAX / 2 : settings().memory_bytes - used_bytes[context.device]),
@@ -29,6 +43,7 @@ uintptr_t allocate(Context context, size_t bytes, bool pinned) {
     require(mapping != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
     memset(mapping, POISON, mapped_bytes(allocation));
     allocation.base = uintptr_t(mapping) + margin(pinned);
+    allocation.older_work = queued_so_far(context.device);
     allocations.emplace(uintptr_t(mapping), allocation);
 
     if (pinned) {
@@ -126,7 +141,8 @@ EXPORT CUresult cuMemAlloc_v2(CUdeviceptr* pointer, size_t bytes) {
 
 EXPORT CUresult cuMemFree_v2(CUdeviceptr pointer) {
     return call(__func__, NEEDS_CONTEXT | ALWAYS_ACTS, [&] {
-        if (settings().frees_wait) {
+        if (settings().free == "dawdles") usleep(20'000);
+        if (free_waits(pointer)) {
             counters.context_syncs++;
             synchronize(device_clock(current_context().device));
         }

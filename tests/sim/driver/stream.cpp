@@ -26,6 +26,12 @@ Stream& default_stream(std::optional<Stream>* by_device, long number) {
     return *stream;
 }
 
+CUstream create_stream(unsigned flags) {
+    require(flags <= CU_STREAM_NON_BLOCKING);
+    counters.streams++;
+    return streams.add(open_stream(current_context(), ++streams_created, flags != CU_STREAM_NON_BLOCKING));
+}
+
 bool drops_waits(const Stream& stream) {
     const std::string& drop = settings().drop_wait;
     return !drop.empty() && (drop == "stream:all" || drop == "stream:" + std::to_string(stream.number));
@@ -54,11 +60,12 @@ Stream& find_stream(CUstream handle) {
 using namespace sim;
 
 EXPORT CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
-    return call(__func__, NEEDS_CONTEXT, [&] {
-        require(flags <= CU_STREAM_NON_BLOCKING);
-        *stream = streams.add(open_stream(current_context(), ++streams_created, flags != CU_STREAM_NON_BLOCKING));
-        counters.streams++;
-    });
+    return call(__func__, NEEDS_CONTEXT, [&] { *stream = create_stream(flags); });
+}
+
+// A priority promises no order.
+EXPORT CUresult cuStreamCreateWithPriority(CUstream* stream, unsigned flags, int) {
+    return call(__func__, NEEDS_CONTEXT, [&] { *stream = create_stream(flags); });
 }
 
 EXPORT CUresult cuStreamDestroy_v2(CUstream stream) {
