@@ -133,6 +133,26 @@ fn source(supply: &Supply) -> &dyn Source {
     supply.source().expect("only a column with a source is read")
 }
 
+/// Asks storage for the blocks of `ahead`. They are listed only if a few of them are cold, as a warm fill has no use
+/// for the list.
+fn prefetch(supply: &Supply, ahead: &Portion) -> Result<()> {
+    const SAMPLES: u64 = 8;
+    /// More than one, since a sparse row may have no bytes.
+    const SAMPLE_ROWS: u64 = 16;
+
+    let (Range { start, end }, source) = (ahead.rows.clone(), source(supply));
+    let ends = (0..ahead.len()).step_by(ahead.len().div_ceil(SAMPLES).max(1) as usize).map(|back| end - back);
+    let last_run = |end: u64| {
+        let rows = end.saturating_sub(SAMPLE_ROWS).max(start)..end;
+        supply.byte_runs(&Portion { contents: ahead.contents.clone(), rows }).last()
+    };
+    let sample = Vec::from_iter(ends.filter_map(last_run));
+    if sample.is_empty() || source.is_cold(&sample) {
+        source.fetch(&memory::collect(supply.byte_runs(ahead), "the blocks to fetch ahead")?);
+    }
+    Ok(())
+}
+
 /// Uploads a portion of one column.
 pub(super) struct Read {
     column: usize,
@@ -155,8 +175,7 @@ impl Read {
             return self.table.take().map_or(Ok(()), |span| self.upload_table(backend, span));
         }
         if let Some(ahead) = self.prefetch.as_ref().filter(|_| !matches!(way, Way::Uncached(_))) {
-            let ranges = memory::collect(self.supply.byte_runs(ahead), "the blocks to fetch ahead")?;
-            source(&self.supply).prefetch_ranges(&ranges);
+            prefetch(&self.supply, ahead)?;
         }
         self.streamed.as_ref().map_or(Ok(()), |column| column.ready(&self.supply, &self.portion))?;
         self.supply.inspect(&self.portion)?;

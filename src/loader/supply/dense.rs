@@ -6,18 +6,19 @@ use std::sync::Arc;
 use super::portion::{Portion, rows_per_read};
 use crate::dataset::Column;
 use crate::source::Source;
-use crate::view::View;
+use crate::view::{Checksums, View};
 
 #[derive(Debug)]
 pub(in crate::loader) struct Dense {
     pub source: Arc<dyn Source>,
     pub rows: u64,
     pub row_bytes: u64,
+    pub checksums: Checksums,
 }
 
 impl Dense {
     pub fn of(view: &View) -> Self {
-        Self { source: view.source(), rows: view.rows, row_bytes: view.row_bytes }
+        Self { source: view.source(), rows: view.rows, row_bytes: view.row_bytes, checksums: view.checksums }
     }
 
     pub fn byte_runs(&self, portion: &Portion) -> impl Iterator<Item = Range<u64>> {

@@ -13,7 +13,7 @@ use crate::dataset::Column;
 use crate::device::{Bytes, Cached, InPlace, Memory};
 use crate::error::Result;
 use crate::source::Source;
-use crate::view::Layout;
+use crate::view::{Checksums, Layout};
 
 /// How every fill gets one of its columns. On the device, each becomes the [`Cached`] of its kind.
 #[derive(Debug)]
@@ -59,6 +59,15 @@ impl Supply {
         match self {
             Self::Dense(_) | Self::Windows(_) => self.source(),
             Self::Sparse(_) | Self::Numbers | Self::Present | Self::Weights(_) | Self::Labels(_) => None,
+        }
+    }
+
+    /// Whether it is known that a read checks all that it takes, and so widens a block to the borders of checksums.
+    pub fn has_checksums(&self) -> bool {
+        match self {
+            Self::Dense(rows) => rows.checksums == Checksums::All,
+            Self::Windows(frames) => frames.checksums() == Checksums::All,
+            Self::Sparse(_) | Self::Numbers | Self::Present | Self::Weights(_) | Self::Labels(_) => false,
         }
     }
 

@@ -10,7 +10,7 @@ use crate::device::Place;
 use crate::error::{ColumnKind, Error, Result};
 use crate::source::Source;
 use crate::transform::Splice;
-use crate::view::{Picks, Windows};
+use crate::view::{Checksums, Picks, Windows};
 use crate::{memory, watch};
 
 /// A column's rows among all those that it was taken from.
@@ -21,6 +21,7 @@ struct Whole {
     picks: Picks,
     seams: Arc<[u64]>,
     row_bytes: u64,
+    checksums: Checksums,
     /// Each length that a run of the picks has, with the count of such runs, once they are measured.
     run_lengths: Option<BTreeMap<u64, u64>>,
 }
@@ -30,7 +31,7 @@ impl Whole {
         let (source, rows) = (column.whole().source(), column.whole().rows);
         let picks = column.picks().cloned().unwrap_or_else(|| Picks::range(0..rows));
         let (seams, row_bytes) = (column.seams().clone(), column.field()?.row_bytes() as u64);
-        Ok(Self { source, rows, picks, seams, row_bytes, run_lengths: None })
+        Ok(Self { source, rows, picks, seams, row_bytes, checksums: column.whole().checksums, run_lengths: None })
     }
 
     /// The most gaps between picks that the blocks of a fill hold.
@@ -102,6 +103,10 @@ impl Frames {
         }
         self.whole.run_lengths = Some(lengths);
         Ok(())
+    }
+
+    pub fn checksums(&self) -> Checksums {
+        self.whole.checksums
     }
 
     pub fn frame_bytes(&self) -> usize {

@@ -8,7 +8,7 @@ use super::direct::{Allowance, Direct, read_head};
 use super::extents::Extents;
 use super::pins::{MOST_PINS, Pin};
 use crate::device::{Backend, Queue, Target};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fork::OnceBox;
 use crate::loader::route::Route;
 use crate::loader::supply::{Portion, Supply};
@@ -30,6 +30,7 @@ pub(in crate::loader) enum Way {
 struct Column<'a> {
     index: usize,
     source: &'a dyn Source,
+    has_checksums: bool,
     first_block: Range<u64>,
     block_bytes: u64,
     /// About what all its rows take.
@@ -42,7 +43,8 @@ impl<'a> Column<'a> {
         let (source, first_block) = (supply.source()?, blocks().next()?);
         let (count, bytes) = blocks().fold((0, 0), |(count, bytes), it| (count + 1, bytes + it.end - it.start));
         let all = (bytes as f64 / fill.len() as f64 * rows as f64) as u64;
-        Some(Self { index, source, first_block, block_bytes: bytes / count, bytes: all })
+        let has_checksums = supply.has_checksums();
+        Some(Self { index, source, has_checksums, first_block, block_bytes: bytes / count, bytes: all })
     }
 }
 
@@ -132,11 +134,14 @@ impl Uploads {
         if self.resident || long.is_empty() || bytes <= host::usable_bytes() {
             return Ok(());
         }
-        // Where headers lie among the rows, finding the extents would read them all.
-        for column in long.into_iter().filter(|column| column.source.is_stored_bare(column.first_block.clone())) {
+        // Where headers lie among the rows, finding the extents would read them all. A read of a packed file takes more
+        // than it is asked for too, but only to the borders of its checksums.
+        let is_bare =
+            |column: &&Column| column.has_checksums || column.source.is_stored_bare(column.first_block.clone());
+        for column in long.into_iter().filter(is_bare) {
             let suits = |extents: &Extents| {
                 extents.mean_bytes() >= UNCACHED_BLOCK_BYTES
-                    && extents.all.iter().all(|extent| extent.checks.is_none())
+                    && extents.all.iter().all(|extent| extent.checks.is_none() || extent.copy_checks().is_some())
                     && extents.all[0].file.open_uncached().is_some()
             };
             self.ways[column.index] = Extents::of(column.source)?.filter(suits).map_or(Way::Plain, Way::Uncached);
@@ -188,13 +193,16 @@ impl Uploads {
         let reason = match direct.pieces(&runs, device, fill, allowance) {
             Ok(None) => return Ok(false),
             Ok(Some(pieces)) if pieces.is_empty() => return Ok(true),
-            Ok(Some(pieces)) if device.upload(target, &pieces, &|out| read_head(source, &runs, out))? => {
-                return Ok(true);
-            }
-            Ok(Some(_)) => "a direct upload gave wrong bytes when it was checked".into(),
+            Ok(Some(pieces)) => match device.upload(target, &pieces, &|out| read_head(source, &runs, out)) {
+                Ok(true) => return Ok(true),
+                Ok(false) => "a direct upload gave wrong bytes when it was checked".into(),
+                // If the fault is the whole device's, the ring meets it too.
+                Err(Error::Device(cause)) => format!("a direct upload was refused: {cause}"),
+                Err(error) => return Err(error),
+            },
             Err(error) => format!("the files' pages could not be registered: {error}"),
         };
-        // A file that changed would explain either.
+        // A file that changed would explain any of these.
         source.check_ranges(&runs)?;
         log::info!("rows are copied by the host from now on, because {reason}");
         self.refuse(reason);

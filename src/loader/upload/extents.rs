@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::error::{Error, Result};
+use crate::memory::Scratch;
 use crate::source::{Borders, Extent, Request, Source};
 use crate::store;
 
@@ -30,15 +31,32 @@ impl Extents {
         runs.flat_map(|run| self.borders.split(run))
     }
 
-    /// Fills `requests` of the column past the page cache. It has no checksums.
+    /// Fills `requests` of the column past the page cache. An extent that has checksums can check copies.
     pub fn read_uncached(&self, requests: Vec<Request>) -> Result<()> {
-        let mut reads = Vec::with_capacity(requests.len());
+        let (mut bare, mut checked) = (Vec::new(), Vec::new());
         for mut request in requests {
             for (index, bytes) in self.borders.split(request.bytes()) {
                 let (extent, out) = (&self.all[index], request.split_off(bytes.end - bytes.start).out);
-                reads.push((&*extent.file, Request { offset: extent.bytes.start + bytes.start, out }));
+                let (file, part) = (&*extent.file, Request { offset: extent.bytes.start + bytes.start, out });
+                match extent.copy_checks() {
+                    Some(checks) => checked.push((file, checks, checks.around(part.bytes()), part)),
+                    None => bare.push((file, part)),
+                }
             }
         }
-        store::read_uncached(reads)
+        // Blocks seldom end where checksums do, so those that have any are read aside with all that they cover.
+        let length = |bytes: &Range<u64>| (bytes.end - bytes.start) as usize;
+        let mut aside = Scratch::new(checked.iter().map(|it| length(&it.2)).sum(), "blocks that are being checked")?;
+        let mut rest = &mut aside[..];
+        let widened = checked.iter().map(|(file, _, around, _)| {
+            let out = rest.split_off_mut(..length(around)).expect("the buffer has their length");
+            (*file, Request { offset: around.start, out })
+        });
+        store::read_uncached(widened.chain(bare).collect())?;
+        let mut rest = &aside[..];
+        checked.into_iter().try_for_each(|(_, checks, around, mut part)| {
+            let copy = rest.split_off(..length(&around)).expect("the buffer has their length");
+            checks.verify_copy(around.start, copy).map(|()| part.copy_from(around.start, copy))
+        })
     }
 }
