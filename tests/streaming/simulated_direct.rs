@@ -20,6 +20,7 @@ fn everything_else_takes_the_ring() {
     passes("refusals", "BUNCHLINE_SIM_ORDER", &["late"]);
     passes("unable_device", "BUNCHLINE_SIM_READ_ONLY", &["no", "unknown"]);
     passes("wrong_bytes", "BUNCHLINE_SIM_READ_ONLY", &["wrong"]);
+    passes("unwritten_bytes", "BUNCHLINE_SIM_ORDER", &["late"]);
     passes("many_ranks", "LOCAL_WORLD_SIZE", &["1000000000"]);
 }
 
@@ -113,6 +114,8 @@ mod child {
             sim::fail(call, nth, 801);
             assert_takes_the_ring(streamed(&data, 4), &bytes, "CUDA_ERROR_NOT_SUPPORTED");
         }
+        sim::fail("cuLaunchKernel", 1, 801);
+        assert_takes_the_ring(streamed(&data, 20).direct(true), &bytes, "a direct upload was refused");
     }
 
     #[test]
@@ -130,6 +133,19 @@ mod child {
         assert!(sim::launches("upload") == 1 && sim::registered().copied_bytes == 0);
         assert_takes_the_ring(streamed(&data, 4).shuffle(false), &bytes, "wrong bytes");
         assert!(sim::launches("upload") == 1 && sim::registered().copied_bytes > 0);
+    }
+
+    #[test]
+    #[ignore = "needs the simulated driver"]
+    fn unwritten_bytes() {
+        sim::break_kernel("upload");
+        // Only the last of several thread blocks is missing, far from the first bytes.
+        let (folder, data, bytes) = data(400, 4096);
+        assert_takes_the_ring(streamed(&data, 100).bunch_size(100), &bytes, "wrong bytes");
+        // Nothing is written, but the cache holds these bytes anyway.
+        let (path, bytes) = (folder.path().join("x.npy"), vec![sim::POISON; 20 * 4096]);
+        crate::data::npy(&path, "|u1", &[20, 4096], &bytes);
+        assert_takes_the_ring(streamed(&Dataset::open(path).unwrap(), 4), &bytes, "wrong bytes");
     }
 
     #[test]

@@ -8,6 +8,7 @@ use cudarc::driver::sys;
 use super::driver::{Context, OwnedEvent, OwnedStream, call, fetch};
 use super::kernels::Kernels;
 use super::ring::Ring;
+use crate::device::backend::STAGING_BYTES;
 use crate::device::direct::{Piece, Registered};
 use crate::device::memory::{Memory, Target};
 use crate::error::Result;
@@ -24,8 +25,8 @@ const WARP: u32 = 32;
 const SEGMENT_BYTES: usize = 4096;
 /// The most in one launch: enough for a task's 4 MiB in blocks that each cross a border.
 const SEGMENTS: usize = 4096;
-/// The bytes that are compared at a method's first use.
-const CHECKED_BYTES: usize = 32 << 10;
+/// The bytes that are compared at a method's first use: all of a usual upload, so every block and piece has a part.
+const CHECKED_BYTES: usize = STAGING_BYTES;
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -102,6 +103,9 @@ impl Direct {
         let mut both = memory::filled(2 * bytes, 0, "the check of a direct upload")?;
         let (due, found) = both.split_at_mut(bytes);
         head(due)?;
+        // The target may hold the right bytes already, from an earlier fill or loader, or as zeros.
+        // SAFETY: these are the first bytes of the target.
+        context.with(|| unsafe { call!(cuMemsetD8Async(target.address() as u64, !due[0], bytes, stream.raw())) })?;
         queue()?;
         // The download below would spin while it waited.
         let done = OwnedEvent::new(context)?;
