@@ -13,7 +13,9 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <ctime>
 #include <string>
+#include <thread>
 #include <vector>
 typedef unsigned long long u64;
 typedef unsigned u32;
@@ -124,9 +126,60 @@ void from_host(const char* name, const char* host, const char* mapped, u64 bytes
     }
 }
 
+__global__ void stay_busy(long long cycles) {
+    for (const long long start = clock64(); clock64() - start < cycles;) {
+    }
+}
+
+double thread_seconds() {
+    timespec time;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return time.tv_sec + time.tv_nsec / 1e9;
+}
+
+// What a wait for the whole device does beside a long kernel, on a thread of its own, as a loader's is.
+void barrier(const char* name, cudaError_t (*wait)()) {
+    cudaStream_t busy, other;
+    cudaStreamCreateWithFlags(&busy, cudaStreamNonBlocking);
+    cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking);
+    bool waited;
+    double took, spun;
+    auto relaxed = [&] {
+        cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
+        cudaThreadExchangeStreamCaptureMode(&mode);
+        const double start = now(), used = thread_seconds();
+        wait();
+        took = now() - start, spun = thread_seconds() - used;
+        waited = cudaStreamQuery(busy) == cudaSuccess;
+    };
+    stay_busy<<<1, 1, 0, busy>>>(400'000'000);
+    std::thread waiter(relaxed);
+    usleep(20'000);
+    const double start = now();
+    stay_busy<<<1, 1, 0, other>>>(0);
+    const double launch = now() - start;
+    waiter.join();
+    printf("%s: %s for a kernel, in %.0f ms on %.2f cores; another thread's launch takes %.2f ms meanwhile; ", name,
+           waited ? "waits" : "DOES NOT WAIT", took * 1e3, spun / took, launch * 1e3);
+    OK(cudaDeviceSynchronize());
+
+    cudaGraph_t graph;
+    OK(cudaStreamBeginCapture(other, cudaStreamCaptureModeGlobal));
+    stay_busy<<<1, 1, 0, other>>>(0);
+    std::thread(relaxed).join();
+    puts(cudaStreamEndCapture(other, &graph) ? "it breaks a capture" : "a capture survives");
+    cudaGetLastError();
+}
+
 int main(int count, char** folders) {
     setvbuf(stdout, nullptr, _IONBF, 0);
     const u64 G = 1ull << 30;
+    barrier("freeing 2 MiB", [] {
+        void* token;
+        const cudaError_t error = cudaMalloc(&token, 2 << 20);
+        return error ? error : cudaFree(token);
+    });
+    barrier("synchronizing", [] { return cudaDeviceSynchronize(); });
     char *in, *out, *pinned;
     OK(cudaMalloc(&in, 2 * G));
     OK(cudaMalloc(&out, 2 * G));

@@ -2,7 +2,7 @@
 # Runs the test suites, compute-sanitizer and the benchmarks on this host's GPU, and writes one report.
 #
 # Usage: run.sh [REPORT [STEP...]]     The default is all the steps: suites, sanitizer, bench, trainers, probes, python
-# and compare. Files of up to 29 GB are made in $TMPDIR, which should lie on the disk to be measured.
+# and compare. Files of up to 35 GB are made in $TMPDIR, which should lie on the disk to be measured.
 # Exits with 1 if a step fails. A step whose tool is missing is reported as skipped.
 set -uo pipefail
 here=$(cd "$(dirname "$0")" && pwd)

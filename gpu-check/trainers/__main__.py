@@ -12,18 +12,16 @@ from .rig import Rig
 
 CASES = {
     "gathers": ["right_bytes", "delivery", "sparse", "cache"],
-    "streams": ["warm", "large", "cold", "training"],
-    "busy": ["graphs", "slow_capture", "compiled", "crowded"],
+    "streams": ["warm", "large", "cold", "past_the_cache", "training"],
+    "busy": ["graphs", "slow_capture", "whole_life", "compiled", "crowded"],
     "xla": ["indexing", "beside_the_pool", "training"],
 }
 NAMES = [f"{module}.{case}" for module, cases in CASES.items() for case in cases]
 SECONDS = 300
 
 
-def lacking(name: str, device: str) -> str | None:
-    """What a case needs and does not have."""
-    if name.startswith("busy") and device == "cpu":
-        return "a GPU"
+def lacking(name: str) -> str | None:
+    """The package that a case needs and does not have."""
     needed = {"gathers": "scipy", "xla": "jax"}.get(name.partition(".")[0], "torch")
     return None if importlib.util.find_spec(needed) else needed
 
@@ -31,7 +29,7 @@ def lacking(name: str, device: str) -> str | None:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="trainers", description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any start of {', '.join(NAMES)}")
-    parser.add_argument("--folder", type=Path, help="where 29 GB of files are made, on the disk to be measured")
+    parser.add_argument("--folder", type=Path, help="where 35 GB of files are made, on the disk to be measured")
     parser.add_argument("--rehearse", action="store_true", help="try the cases out on the CPU, at 1/64 of the size")
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
@@ -48,7 +46,7 @@ def main() -> int:
     status = 0
     with tempfile.TemporaryDirectory(dir=args.folder) as folder:
         for name in (name for name in NAMES if name.startswith(tuple(args.cases) or "")):
-            if lack := lacking(name, device):
+            if lack := lacking(name):
                 print(f"| {name} | skipped: it needs {lack} | | |", flush=True)
                 continue
             command = [sys.executable, "-m", str(__package__), "--here", name, "--folder", folder]

@@ -52,11 +52,11 @@ def beside_hand_written(rig: Rig, name: str, x: Any, size: int) -> None:
         return rows.float().sub_(72.9).div_(90.0) if name == "images" else rows
 
     def per_batch() -> Iterator[Any]:
-        return ((finish(held_x[at]), held_y[at]) for at in torch.randperm(len(x), device=rig.device).split(size))
+        return ((finish(held_x[at]), held_y[at]) for at in torch.split(torch.randperm(len(x), device=rig.device), size))
 
     def per_epoch() -> Iterator[Any]:
         order = torch.randperm(len(x), device=rig.device)
-        return zip(finish(held_x.index_select(0, order)).split(size), held_y[order].split(size), strict=True)
+        return zip(finish(held_x.index_select(0, order)).split(size), torch.split(held_y[order], size), strict=True)
 
     features = bl.col("x").normalize(72.9, 90.0) if name == "images" else "x"
     loader = bl.Loader({"x": x, "y": y}, size, columns=[features, "y"], tail="short", device=rig.device)
@@ -106,6 +106,6 @@ def cache(rig: Rig) -> None:
             whole = torch.cat([kept, *[pushed] * 4])
             whole = whole[torch.randperm(len(whole), device=rig.device)]
             kept = whole[:half]
-            drain(whole[half:].split(size))
+            drain(torch.split(whole[half:], size))
 
     report("`Cache`", rig.timed(theirs).seconds / rig.timed(ours).seconds, "cat and permute", least=1.8)

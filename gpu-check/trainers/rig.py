@@ -49,7 +49,8 @@ class Rig:
 
         if self.device != "cpu":
             # Unlike torch.cuda.synchronize(), this sleeps, and so does not count as a core in use.
-            done = torch.cuda.Event(blocking=True)
+            event: Any = torch.cuda.Event
+            done = event(blocking=True)
             done.record()
             done.synchronize()
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -50,26 +51,61 @@ def large(rig: Rig) -> None:
         )
 
 
-def cold(rig: Rig) -> None:
-    path = rig.activations(4)
+def evict(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
-    def evicted() -> float:
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-        return time.perf_counter()
 
-    count, start = rig.scaled(128), evicted()
+def disk_rate(rig: Rig, path: Path) -> float:
+    """Of 8 readers that pass the page cache by, in a file of 4 GiB."""
+    evict(path)
+    count, start = rig.scaled(128), time.perf_counter()
     read = ["dd", f"if={path}", "of=/dev/null", "bs=4M", f"count={count}", "iflag=direct", "status=none"]
     readers = [subprocess.Popen([*read, f"skip={count * index}"]) for index in range(8)]
     if any([reader.wait() for reader in readers]):
         raise RuntimeError(f"dd could not read {path} past the page cache")
-    disk = time.perf_counter() - start
+    return path.stat().st_size / (time.perf_counter() - start)
+
+
+def report_cold(what: str, rate: float, disk: float) -> None:
+    report(what, rate / disk, f"8 direct readers, at {disk / 1e9:.1f} GB/s", least=0.85)
+
+
+def cold(rig: Rig) -> None:
+    """The first epoch of a file that the page cache has room for."""
+    path = rig.activations(4)
+    disk = disk_rate(rig, path)
     for mib in (256, 2048):
-        start = evicted()
+        evict(path)
+        start = time.perf_counter()
         drain(bl.Loader(path, rig.scaled(4096), cache=rig.scaled(mib << 20), device=rig.device))
-        peer = f"8 direct readers, at {path.stat().st_size / disk / 1e9:.1f} GB/s"
-        report(f"cold, with a cache of {mib} MiB", disk / (time.perf_counter() - start), peer, least=0.85)
+        report_cold(f"cold, with a cache of {mib} MiB", path.stat().st_size / (time.perf_counter() - start), disk)
+
+
+def past_the_cache(rig: Rig) -> None:
+    """Data larger than memory, whose shards are all one file. The reads keep nothing, so each is a cold one."""
+    plain, size = rig.activations(4), rig.scaled(4096)
+    bl.pack(plain, packed := rig.folder / "x.bpk", compress=None)
+    disk, memory = disk_rate(rig, plain), os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    for path in (plain, packed):
+        shards = [rig.folder / f"shard-{index}{path.suffix}" for index in range(2 + memory // path.stat().st_size)]
+        for shard in shards:
+            shard.hardlink_to(path)
+        data = bl.open([f"x={shard}" for shard in shards] if path == plain else shards)
+        # Blocks of 256 KiB, of which a rehearsal's fills have fewer.
+        loader = bl.Loader(data, size, cache_rows=16 * size, block_rows=64, device=rig.device)
+        if "past the page cache" not in loader.route:
+            raise RuntimeError(f"{len(shards)} times {path} is {loader.route}")
+        evict(path)
+        start, batches = time.perf_counter(), 512
+        drain(islice(loader, batches))
+        rig.synchronize()
+        rate = batches * size * 2 * WIDTH / (time.perf_counter() - start)
+        report_cold(f"larger than memory, from {path.suffix} files", rate, disk)
+    packed.unlink()
+    for shard in rig.folder.glob("shard-*"):
+        shard.unlink()
 
 
 def train_beside_constant(rig: Rig, size: int, hidden: int, **settings: Any) -> None:
@@ -84,9 +120,10 @@ def train_beside_constant(rig: Rig, size: int, hidden: int, **settings: Any) -> 
             optimiser.step()
 
     loader = bl.Loader(rig.activations(4), size, columns=bl.col("x").cast("bf16"), device=rig.device, **settings)
-    constant = [next(iter(loader)).clone()] * len(loader)
-    floor, ours = rig.timed(lambda: train(constant), 2), rig.timed(lambda: train(loader), 2)
-    what = f"the time of steps of {floor.seconds / len(loader) * 1e3:.2f} ms with {settings}, on {ours.cores:.1f} cores"
+    steps = rig.scaled(len(loader))
+    constant = [next(iter(loader)).clone()] * steps
+    floor, ours = rig.timed(lambda: train(constant), 2), rig.timed(lambda: train(islice(loader, steps)), 2)
+    what = f"the time of steps of {floor.seconds / steps * 1e3:.2f} ms with {settings}, on {ours.cores:.1f} cores"
     report(what, ours.seconds / floor.seconds, "a constant batch", most=1.03)
 
 

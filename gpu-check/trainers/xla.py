@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 import jax
@@ -13,10 +14,12 @@ import bunchline as bl
 
 from .rig import WIDTH, Rig, passed, report
 
+wait_for: Callable[[Any], Any] = jax.block_until_ready
+
 
 def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
-    jax.block_until_ready(work())
+    wait_for(work())
     return time.perf_counter() - start
 
 
@@ -42,7 +45,9 @@ def indexing(rig: Rig) -> None:
 def beside_the_pool(rig: Rig) -> None:
     jnp.zeros(1).block_until_ready()
     for gib in (4, 24):
-        next(iter(bl.Loader(rig.activations(gib), 256, framework="jax", device=rig.device)))
+        loader = bl.Loader(rig.activations(gib), 256, framework="jax", device=rig.device)
+        # Slabs are allocated as they are needed, so the first batch does not show that all fit.
+        wait_for([x.sum() for x in islice(loader, rig.scaled(4096))])
         passed(f"the default budget for {gib} GiB beside JAX's pool")
 
 
@@ -62,5 +67,5 @@ def training(rig: Rig) -> None:
     for _ in range(8):
         for x in loader:
             weights = step(weights, x)
-    jax.block_until_ready(weights)
+    wait_for(weights)
     passed(f"JAX trains for {8 * len(loader)} streamed steps")
