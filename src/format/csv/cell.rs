@@ -30,6 +30,10 @@ pub(super) enum Cell {
 
 impl Cell {
     pub(super) fn of(text: &str) -> Self {
+        // No other cell that starts with a letter is longer than "infinity".
+        if text.len() > 8 && text.as_bytes()[0].is_ascii_alphabetic() {
+            return Self::Word;
+        }
         if let Ok(whole) = text.parse() {
             return Self::Number([Some(Number::Whole(whole)); 2]);
         }
@@ -80,6 +84,9 @@ pub(super) fn number(text: &str, mark: Mark) -> Option<Number> {
         if !whole.split(separator).enumerate().all(fits) {
             return None;
         }
+    } else if !text.starts_with('−') && (mark == Mark::Point || fraction.is_empty()) {
+        // Nothing is left to rewrite.
+        return None;
     }
     let sign = if text.starts_with(['-', '−']) { "-" } else { "" };
     plain(&[sign, &whole.replace(is_group, ""), &fraction.replace(point, ".")].concat())

@@ -2,18 +2,22 @@
 
 use std::collections::HashMap;
 
-use super::cell::{Cell, Mark, Number, number};
-use super::header::INDEX;
-use super::survey::{Needs, Survey, Tally};
+use super::header::{HEADER, NO_HEADER};
+use super::reading::Reading;
+use super::row_names::{INDEX, is_index};
+use super::survey::Survey;
+use super::tally::{Needs, Tally};
 use crate::dtype::DType;
-use crate::error::{Error, FormatKind, Result, quoted};
-use crate::format::table::{Heading, Output, SKIP, Writer, nothing_to_read};
+use crate::error::{Error, Result, quoted};
+use crate::format::table::{Heading, Output, Writer, nothing_to_read};
 use crate::format::{Array, OpenOptions, notes};
+use crate::view::TimeUnit;
 
 #[derive(Clone, Debug)]
 enum Type {
     Numbers(DType),
     Text,
+    Times(TimeUnit),
     /// With what it holds.
     LeftOut(String),
     Skipped,
@@ -51,6 +55,7 @@ impl Types {
             all.numbers += tally.numbers;
             all.flags += tally.flags;
             all.words += tally.words;
+            all.unit = all.unit.max(tally.unit);
             let firsts = all.first_word.as_ref().zip(tally.first_word.as_ref());
             all.varied |= tally.varied || firsts.is_some_and(|((_, one), (_, other))| one != other);
             all.first_word = all.first_word.take().or_else(|| tally.first_word.clone());
@@ -62,17 +67,30 @@ impl Types {
         }
         let has_rows = shards.iter().any(|(survey, _)| survey.rows > 0);
         let wanted = table.wants(name) || shards.iter().any(|(survey, _)| survey.only.is_some());
+        let is_coded = table.codes.iter().any(|wanted| wanted == name);
         // One word among numbers stands for a blank, however often it comes.
         let is_numeric = all.is_numeric() || (all.numbers > all.flags && !all.varied && !wanted);
         match &all.first_word {
             _ if table.skips(name) => Type::Skipped,
+            _ if table.times.iter().any(|wanted| wanted == name) => Type::Times(all.unit.unwrap_or(TimeUnit::Days)),
             _ if table.is_text(name) => Type::Text,
-            Some(_) if table.codes.iter().any(|wanted| wanted == name) => Type::Text,
-            _ if name == INDEX && !wanted => Type::LeftOut("the index of pandas".into()),
+            Some(_) if is_coded => Type::Text,
+            _ if name == INDEX && !wanted && shards[0].0.layout.has_row_names => {
+                Type::LeftOut("the names of the rows, for which the header has no cell".into())
+            }
+            _ if is_index(name) && !wanted => Type::LeftOut("the index of pandas".into()),
             _ if is_numeric && needs.fractions => Type::Numbers(DType::F64),
             _ if is_numeric && needs.high_bit && !needs.sign => Type::Numbers(DType::U64),
             _ if is_numeric || !has_rows => Type::Numbers(DType::I64),
             _ if all.flags > 0 && all.flags >= all.words => Type::Numbers(DType::Bool),
+            // Only its fill says what a column of blanks holds.
+            None if wanted && !is_coded && !table.is_label(name) => {
+                Type::Numbers(if table.fill_for(name).is_some_and(|fill| fill.fract() == 0.0) {
+                    DType::I64
+                } else {
+                    DType::F64
+                })
+            }
             _ if wanted => Type::Text,
             Some((_, word)) => Type::LeftOut(format!("text, such as {word}")),
             None => Type::LeftOut("only blanks".into()),
@@ -89,12 +107,16 @@ impl Types {
                 Type::LeftOut(holds) => left_out.push((name.clone(), holds.clone())),
                 Type::Text => {
                     headings.push(Heading::text(name));
-                    columns.push(Reading { index, dtype: None, mark: Mark::Point, is_label: false });
+                    columns.push((index, Reading::Text));
+                }
+                Type::Times(unit) => {
+                    headings.push(Heading::times(name, *unit));
+                    columns.push((index, Reading::Times(*unit)));
                 }
                 Type::Numbers(dtype) => {
                     headings.push(Heading::numbers(name, *dtype));
                     let is_label = options.table.is_label(name);
-                    columns.push(Reading { index, dtype: Some(*dtype), mark: survey.mark(index)?, is_label });
+                    columns.push((index, Reading::Numbers { dtype: *dtype, mark: survey.mark(index)?, is_label }));
                 }
             }
         }
@@ -105,18 +127,18 @@ impl Types {
         let output = Output::new(&survey.file, survey.rows, headings, options)?;
         let mut writers: Vec<_> = (0..columns.len()).map(|column| output.writer(column, 0..survey.rows)).collect();
         survey.layout.rows(&survey.file, |record| {
-            columns.iter().zip(&mut writers).try_for_each(|(column, writer)| {
+            columns.iter().zip(&mut writers).try_for_each(|((index, reading), writer)| {
                 writer.line = Some(record.line);
-                column.write(&record.cell(column.index), writer)
+                reading.write(record.cell(*index), writer)
             })
         })?;
         survey.file.check()?;
         writers.into_iter().try_for_each(Writer::finish)?;
 
         options.table.leave_out(path, &left_out);
-        for column in columns.iter().filter(|column| column.dtype.is_some()) {
-            if let Tally { words, first_word: Some((line, word)), .. } = &survey.tallies[column.index] {
-                let name = quoted(&survey.names[column.index]);
+        for &(index, _) in columns.iter().filter(|(_, reading)| matches!(reading, Reading::Numbers { .. })) {
+            if let Tally { words, first_word: Some((line, word)), .. } = &survey.tallies[index] {
+                let name = quoted(&survey.names[index]);
                 notes::warn(
                     path,
                     format_args!("column {name}: words were filled, {words} in all, from {word} on line {line}"),
@@ -131,64 +153,16 @@ impl Types {
     }
 }
 
-/// How one column of one file is read.
-struct Reading {
-    index: usize,
-    /// None for text.
-    dtype: Option<DType>,
-    mark: Mark,
-    is_label: bool,
-}
-
-impl Reading {
-    fn write(&self, text: &str, out: &mut Writer) -> Result<()> {
-        let what = || if text.is_empty() { "blank".into() } else { quoted(text) };
-        let Some(dtype) = self.dtype else {
-            return if text.is_empty() { out.missing(1, what) } else { out.text(text) };
-        };
-        let bytes = match (number(text, self.mark), dtype) {
-            (Some(Number::Real(value)), DType::F64) => Some(value.to_le_bytes()),
-            // Past 64 bits it is a float that was written out in full, and no id.
-            (Some(Number::Whole(value)), DType::F64) => {
-                (value as f64 as i128 == value || value.unsigned_abs() >> 64 > 0).then(|| (value as f64).to_le_bytes())
-            }
-            (Some(Number::Whole(value)), DType::I64) => i64::try_from(value).ok().map(i64::to_le_bytes),
-            (Some(Number::Whole(value)), DType::U64) => u64::try_from(value).ok().map(u64::to_le_bytes),
-            (Some(Number::Whole(value @ 0..=1)), DType::Bool) => Some((value as u64).to_le_bytes()),
-            (Some(_), _) => None,
-            (None, _) => {
-                let reason = match Cell::of(text) {
-                    Cell::Flag(flag) if dtype == DType::Bool => return out.bytes(&[flag.into()]),
-                    Cell::Word | Cell::Flag(_) if self.is_label => {
-                        "is among labels that are numbers; correct it, or list them all with --classes (classes=)"
-                    }
-                    Cell::Missing | Cell::Word => return out.missing(1, what),
-                    Cell::Flag(_) => "is among numbers; write it as 0 or 1",
-                    Cell::Formatted => "is not a plain number; save the column without signs such as % and $",
-                    Cell::Number(_) => "has another decimal mark than the other cells; use one throughout",
-                };
-                return Err(out.fault(FormatKind::BadCell.because(format!("{} {reason}", what()))));
-            }
-        };
-        let inexact = || {
-            out.fault(
-                FormatKind::BadCell
-                    .because(format!("{} does not fit the column's {dtype} exactly; correct it, or {SKIP}", what())),
-            )
-        };
-        let bytes = bytes.ok_or_else(inexact)?;
-        out.bytes(&bytes[..dtype.size()])
-    }
-}
-
 /// A file that was split by lines has its header in the first shard alone, and the rest would be other columns.
 fn refuse_lost_headers(surveys: &[&Survey]) -> Result<()> {
     let headed = surveys.iter().filter(|survey| survey.layout.header.is_some() && survey.layout.width > 1);
     let headed: HashMap<_, _> = headed.map(|survey| (survey.layout.width, survey.file.path())).collect();
     for survey in surveys.iter().filter(|survey| survey.layout.header.is_none()) {
         if let Some(other) = headed.get(&survey.layout.width) {
-            let reason =
-                format!("it has no header, but {other:?}, with as many columns, has one; give each shard the header");
+            let reason = format!(
+                "it has no header, but {other:?}, with as many columns, has one; give each shard the \
+ header, or use {HEADER} or {NO_HEADER}"
+            );
             return Err(Error::format(survey.file.path(), reason));
         }
     }

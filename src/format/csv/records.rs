@@ -1,198 +1,256 @@
-//! From a file's bytes to records of cells, a piece at a time.
+//! Cuts text into records, a piece at a time.
+//!
+//! `csv_core` reads each cell. It is asked for one at a time, since it allows no space before a quote, knows one kind
+//! of quote, and counts neither a CR as a line nor an unclosed quote as a fault.
 
-use std::borrow::Cow;
+use std::io::Read;
+use std::ops::Range;
+use std::path::Path;
 
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+
+use super::record::Record;
+use super::text::{self, PIECE_BYTES, PURPOSE, Stream};
 use crate::error::{Error, FormatKind, Reason, Result};
 use crate::format::table::{MAX_COLUMNS, check_width};
 use crate::memory;
 use crate::store::File;
 
-const PIECE_BYTES: usize = 256 << 10;
-const AHEAD_BYTES: usize = 1 << 20;
 const MAX_RECORD_BYTES: usize = 16 << 20;
-pub(super) const PURPOSE: &str = "a piece of CSV text";
+const SAMPLE_RECORDS: usize = 200;
+const SAMPLE_BYTES: usize = 16 << 20;
 
-/// One line, or several where a quoted cell spans them.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Record {
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
-    /// The line on which it starts, counted from 1.
-    pub(super) line: u64,
-    /// Whether it has a cell in quotes, which tells an empty cell from an empty line.
-    pub(super) quoted: bool,
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Dialect {
+    /// A space stands for any run of spaces and tabs.
+    pub(super) delimiter: u8,
+    /// Whether quotes enclose cells. If not, they are text.
+    pub(super) quoting: bool,
 }
-
-impl Record {
-    pub(super) fn len(&self) -> usize {
-        self.ends.len()
-    }
-
-    pub(super) fn bytes(&self) -> usize {
-        self.bytes.len() + size_of_val(self.ends.as_slice())
-    }
-
-    /// A cell without the space around it. Text that is not UTF-8 is taken as Windows-1252.
-    pub(super) fn cell(&self, index: usize) -> Cow<'_, str> {
-        const HIGH: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8D}Ž\u{8F}\u{90}‘’“”•–—˜™š›œ\u{9D}žŸ";
-        let space = |c: char| c.is_whitespace() || matches!(c, '\u{FEFF}' | '\u{200B}' | '\u{1A}');
-        let legacy = |&byte: &u8| HIGH.chars().nth(usize::from(byte.wrapping_sub(0x80))).unwrap_or(byte.into());
-        let Some(&end) = self.ends.get(index) else { return "".into() };
-        let bytes = &self.bytes[index.checked_sub(1).map_or(0, |before| self.ends[before])..end];
-        match str::from_utf8(bytes) {
-            Ok(text) => text.trim_matches(space).into(),
-            Err(_) => bytes.iter().map(legacy).collect::<String>().trim_matches(space).to_owned().into(),
-        }
-    }
-
-    pub(super) fn cells(&self) -> impl Iterator<Item = Cow<'_, str>> {
-        (0..self.len()).map(|index| self.cell(index))
-    }
-
-    /// The number of cells up to the last that is not blank.
-    pub(super) fn used(&self) -> usize {
-        (0..self.len()).rfind(|&index| !self.cell(index).is_empty()).map_or(0, |index| index + 1)
-    }
-}
-
-/// For UTF-16, how two bytes make a unit.
-type Unit = fn([u8; 2]) -> u16;
 
 pub(super) struct Records<'a> {
-    file: &'a File,
-    delimiter: u8,
-    unit: Option<Unit>,
-    offset: usize,
-    /// Text that has been read, of which `taken` bytes have been parsed.
+    path: &'a Path,
+    source: Box<dyn Read + 'a>,
+    dialect: Dialect,
+    reader: Reader,
+    /// For cells in single quotes.
+    single: Reader,
+    /// What has been read. Once the source has `ended`, so has its last line.
     text: Vec<u8>,
-    taken: usize,
+    ended: bool,
+    /// Where the last record lies in `text`, without the end of its line.
+    last: Range<usize>,
+    /// The line on which that record ends.
     line: u64,
+    /// Room for the cells of any record in `text`.
+    cells: Vec<u8>,
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(file: &'a File, delimiter: u8) -> Self {
-        // A fault is left for the first read.
-        let start = file.bytes(0..3).unwrap_or_default();
-        let (offset, unit): (_, Option<Unit>) = match *start {
-            [0xEF, 0xBB, 0xBF, ..] => (3, None),
-            [0xFF, 0xFE, ..] => (2, Some(u16::from_le_bytes)),
-            [0xFE, 0xFF, ..] => (2, Some(u16::from_be_bytes)),
-            [1..=255, 0, ..] => (0, Some(u16::from_le_bytes)),
-            [0, 1..=255, ..] => (0, Some(u16::from_be_bytes)),
-            _ => (0, None),
-        };
-        Self { file, delimiter, unit, offset, text: Vec::new(), taken: 0, line: 1 }
+    pub(super) fn of(file: &'a File, dialect: Dialect) -> Result<Self> {
+        Self::new(file.path(), Stream::of(file), dialect)
     }
 
-    /// Replaces `record` by the next. False at the end of the file.
+    pub(super) fn new(path: &'a Path, bytes: impl Read + 'a, dialect: Dialect) -> Result<Self> {
+        Ok(Self {
+            path,
+            source: text::unmarked(bytes)?,
+            dialect,
+            reader: ReaderBuilder::new().delimiter(dialect.delimiter).quoting(dialect.quoting).build(),
+            single: ReaderBuilder::new().delimiter(dialect.delimiter).quote(b'\'').escape(Some(b'\\')).build(),
+            text: Vec::new(),
+            ended: false,
+            last: 0..0,
+            line: 1,
+            cells: Vec::new(),
+        })
+    }
+
+    /// Replaces `record` by the next that is no empty line. False at the end of the file.
     pub(super) fn next(&mut self, record: &mut Record) -> Result<bool> {
         loop {
-            let ended = self.offset as u64 == self.file.len();
-            if ended && self.taken == self.text.len() {
-                return Ok(false);
-            }
-            if let Some((bytes, lines)) = self.parse(record, ended)? {
-                if bytes > PIECE_BYTES {
-                    // Callers copy a record, and its cells may grow as they become UTF-8.
-                    memory::require(8 * bytes, "a long row of CSV text")?;
-                }
-                record.line = self.line;
-                self.line += lines;
-                self.taken += bytes;
+            let rest = &self.text[self.last.end..];
+            let mut empty = rest.iter().take_while(|&&byte| is_break(byte) || self.is_padding(byte)).count();
+            // The LF of a CRLF may be in the next piece.
+            empty -= usize::from(empty == rest.len() && rest.ends_with(b"\r"));
+            self.line += breaks(&rest[..empty]);
+            self.last = self.last.end + empty..self.last.end + empty;
+            if !matches!(rest[empty..], [] | [b'\r']) && self.parse(record, self.dialect.quoting)? {
                 return Ok(true);
-            }
-            if self.text.len() - self.taken > MAX_RECORD_BYTES {
-                return Err(self.fault(
-                    FormatKind::Limit
-                        .because("this row is past the limit of 16 MiB; look for a quote that is never closed"),
-                ));
+            } else if self.ended {
+                return Ok(false);
             }
             self.read()?;
         }
     }
 
-    /// The bytes and lines of the next record, or none if more text is needed.
-    fn parse(&self, record: &mut Record, ended: bool) -> Result<Option<(usize, u64)>> {
-        const UNCLOSED: &str = "a quote is never closed; inside a quoted cell, write a quote twice";
-        let text = &self.text[self.taken..];
-        // Spaces do not cut a comment, and a run of them is one delimiter.
-        let delimiter = if self.delimiter == b' ' && text.starts_with(b"#") { b'\n' } else { self.delimiter };
-        let (mut at, mut lines) = (0, 1);
-        record.bytes.clear();
-        record.ends.clear();
-        record.quoted = false;
-        loop {
-            at += text[at..].iter().take_while(|&&byte| byte == b' ' || (byte == b'\t' && byte != delimiter)).count();
-            let (start, mut breaks) = (at, 0);
-            while text.get(at) == Some(&b'"') {
-                let Some(length) = text[at + 1..].iter().position(|&byte| byte == b'"') else {
-                    return if ended { Err(self.fault(FormatKind::BadCell.because(UNCLOSED))) } else { Ok(None) };
-                };
-                // A quote that follows a closing one stands for itself.
-                memory::extend(&mut record.bytes, &text[at + usize::from(at == start)..at + 1 + length], PURPOSE)?;
-                record.quoted = true;
-                at += length + 2;
-                let is_break =
-                    |index: &usize| text[*index] == b'\n' || (text[*index] == b'\r' && text[index + 1] != b'\n');
-                breaks += (at - length - 1..at - 1).filter(is_break).count() as u64;
-            }
-            let length = text[at..].iter().position(|&byte| byte == delimiter || matches!(byte, b'\n' | b'\r'));
-            let rest = &text[at..length.map_or(text.len(), |length| at + length)];
-            if breaks > 0 && !rest.trim_ascii().is_empty() {
-                return Err(self.fault(FormatKind::BadCell.because(UNCLOSED)));
-            }
-            memory::extend(&mut record.bytes, rest, PURPOSE)?;
-            memory::push(&mut record.ends, record.bytes.len(), PURPOSE)?;
-            at += rest.len();
-            lines += breaks;
-            if record.len() > MAX_COLUMNS {
-                check_width(self.file.path(), record.len())?;
-            }
-            match text[at..] {
-                [] | [b'\r'] if !ended => return Ok(None),
-                [] => return Ok(Some((at, lines))),
-                [b'\r', b'\n', ..] => return Ok(Some((at + 2, lines))),
-                [b'\r' | b'\n', ..] => return Ok(Some((at + 1, lines))),
-                _ => at += 1,
-            }
+    /// Reads the last record again, with all its single quotes as apostrophes.
+    pub(super) fn again_with_apostrophes(&mut self, record: &mut Record) -> Result<()> {
+        self.line = record.line;
+        while !self.parse(record, false)? {
+            self.read()?;
         }
+        Ok(())
     }
 
-    /// Adds a piece of the file to the text, as large as the unfinished record so that a long one is parsed seldom.
-    fn read(&mut self) -> Result<()> {
-        crate::watch::tick("reading", self.offset as u64, self.file.len())?;
-        self.text.drain(..std::mem::take(&mut self.taken));
-        let left = self.file.len() as usize - self.offset;
-        let mut piece = memory::filled(self.text.len().max(PIECE_BYTES).next_multiple_of(2).min(left), 0, PURPOSE)?;
-        self.file.read_ahead(self.offset as u64..(self.offset + left.min(piece.len() + AHEAD_BYTES)) as u64);
-        self.file.read_at(self.offset as u64, &mut piece)?;
-        let mut bytes = piece.len();
-        if let Some(unit) = self.unit {
-            // The units, and up to three bytes for each in a string that doubles as it grows.
-            memory::require(4 * piece.len(), PURPOSE)?;
-            let mut units: Vec<_> = piece.as_chunks().0.iter().copied().map(unit).collect();
-            if bytes < left && units.pop_if(|last| (0xD800..0xDC00).contains(last)).is_some() {
-                bytes -= 2;
+    /// The last record as it is written, if it spans lines.
+    pub(super) fn spanning(&self, record: &Record) -> Option<&[u8]> {
+        (self.line > record.line).then(|| &self.text[self.last.clone()])
+    }
+
+    /// The first records that are not blank, up to any fault.
+    pub(super) fn sample(mut self) -> (Vec<Record>, Result<()>) {
+        let (mut record, mut sample, mut bytes) = (Record::default(), Vec::new(), 0);
+        while sample.len() < SAMPLE_RECORDS && bytes < SAMPLE_BYTES {
+            match self.next(&mut record) {
+                Ok(true) if record.used() == 0 => {}
+                Ok(true) => {
+                    bytes += record.bytes();
+                    if let Err(error) = memory::require(record.bytes(), PURPOSE) {
+                        return (sample, Err(error));
+                    }
+                    sample.push(record.clone());
+                }
+                outcome => return (sample, outcome.map(drop)),
             }
-            let text = String::from_utf16(&units).ok().filter(|_| bytes.is_multiple_of(2));
-            piece = text
-                .ok_or_else(|| {
-                    Error::format(self.file.path(), FormatKind::Damaged.because("its UTF-16 is damaged or cut off"))
-                })?
-                .into();
         }
-        if piece.contains(&0) {
-            let reason = "it holds zero bytes, so it is binary data, UTF-32 or a download that never finished";
-            return Err(Error::format(
-                self.file.path(),
-                FormatKind::Unsupported.because(format!("this is not CSV text: {reason}")),
-            ));
+        (sample, Ok(()))
+    }
+
+    fn is_padding(&self, byte: u8) -> bool {
+        byte == b' ' || (byte == b'\t' && byte != self.dialect.delimiter)
+    }
+
+    /// Reads the record that starts where `last` does. False if more text is needed.
+    fn parse(&mut self, record: &mut Record, single_quotes: bool) -> Result<bool> {
+        const UNCLOSED: &str = "a quote is never closed; inside a quoted cell, write a quote twice";
+        let (mut at, mut filled, mut lines, mut line_end) = (self.last.start, 0, 0, 0);
+        let is_spaced = self.dialect.delimiter == b' ';
+        record.clear();
+        self.reader.reset();
+        loop {
+            at += self.text[at..].iter().take_while(|&&byte| self.is_padding(byte)).count();
+            let (rest, out) = (&self.text[at..], &mut self.cells[filled..]);
+            let Some(&first) = rest.first() else { return Ok(false) };
+            if matches!(first, b'\'' | b'#') && line_end <= at {
+                let Some(length) = rest.iter().position(|&byte| is_break(byte)) else { return Ok(false) };
+                line_end = at + length + 1;
+            }
+            let mut quoted = first == b'"' && self.dialect.quoting;
+            let (outcome, taken, written) = match first {
+                b'\n' | b'\r' if is_spaced => break,
+                b'\n' | b'\r' => (ReadFieldResult::Field { record_end: true }, 1, 0),
+                // Spaces do not cut a comment.
+                b'#' if is_spaced && filled == 0 => {
+                    let length = line_end - at - 1;
+                    out[..length].copy_from_slice(&rest[..length]);
+                    (ReadFieldResult::Field { record_end: true }, length + 1, length)
+                }
+                b'\'' if single_quotes => {
+                    let cell = in_single_quotes(&mut self.single, &rest[..line_end - at], out);
+                    quoted = cell.is_some();
+                    cell.unwrap_or_else(|| self.reader.read_field(rest, out))
+                }
+                _ => self.reader.read_field(rest, out),
+            };
+            let ReadFieldResult::Field { record_end } = outcome else {
+                return if self.ended { Err(self.fault(FormatKind::BadCell.because(UNCLOSED))) } else { Ok(false) };
+            };
+            if quoted {
+                let cell = rest[..taken - 1].trim_ascii_end();
+                let inside = breaks(cell);
+                if inside > 0 && !is_enclosed(cell) {
+                    return Err(self.fault(FormatKind::BadCell.because(UNCLOSED)));
+                }
+                lines += inside;
+            }
+            out[written] = 0;
+            record.push(filled..filled + written, quoted)?;
+            filled += written + 1;
+            at += taken - usize::from(record_end);
+            if record.len() > MAX_COLUMNS {
+                check_width(self.path, record.len())?;
+            }
+            if record_end {
+                break;
+            }
         }
-        self.offset += bytes;
-        memory::extend(&mut self.text, &piece, PURPOSE)
+        if filled > PIECE_BYTES {
+            // Callers copy a record, and its cells may grow as they become UTF-8.
+            memory::require(8 * filled, "a long row of CSV text")?;
+        }
+        record.finish(&self.cells[..filled]);
+        record.line = self.line;
+        self.line += lines;
+        self.last.end = at;
+        Ok(true)
+    }
+
+    /// Adds a piece to the text, as large as the unfinished record so that a long one is parsed seldom.
+    fn read(&mut self) -> Result<()> {
+        self.text.drain(..self.last.start);
+        self.last = 0..0;
+        let kept = self.text.len();
+        if kept > MAX_RECORD_BYTES {
+            let reason = "this row is past the limit of 16 MiB; look for a quote that is never closed";
+            return Err(self.fault(FormatKind::Limit.because(reason)));
+        }
+        let mut end = kept;
+        memory::resize(&mut self.text, kept + kept.max(PIECE_BYTES), 0, PURPOSE)?;
+        while end < self.text.len() && !self.ended {
+            let bytes = self.source.read(&mut self.text[end..]);
+            let bytes = bytes.map_err(|error| error.downcast::<Error>().expect("only the file can fail"))?;
+            self.ended = bytes == 0;
+            end += bytes;
+        }
+        self.text.truncate(end);
+        if self.text[kept..].contains(&0) {
+            let reason = "this is not CSV text: it holds zero bytes, so it is binary data, a download that never \
+                          finished, UTF-32, or UTF-16 without a byte order mark; save text as UTF-8";
+            return Err(Error::format(self.path, FormatKind::Unsupported.because(reason)));
+        }
+        if self.dialect.delimiter == b' ' {
+            self.text[kept..].iter_mut().filter(|byte| **byte == b'\t').for_each(|byte| *byte = b' ');
+        }
+        if self.ended {
+            self.text.push(b'\n');
+        }
+        let room = self.cells.len().max(self.text.len() + 1);
+        memory::resize(&mut self.cells, room, 0, PURPOSE)
     }
 
     fn fault(&self, reason: Reason) -> Error {
-        Error::format(self.file.path(), reason.within(format!("line {}", self.line)))
+        Error::format(self.path, reason.within(format!("line {}", self.line)))
     }
+}
+
+/// Reads the cell that starts `line`, unless its quote is an apostrophe: one that does not close where the cell ends.
+fn in_single_quotes(reader: &mut Reader, line: &[u8], out: &mut [u8]) -> Option<(ReadFieldResult, usize, usize)> {
+    reader.reset();
+    let (outcome, taken, written) = reader.read_field(line, out);
+    let is_cell = matches!(outcome, ReadFieldResult::Field { .. }) && is_enclosed(line[..taken - 1].trim_ascii_end());
+    is_cell.then_some((outcome, taken, written))
+}
+
+/// Whether the quote that starts `cell` closes at its end. `csv_core` lets any text follow it.
+fn is_enclosed(cell: &[u8]) -> bool {
+    let (quote, mut rest) = (cell[0], &cell[1..]);
+    loop {
+        rest = match rest {
+            [b'\\', _, rest @ ..] if quote == b'\'' => rest,
+            [one, other, rest @ ..] if *one == quote && *other == quote => rest,
+            [byte, rest @ ..] if *byte != quote => rest,
+            _ => return rest == [quote],
+        };
+    }
+}
+
+pub(super) fn is_break(byte: u8) -> bool {
+    matches!(byte, b'\n' | b'\r')
+}
+
+/// How many lines end in `text`.
+fn breaks(text: &[u8]) -> u64 {
+    let ends = |index: &usize| text[*index] == b'\n' || (text[*index] == b'\r' && text.get(index + 1) != Some(&b'\n'));
+    (0..text.len()).filter(ends).count() as u64
 }

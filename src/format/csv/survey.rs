@@ -2,76 +2,16 @@
 
 use std::sync::Arc;
 
-use super::cell::{Cell, Mark, Number};
-use super::header::INDEX;
+use super::cell::Mark;
 use super::layout::Layout;
+use super::quotes;
+use super::row_names::INDEX;
+use super::tally::Tally;
 use crate::error::{Error, FormatKind, Result, quoted};
-use crate::format::notes;
 use crate::format::table::COLUMN_BYTES;
+use crate::format::{OpenOptions, notes};
 use crate::memory;
 use crate::store::File;
-
-/// What a column's numbers need, under one decimal mark.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Needs {
-    pub(super) fractions: bool,
-    pub(super) sign: bool,
-    pub(super) high_bit: bool,
-}
-
-#[derive(Clone, Debug, Default)]
-pub(super) struct Tally {
-    /// Formatted ones included.
-    pub(super) numbers: u64,
-    pub(super) flags: u64,
-    pub(super) words: u64,
-    pub(super) first_word: Option<(u64, String)>,
-    /// Whether any word differs from the first.
-    pub(super) varied: bool,
-    pub(super) needs: [Needs; 2],
-    /// The cells that are numbers under only one mark.
-    only: [u64; 2],
-    /// The first cell like 1.234, then the first like 1,234.
-    ambiguous: [Option<(u64, String)>; 2],
-}
-
-impl Tally {
-    fn add(&mut self, line: u64, text: &str) {
-        let example = || (line, quoted(text));
-        match Cell::of(text) {
-            Cell::Missing => {}
-            Cell::Flag(_) => self.flags += 1,
-            Cell::Formatted => self.numbers += 1,
-            Cell::Word => {
-                self.words += 1;
-                self.varied = self.varied || self.first_word.get_or_insert_with(example).1 != quoted(text);
-            }
-            Cell::Number(values) => {
-                self.numbers += 1;
-                for (needs, value) in self.needs.iter_mut().zip(values) {
-                    needs.fractions |= matches!(value, Some(Number::Real(_)));
-                    needs.sign |= matches!(value, Some(Number::Whole(..0)));
-                    needs.high_bit |= matches!(value, Some(Number::Whole(value)) if value > i64::MAX.into());
-                }
-                match values {
-                    [_, None] => self.only[0] += 1,
-                    [None, _] => self.only[1] += 1,
-                    [point, comma] if point == comma => {}
-                    _ => _ = self.ambiguous[usize::from(text.contains(','))].get_or_insert_with(example),
-                }
-            }
-        }
-    }
-
-    pub(super) fn is_numeric(&self) -> bool {
-        self.numbers > 0 && self.numbers >= self.words + self.flags
-    }
-
-    /// The mark that its own cells prove.
-    fn mark(&self) -> Option<Mark> {
-        (self.only != [0, 0]).then_some(if self.only[0] >= self.only[1] { Mark::Point } else { Mark::Comma })
-    }
-}
 
 #[derive(Debug)]
 pub(crate) struct Survey {
@@ -84,42 +24,75 @@ pub(crate) struct Survey {
     pub(super) only: Option<usize>,
     /// The mark that all the columns that prove one agree on.
     proven: Option<Mark>,
+    /// The first line with a quoted cell that seems to hold the rows after it.
+    doubt: Option<u64>,
+    /// Where the last row starts.
+    last_line: u64,
 }
 
 impl Survey {
-    pub(super) fn of(file: &Arc<File>, picked: Option<&str>) -> Result<Self> {
+    /// Quotes enclose cells, unless the file only makes sense with them as text.
+    pub(super) fn of(file: &Arc<File>, options: &OpenOptions) -> Result<Self> {
+        let usual = Layout::of(file, true, &options.table).and_then(|layout| Self::with(file, layout, options));
+        let unquoted = match &usual {
+            Ok(Self { doubt: Some(_), .. }) | Err(Error::Format { .. }) => {
+                match Self::unquoted(file, usual.is_ok(), options) {
+                    Err(Error::Format { .. }) => None,
+                    outcome => outcome?,
+                }
+            }
+            _ => None,
+        };
+        let survey = unquoted.map_or(usual, Ok)?;
+        survey.layout.warnings.iter().for_each(|warning| notes::warn(file.path(), warning));
+        if let Some(line) = survey.doubt {
+            let remedy = "if they are rows, remove the quote or save the file with quoting";
+            let text = format!("line {line}: taking the lines up to a cell's closing quote as its text; {remedy}");
+            notes::warn(file.path(), text);
+        }
+        Ok(survey)
+    }
+
+    /// The file with its quotes as text, if it has stray ones. It is `in_doubt` if they seem to hide rows.
+    fn unquoted(file: &Arc<File>, in_doubt: bool, options: &OpenOptions) -> Result<Option<Self>> {
+        let layout = Layout::of(file, false, &options.table)?;
+        if !in_doubt && !quotes::is_often_unquoted(layout.dialect.delimiter) {
+            return Ok(None);
+        }
+        let mut survey = Self::with(file, layout, options)?;
+        let stray = quotes::first_stray(survey.layout.header.as_ref(), &survey.tallies, survey.last_line);
+        Ok(stray.map(|line| {
+            let text = format!("taking quotes as text and each line as a row, since line {line} has a stray quote");
+            survey.layout.warnings.push(text);
+            survey
+        }))
+    }
+
+    fn with(file: &Arc<File>, layout: Layout, options: &OpenOptions) -> Result<Self> {
         let is_total =
             |text: &str| ["total", "totals", "grand total", "sum"].iter().any(|it| text.eq_ignore_ascii_case(it));
-        let layout = Layout::of(file)?;
         memory::require(layout.width * COLUMN_BYTES, "the description of a table's columns")?;
-        let (mut tallies, mut rows) = (vec![Tally::default(); layout.width], 0);
-        let (mut totals, mut last_total) = (0, None);
-        layout.rows(file, |record| {
-            rows += 1;
-            tallies.iter_mut().zip(record.cells()).for_each(|(tally, cell)| tally.add(record.line, &cell));
-            last_total = is_total(record.cell(0).trim_end_matches(':')).then_some(record.line);
-            totals += u64::from(last_total.is_some());
+        let names = names(&layout);
+        let are_times: Vec<_> = names.iter().map(|name| options.table.times.contains(name)).collect();
+        let (mut tallies, mut rows, mut last_line) = (vec![Tally::default(); layout.width], 0, 0);
+        let (mut totals, mut ends_in_total) = (0, false);
+        let doubt = layout.rows(file, |record| {
+            (rows, last_line) = (rows + 1, record.line);
+            for ((tally, cell), &is_time) in tallies.iter_mut().zip(record.cells()).zip(&are_times) {
+                if is_time { tally.add_time(cell) } else { tally.add(record.line, cell) }
+            }
+            ends_in_total = is_total(record.cell(0).trim_end_matches(':'));
+            totals += u64::from(ends_in_total);
             Ok(())
         })?;
-        if let (Some(line), 1) = (last_total, totals) {
-            let reason = FormatKind::BadCell
-                .because(format!("line {line} looks like a row of totals; remove it, or move it up if it is data"));
-            return Err(Error::format(file.path(), reason));
-        }
-        let name = |index: usize| {
-            let name = layout.header.as_ref().map(|header| header.cell(index)).unwrap_or_default();
-            // NumPy writes its header as a comment.
-            let name = name.strip_prefix("# ").filter(|_| index == 0).unwrap_or(&name);
-            if name.is_empty() { index.to_string() } else { name.to_owned() }
-        };
-        let mut names: Vec<_> = (0..layout.width).map(name).collect();
-        if layout.header.as_ref().is_some_and(|header| header.cell(0).is_empty()) {
-            names[0] = INDEX.into();
+        if ends_in_total && totals == 1 {
+            let reason = format!("line {last_line} looks like a row of totals; remove it, or move it up if it is data");
+            return Err(Error::format(file.path(), FormatKind::BadCell.because(reason)));
         }
         let mut marks = tallies.iter().filter(|tally| tally.is_numeric()).filter_map(Tally::mark);
         let proven = marks.next().filter(|&first| marks.all(|mark| mark == first));
-        let only = names.iter().position(|name| Some(name.as_str()) == picked);
-        Ok(Self { file: Arc::clone(file), layout, rows, names, tallies, only, proven })
+        let only = names.iter().position(|name| Some(name.as_str()) == options.picked());
+        Ok(Self { file: Arc::clone(file), layout, rows, names, tallies, only, proven, doubt, last_line })
     }
 
     /// The columns to read, each with its index.
@@ -129,7 +102,7 @@ impl Survey {
 
     /// A column's decimal mark: by its cells, else by the other columns, else by the custom of its delimiter.
     pub(super) fn likely_mark(&self, column: usize) -> Mark {
-        let custom = if self.layout.delimiter == b';' { Mark::Comma } else { Mark::Point };
+        let custom = if self.layout.dialect.delimiter == b';' { Mark::Comma } else { Mark::Point };
         self.tallies[column].mark().or(self.proven).unwrap_or(custom)
     }
 
@@ -139,7 +112,7 @@ impl Survey {
         if let Some(mark) = tally.mark().or(self.proven) {
             return Ok(mark);
         }
-        match (&tally.ambiguous, self.layout.delimiter == b';') {
+        match (&tally.ambiguous, self.layout.dialect.delimiter == b';') {
             ([None, None], _) | ([Some(_), None], false) => Ok(Mark::Point),
             ([None, Some((line, text))], true) => {
                 notes::warn(
@@ -157,4 +130,17 @@ impl Survey {
             )),
         }
     }
+}
+
+/// A column without a name is called by its number.
+fn names(layout: &Layout) -> Vec<String> {
+    let Some(header) = &layout.header else { return (0..layout.width).map(|index| index.to_string()).collect() };
+    let name = |index: usize| match (index, index.checked_sub(layout.has_row_names.into()).map(|at| header.cell(at))) {
+        (0, None | Some("")) => INDEX.into(),
+        (_, None | Some("")) => index.to_string(),
+        // NumPy writes its header as a comment.
+        (0, Some(name)) => name.strip_prefix("# ").unwrap_or(name).into(),
+        (_, Some(name)) => name.into(),
+    };
+    (0..layout.width).map(name).collect()
 }

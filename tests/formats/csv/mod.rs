@@ -1,10 +1,17 @@
 //! CSV and TSV, as people save them.
 
+mod headers;
+mod quotes;
+mod row_names;
+mod spaces;
+mod text;
+mod times;
+
 use std::fs;
 
 use bunchline::{DType, Dataset, OpenOptions, Result};
 
-use crate::{assert_refused, fixture, names, open_bytes};
+use crate::{assert_refused, names};
 
 const CLEAN: &str = "id,size,größe,kind\n9007199254740993,1.5,-2,cat\n2,1234.25,0,dog\n3,-0.125,7,cat\n";
 
@@ -27,6 +34,20 @@ fn plain(text: &str) -> Result<Dataset> {
 
 fn read<T: bunchline::Element>(data: &Dataset, column: &str) -> Vec<T> {
     data.column(column).unwrap().read().unwrap()
+}
+
+#[track_caller]
+fn assert_shape(options: OpenOptions, text: &str, columns: &[&str], rows: u64) {
+    let data = open(options, text).unwrap_or_else(|error| panic!("{text:?}: {error}"));
+    assert_eq!((&names(&data)[..], data.rows().unwrap()), (columns, rows), "{text:?}");
+}
+
+/// The text of each row in one column.
+#[track_caller]
+fn words(text: &str, column: &str) -> Vec<String> {
+    let data = open(Dataset::options().codes([column]), text).unwrap_or_else(|error| panic!("{text:?}: {error}"));
+    let classes = data.column(column).unwrap().classes().unwrap();
+    read::<i64>(&data, column).into_iter().map(|code| classes[code as usize].clone()).collect()
 }
 
 #[track_caller]
@@ -71,66 +92,11 @@ fn every_way_of_saving_gives_the_same_rows() {
         let marked = format!("\u{FEFF}{text}");
         let wide = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
         let [little, big] = [u16::to_le_bytes, u16::to_be_bytes].map(|unit| wide(&marked, unit));
-        for bytes in [text.as_bytes(), marked.as_bytes(), &little, &big, &wide(&text, u16::to_le_bytes)] {
+        for bytes in [text.as_bytes(), marked.as_bytes(), &little, &big] {
             assert_clean(bytes, ["id", "size", "größe"]);
         }
     }
     assert_clean(&CLEAN.chars().map(|it| it as u8).collect::<Vec<_>>(), ["id", "size", "größe"]);
-}
-
-#[test]
-fn without_a_header_columns_are_numbered_and_no_row_is_lost() {
-    let rows = CLEAN.split_once('\n').unwrap().1;
-    let european = rows.replace(',', ";").replace('.', ",");
-    for text in
-        [rows.into(), format!("\u{FEFF}{rows}"), format!("Sizes\n{rows}"), format!("Sizes,,,\n\n{rows}"), european]
-    {
-        assert_clean(text.as_bytes(), ["0", "1", "2"]);
-    }
-    for text in ["x\n1,5\n2,5\n", "cat,,\ndog,1,2\nowl,3,4\n"] {
-        assert_refused(plain(text), &["line 1", "title or a header"]);
-    }
-    assert_eq!(read::<i64>(&plain("4\n5\n").unwrap(), "t"), [4, 5]);
-    assert_eq!(read::<i64>(&plain("0,1\n5,6\n").unwrap(), "1"), [1, 6]);
-    assert_refused(plain("oops,2\n3,4\n5,6\n"), &["line 1", "\"oops\"", "header or a row"]);
-    assert_refused(plain("a,b\n1,2,3\n4,5,6\n"), &["line 1", "title or a header"]);
-    assert_refused(open_shards(Dataset::options(), &[b"a,b\n1,2\n", b"3,4\n"]), &["t-1.csv", "no header"]);
-}
-
-#[test]
-fn columns_may_be_named_by_numbers() {
-    let cases = [
-        ("land,2019,2020\nDE,7,3\n", &["2019", "2020"][..]),
-        ("sample,400,410,420\nA,0.5,0.25,1.5\n", &["400", "410", "420"]),
-        ("y,400,410,420\n1,5,2,1\n", &["y", "400", "410", "420"]),
-        ("0,1,2,3,4\n7,0,0,9,1\n", &["0", "1", "2", "3", "4"]),
-        (",0,1\n0,7,3\n", &["0", "1"]),
-    ];
-    for (text, expected) in cases {
-        let data = plain(text).unwrap();
-        assert_eq!((&names(&data)[..], data.rows().unwrap()), (expected, 1), "{text:?}");
-    }
-    for text in ["0,1,2,3,4\n5,6,7,8,9\n", "2019,2020\n2001,2002\n", "1,2,3\n7,0,4\n", "1,2\n0.5,1.5\n"] {
-        assert_eq!(plain(text).unwrap().rows().unwrap(), 2, "{text:?}");
-    }
-}
-
-#[test]
-fn spaces_may_lie_between_numbers() {
-    for text in ["1.0e+00 2.5e+00\n3.0e+00 4.0e+00\n", "# a b\n  1   2.5 \n  3     4 \n"] {
-        let data = open_bytes(text.as_bytes()).unwrap();
-        assert_eq!((names(&data), read::<f64>(&data, "1")), (vec!["0", "1"], vec![2.5, 4.0]));
-    }
-    assert_eq!(read::<i64>(&plain("a b\n1 2\n3 400\n").unwrap(), "b"), [2, 400]);
-    assert_eq!(read::<i64>(&plain("sum\n1 234\n5 678\n").unwrap(), "sum"), [1234, 5678]);
-    assert_refused(plain("100 200\n300 400\n"), &["line 1", "one number or several"]);
-}
-
-#[test]
-fn the_index_of_pandas_is_no_feature() {
-    let data = Dataset::options().label("kind").open(fixture("tables/pandas.csv")).unwrap();
-    assert_eq!(read::<f32>(&data, "features"), [0.5, 4.0, 1.5, 5.0, 2.5, 6.0]);
-    assert_eq!(read::<i64>(&data, "labels"), [1, 2, 0]);
 }
 
 #[test]
@@ -190,23 +156,18 @@ fn shards_agree_on_types_and_classes() {
 }
 
 #[test]
+fn a_column_that_is_blank_throughout_a_shard_is_missing_there() {
+    let shards: [&[u8]; 2] = [b"x,y\n1,\n2,\n", b"x,y\n3,0.5\n"];
+    assert_refused(open_shards(Dataset::options(), &shards), &["t-0.csv", "line 2", "column \"y\"", "blank"]);
+    assert_eq!(read::<f64>(&open_shards(Dataset::options().fill(-1.0), &shards).unwrap(), "y"), [-1.0, -1.0, 0.5]);
+}
+
+#[test]
 fn shards_with_other_columns_are_refused() {
     assert_refused(open_shards(Dataset::options(), &[b"x\n1\n", b"Not Found\n"]), &["t-1.csv", "Not Found"]);
     assert_eq!(read::<i64>(&open_shards(Dataset::options(), &[b"x\n", b"x\n1\n"]).unwrap(), "x"), [1]);
     let shards: [&[u8]; 2] = [b"a,b,y\n1,2,0\n", b"a,c,y\n3,4,1\n"];
     assert_refused(open_shards(Dataset::options().label("y"), &shards), &["differ in rows"]);
-}
-
-#[test]
-fn records_may_cross_the_pieces_in_which_a_file_is_read() {
-    let note = "𝄞\"\"\r\n".repeat(9);
-    let text: String = (0..4000).map(|row| format!("{row},\"{note}\"\r\n")).collect();
-    let text = format!("\u{FEFF}n,note\r\n{text}");
-    let wide: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let data = open_shards(Dataset::options().codes(["note"]), &[text.as_bytes(), &wide]).unwrap();
-    assert!(read::<i64>(&data, "n").into_iter().eq((0..4000).chain(0..4000)));
-    assert_eq!(data.column("note").unwrap().classes().unwrap(), [note.replace("\"\"", "\"").trim()]);
-    assert_refused(plain(&format!("{text}x,y\r\n")), &["line 40002"]);
 }
 
 #[test]
