@@ -2,6 +2,7 @@
 
 mod bench;
 mod cache;
+mod csv;
 mod demo;
 mod feed;
 mod inspect;
