@@ -45,7 +45,7 @@ impl Layout {
         let width = records.iter().filter(|record| record.len() == length).map(Record::used).max().unwrap_or(1);
         let mut layout = Self { dialect, width, header: None, has_row_names: false, first_line: 0, warnings: vec![] };
 
-        let short_header = row_names::header(&records, width, dialect.delimiter, options.header);
+        let short_header = row_names::header(&records, (width, length), dialect.delimiter, options.header);
         let start = short_header.unwrap_or_else(|| layout.start(&records, options.header));
         let top = &records[start];
         layout.has_row_names = short_header.is_some();

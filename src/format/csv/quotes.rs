@@ -13,7 +13,9 @@ pub(super) fn holds_rows(record: &[u8], delimiter: u8, width: usize) -> bool {
     let [first, last] = [first, last].map(text::decode);
     let [first, last] = [&first, &last].map(|line| {
         let cells = line.split(char::from(delimiter)).filter(|cell| delimiter != b' ' || !cell.is_empty());
-        Vec::from_iter(cells.take(width + 1).map(str::trim))
+        // Blank cells past the last column do not count.
+        let cells = cells.map(str::trim).enumerate().filter(|(index, cell)| *index < width || !cell.is_empty());
+        Vec::from_iter(cells.take(width + 1).map(|(_, cell)| cell))
     });
     if width == 1 || first.len() != width || last.len() != width {
         return false;

@@ -7,7 +7,7 @@ use std::io::Read;
 use std::ops::Range;
 use std::path::Path;
 
-use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 
 use super::record::Record;
 use super::text::{self, PIECE_BYTES, PURPOSE, Stream};
@@ -137,28 +137,28 @@ impl<'a> Records<'a> {
                 line_end = at + length + 1;
             }
             let mut quoted = first == b'"' && self.dialect.quoting;
-            let (outcome, taken, written) = match first {
+            let field = match first {
                 b'\n' | b'\r' if is_spaced => break,
-                b'\n' | b'\r' => (ReadFieldResult::Field { record_end: true }, 1, 0),
+                b'\n' | b'\r' => Some(Field { taken: 1, written: 0, is_last: true }),
                 // Spaces do not cut a comment.
                 b'#' if is_spaced && filled == 0 => {
-                    let length = line_end - at - 1;
-                    out[..length].copy_from_slice(&rest[..length]);
-                    (ReadFieldResult::Field { record_end: true }, length + 1, length)
+                    let written = line_end - at - 1;
+                    out[..written].copy_from_slice(&rest[..written]);
+                    Some(Field { taken: written + 1, written, is_last: true })
                 }
                 b'\'' if single_quotes => {
-                    let cell = in_single_quotes(&mut self.single, &rest[..line_end - at], out);
-                    quoted = cell.is_some();
-                    cell.unwrap_or_else(|| self.reader.read_field(rest, out))
+                    let field = in_single_quotes(&mut self.single, &rest[..line_end - at], out);
+                    quoted = field.is_some();
+                    field.or_else(|| read_field(&mut self.reader, rest, out))
                 }
-                _ => self.reader.read_field(rest, out),
+                _ => read_field(&mut self.reader, rest, out),
             };
-            let ReadFieldResult::Field { record_end } = outcome else {
+            let Some(Field { taken, written, is_last }) = field else {
                 return if self.ended { Err(self.fault(FormatKind::BadCell.because(UNCLOSED))) } else { Ok(false) };
             };
             if quoted {
                 let cell = rest[..taken - 1].trim_ascii_end();
-                let inside = breaks(cell);
+                let inside = if cell.contains(&b'\n') || cell.contains(&b'\r') { breaks(cell) } else { 0 };
                 if inside > 0 && !is_enclosed(cell) {
                     return Err(self.fault(FormatKind::BadCell.because(UNCLOSED)));
                 }
@@ -167,11 +167,11 @@ impl<'a> Records<'a> {
             out[written] = 0;
             record.push(filled..filled + written, quoted)?;
             filled += written + 1;
-            at += taken - usize::from(record_end);
+            at += taken - usize::from(is_last);
             if record.len() > MAX_COLUMNS {
                 check_width(self.path, record.len())?;
             }
-            if record_end {
+            if is_last {
                 break;
             }
         }
@@ -224,12 +224,25 @@ impl<'a> Records<'a> {
     }
 }
 
+/// A cell that was read: how many bytes it took, with the one that ends it, and how many it gave.
+struct Field {
+    taken: usize,
+    written: usize,
+    is_last: bool,
+}
+
+/// Reads the cell that starts `text`. None if it does not end there.
+#[inline]
+fn read_field(reader: &mut Reader, text: &[u8], out: &mut [u8]) -> Option<Field> {
+    // With room for one end, this stops after a cell. It is faster than the reader's own method for that.
+    let (outcome, taken, written, ends) = reader.read_record(text, out, &mut [0]);
+    (ends == 1).then_some(Field { taken, written, is_last: outcome == ReadRecordResult::Record })
+}
+
 /// Reads the cell that starts `line`, unless its quote is an apostrophe: one that does not close where the cell ends.
-fn in_single_quotes(reader: &mut Reader, line: &[u8], out: &mut [u8]) -> Option<(ReadFieldResult, usize, usize)> {
+fn in_single_quotes(reader: &mut Reader, line: &[u8], out: &mut [u8]) -> Option<Field> {
     reader.reset();
-    let (outcome, taken, written) = reader.read_field(line, out);
-    let is_cell = matches!(outcome, ReadFieldResult::Field { .. }) && is_enclosed(line[..taken - 1].trim_ascii_end());
-    is_cell.then_some((outcome, taken, written))
+    read_field(reader, line, out).filter(|field| is_enclosed(line[..field.taken - 1].trim_ascii_end()))
 }
 
 /// Whether the quote that starts `cell` closes at its end. `csv_core` lets any text follow it.

@@ -15,12 +15,18 @@ pub(super) fn is_index(name: &str) -> bool {
     name == INDEX || number.is_some_and(|number| number.parse::<u32>().is_ok())
 }
 
-/// The record that names all `width` columns but the first, as R's `write.table` writes it.
-pub(super) fn header(records: &[Record], width: usize, delimiter: u8, has_header: Option<bool>) -> Option<usize> {
-    let is_full = |record: &&Record| record.len() >= width && !record.is_remark();
+/// The record that names all `width` columns but the first, as R's `write.table` writes it. Rows have `length`
+/// cells, which is more where each line ends in a delimiter.
+pub(super) fn header(
+    records: &[Record],
+    (width, length): (usize, usize),
+    delimiter: u8,
+    has_header: Option<bool>,
+) -> Option<usize> {
+    let is_full = |record: &&Record| record.len() >= length && !record.is_remark();
     let at = records.iter().position(|record| is_full(&record) && record.used() > 1)?.checked_sub(1)?;
     let (top, rows) = (&records[at], Vec::from_iter(records[at + 1..].iter().filter(is_full)));
-    if has_header == Some(false) || top.len() + 1 != width || top.used() != top.len() || top.is_remark() {
+    if has_header == Some(false) || top.len() + 1 != length || top.used() + 1 != width || top.is_remark() {
         return None;
     }
     // A title may have one cell too few by chance. Then the line below it is the header.
@@ -28,7 +34,7 @@ pub(super) fn header(records: &[Record], width: usize, delimiter: u8, has_header
         rows[1..].iter().filter(|row| Cell::of(row.cell(index)).is_number()).count() * 2 >= rows.len().max(2) - 1
     };
     let is_name = |index: usize| Cell::of(rows[0].cell(index)) == Cell::Word && holds_numbers(index);
-    if (0..width).any(is_name) || top.line + 1 < rows[0].line {
+    if !Cell::of(rows[0].cell(0)).is_number() && (0..width).any(is_name) {
         return None;
     }
     let is_quoted = top.is_quoted(0) && rows.iter().all(|row| row.is_quoted(0));
@@ -44,8 +50,8 @@ pub(super) fn header(records: &[Record], width: usize, delimiter: u8, has_header
         || (!may_be_whole && rows.len() > 1 && (counts_from(0) || counts_from(1)));
     // A row that lacks a cell has both its name and numbers.
     let numbers = top.cells().filter(|cell| Cell::of(cell).is_number()).count();
-    let is_header = numbers == 0 || (numbers == top.len() && Cell::of(rows[0].cell(0)) == Cell::Word);
+    let is_header = numbers == 0 || (numbers == top.used() && Cell::of(rows[0].cell(0)) == Cell::Word);
     // In a table of words alone, the first row could be the header.
     let has_numbers = rows.iter().any(|row| row.cells().any(|cell| Cell::of(cell).is_number()));
-    (is_distinct && are_names && is_header && has_numbers).then_some(at)
+    (is_distinct && are_names && is_header && has_numbers && top.line + 1 == rows[0].line).then_some(at)
 }

@@ -26,6 +26,7 @@ fn a_stray_quote_swallows_no_line() {
         let text = table(delimiter, cells);
         assert_eq!(words(&text, "text"), cells);
         assert_eq!(words(&text.replace('\n', "\r\n"), "text"), cells);
+        assert_eq!(words(&text.replace('\n', &format!("{delimiter}\n")), "text"), cells);
         assert_eq!(words(text.split_once('\n').unwrap().1, "1"), cells);
     }
     assert_eq!(words(&table(',', cases[0]), "text"), cases[0]);

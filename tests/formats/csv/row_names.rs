@@ -26,6 +26,8 @@ fn a_header_may_lack_the_cell_for_row_names() {
         "\"a\",\"b\"\n\"17\",1.5,2\n\"4\",2.5,3\n\"Fiat 128\",3.5,4\n",
         "a,b\n1,1.5,2\n2,2.5,3\n3,3.5,4\n",
         "a,b\ngA,1.5,2\ngB,2.5,3\ngC,3.5,4\n",
+        "a,b,\ngA,1.5,2,\ngB,2.5,3,\ngC,3.5,4,\n",
+        "\"a\",\"b\"\n\n\"1\",1.5,2\n\n\"2\",2.5,3\n\n\"3\",3.5,4\n",
         "# counts\na,b\ngA,1.5,2\ngB,2.5,3\na,b\ngC,3.5,4\n",
     ];
     for table in tables {
@@ -40,6 +42,7 @@ fn a_header_may_lack_the_cell_for_row_names() {
     assert_shape(Dataset::options(), "\"a\",\"b\"\n\"1\",1.5,2\n", &["a", "b"], 1);
     assert_shape(Dataset::options(), "2019\t2020\nDE\t1\t2\nFR\t3\t4\n", &["2019", "2020"], 2);
     assert_shape(Dataset::options().fill(0.0), "a\tb\ngA\tNA\tNA\ngB\t3\t4\n", &["a", "b"], 2);
+    assert_refused(plain("a,b\n1,oops,2\n2,2.5,3\n3,3.5,4\n"), &["line 2, column \"a\"", "oops"]);
     assert_eq!(words("a\tb\ngA\t1\t2\ngB\t3\t4\n", "Unnamed: 0"), ["gA", "gB"]);
 }
 
