@@ -46,8 +46,11 @@ pub(super) fn header(
     // One comma or space in each row may also belong to a number.
     let may_be_whole = width == 2 && matches!(delimiter, b',' | b' ');
     let counts_from = |first| names().zip(first..).all(|(name, number): (_, u64)| name.parse() == Ok(number));
+    // A subset keeps its rows' numbers, but so many commas could also be decimal marks.
+    let has_points = || rows.iter().flat_map(|row| row.cells()).any(|cell| cell.contains('.'));
+    let is_subset = || names().all(|name| name.parse::<u64>().is_ok()) && (delimiter != b',' || has_points());
     let are_names = names().all(|name| Cell::of(name) == Cell::Word)
-        || (!may_be_whole && rows.len() > 1 && (counts_from(0) || counts_from(1)));
+        || (!may_be_whole && rows.len() > 1 && (counts_from(0) || counts_from(1) || is_subset()));
     // A row that lacks a cell has both its name and numbers.
     let numbers = top.cells().filter(|cell| Cell::of(cell).is_number()).count();
     let is_header = numbers == 0 || (numbers == top.used() && Cell::of(rows[0].cell(0)) == Cell::Word);
