@@ -172,7 +172,9 @@ impl Column {
                     .because(format!("its shards must agree, but it is text {text} and numbers {numbers}")),
             ));
         }
-        if shards.iter().any(|shard| shard.classes() != coded.classes()) {
+        // Many shards may share one long list, which is then not compared.
+        let is_shared = |shard: &Self| shard.classes().map(<[_]>::as_ptr) == coded.classes().map(<[_]>::as_ptr);
+        if shards.iter().any(|shard| !is_shared(shard) && shard.classes() != coded.classes()) {
             let names: BTreeSet<_> = shards.iter().filter_map(Self::classes).flatten().collect();
             let names: Arc<[String]> = names.into_iter().cloned().collect();
             for shard in shards {

@@ -16,6 +16,8 @@ pub(super) enum Note {
     LeftOut(Vec<(String, String)>),
     /// A column that the user leaves out.
     Skipped(String),
+    /// The file is a table with so many rows, though it may give no array.
+    Table(u64),
 }
 
 thread_local! {

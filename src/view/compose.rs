@@ -19,7 +19,13 @@ use crate::tile::Tile;
 impl View {
     /// Rows of one f64 each, all the same.
     pub fn constant(rows: u64, value: f64) -> Self {
-        Self::plain(rows, 8, Layout::Dense(Arc::new(Constant(value))))
+        Self::filled(rows, 8, &value.to_le_bytes())
+    }
+
+    /// Rows in which every element has these bytes.
+    pub fn filled(rows: u64, row_bytes: u64, element: &[u8]) -> Self {
+        let word = std::array::from_fn(|index| element[index % element.len()]);
+        Self::plain(rows, row_bytes, Layout::Dense(Arc::new(Constant(word))))
     }
 
     /// Rows of one i64 each: the numbers of the rows that are picked.

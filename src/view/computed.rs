@@ -6,13 +6,16 @@ use super::picks::Picks;
 use crate::error::Result;
 use crate::source::{Backing, Extent, Request, Source, read_each};
 
-/// One f64, over and over.
+/// One element, over and over. These bytes hold as many of it as fit.
 #[derive(Debug)]
-pub(super) struct Constant(pub f64);
+pub(super) struct Constant(pub [u8; 8]);
 
 impl Source for Constant {
     fn read(&self, requests: &mut [Request]) -> Result<()> {
-        requests.iter_mut().for_each(|request| request.out.as_chunks_mut().0.fill(self.0.to_le_bytes()));
+        for (words, rest) in requests.iter_mut().map(|request| request.out.as_chunks_mut()) {
+            words.fill(self.0);
+            rest.copy_from_slice(&self.0[..rest.len()]);
+        }
         Ok(())
     }
 

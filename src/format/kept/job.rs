@@ -179,7 +179,7 @@ impl Maker for Job {
 }
 
 /// Gives recorded notes their effect.
-pub(super) fn replay(notes: &[Note], path: &Path, table: &TableOptions) {
+pub(in crate::format) fn replay(notes: &[Note], path: &Path, table: &TableOptions) {
     for note in notes {
         match note {
             // These were escaped when they were made, but have since been in a file.
@@ -189,6 +189,7 @@ pub(super) fn replay(notes: &[Note], path: &Path, table: &TableOptions) {
                 table.leave_out(path, &Vec::from_iter(columns.iter().map(plain)));
             }
             Note::Skipped(name) => _ = table.skips(name),
+            Note::Table(_) => _ = notes::hold(|| note.clone()),
         }
     }
 }

@@ -15,11 +15,13 @@ mod stream;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::notes::Note;
 use super::{Array, OpenOptions, Opened, csv, notes, tell};
 use crate::error::Result;
 use crate::store::Location;
 pub use folder::{CacheDir, CacheEntry, EntryState};
 use job::Job;
+pub(super) use job::replay;
 pub(super) use key::Origin;
 
 /// As [`tell::open`], but what needs converting comes from `cache`, or goes there. A CSV file gives `None`, and is added
@@ -54,10 +56,15 @@ pub(super) fn open(
     Ok(Some(Opened::Arrays(job.deliver(found).remove(0))))
 }
 
-/// The arrays of all the CSV files of one call, which decide their columns' types together.
-pub(super) fn open_texts(origins: Vec<Origin>, cache: &Path, options: &OpenOptions) -> Result<Vec<Vec<Array>>> {
+/// The arrays of all the CSV files of one call, which decide their columns' types together. Each file's notes come
+/// with them, and are left for the caller to [`replay`].
+pub(super) fn open_texts(
+    origins: Vec<Origin>,
+    cache: &Path,
+    options: &OpenOptions,
+) -> Result<Vec<(Vec<Array>, Vec<Note>)>> {
     let (count, job) = (origins.len(), Job::new(origins, cache, options));
     let mut found = (0..count).map(|index| job.find(index)).collect::<Result<Vec<_>>>()?;
     job.complete(&mut found)?;
-    Ok(job.deliver(found))
+    Ok(found.into_iter().flatten().map(|it| (it.arrays, it.notes.concat())).collect())
 }

@@ -10,6 +10,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::notes::{self, Note};
 use super::{Array, OpenOptions, Spill, array_bytes};
 use crate::dtype::DType;
 use crate::error::{Error, FormatKind, Reason, Result, quoted};
@@ -21,7 +22,6 @@ pub(crate) use options::TableOptions;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
 pub(super) use typed::{Chooser, MAX_NESTING, damaged, in_parallel};
 pub(super) use writer::Writer;
-#[cfg(feature = "tiledb")]
 pub(super) use writer::encode;
 
 pub(super) const MAX_COLUMNS: usize = 100_000;
@@ -35,6 +35,8 @@ const FREE_BYTES: u64 = 64 << 30;
 /// A file system lets one thread write to a file at a time, so a large table's columns are dealt out to several.
 const MAX_SPILLS: u64 = 8;
 const MIN_SPILL_BYTES: u64 = 16 << 20;
+/// What a column holds that has no type. The other shards of its table may give it one.
+pub(super) const NULLS: &str = "only nulls";
 /// The remedy for a column that cannot be read.
 pub(super) const SKIP: &str = "leave the column out with --skip (skip=)";
 
@@ -130,6 +132,7 @@ impl Output {
     /// The columns, once every row of each has been written.
     pub(super) fn finish(self) -> Result<Vec<Array>> {
         let (files, rows) = (self.spills.into_iter().map(Spill::finish).collect::<Result<Vec<_>>>()?, self.rows);
+        notes::hold(|| Note::Table(rows));
         memory::require(self.regions.len() * COLUMN_BYTES, "the description of a table's columns")?;
         let array = |Region { heading, spill, start, names, .. }| {
             let shape = [&[rows], &heading.row_shape[..]].concat();

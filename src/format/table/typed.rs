@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use super::{Heading, SKIP, TableOptions, Writer, nothing_to_read};
+use super::{Heading, NULLS, SKIP, TableOptions, Writer, nothing_to_read};
 use crate::dtype::{DType, Field};
 use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::format::OpenOptions;
@@ -38,7 +38,7 @@ impl<'a> Chooser<'a> {
         let holds = match found {
             _ if self.options.skips(name) || self.only.is_some_and(|only| only != name) => return Ok(None),
             Ok(heading) if wanted => return Ok(Some(heading)),
-            Err(holds) if wanted => {
+            Err(holds) if wanted && holds != NULLS => {
                 let reason = FormatKind::Unsupported
                     .because(format!("column {} holds {holds}, and only numbers and text can be read", quoted(name)));
                 return Err(Error::format(self.path, reason));
@@ -72,7 +72,7 @@ impl<'a> Chooser<'a> {
     }
 
     pub(in crate::format) fn finish(self, chosen: usize) -> Result<()> {
-        if chosen == 0 && !self.left_out.is_empty() {
+        if chosen == 0 && !self.left_out.is_empty() && self.left_out.iter().all(|(_, holds)| holds != NULLS) {
             return Err(nothing_to_read(self.path, &self.left_out));
         }
         self.options.leave_out(self.path, &self.left_out);
