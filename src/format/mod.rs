@@ -22,6 +22,7 @@ mod options;
 mod parquet;
 mod raw;
 mod safetensors;
+mod shards;
 mod sources;
 mod spill;
 mod table;

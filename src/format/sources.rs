@@ -1,19 +1,21 @@
 //! From the text of sources to the named arrays of all their files.
 
 use std::ffi::OsStr;
+use std::mem::take;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::array::Array;
 use super::csv::Types;
 use super::kind::Opened;
-use super::locate::{self, DataFile, Located};
+use super::locate::{DataFile, Located, locate, locate_raw};
+use super::notes::{self, Note};
 use super::options::OpenOptions;
 use super::raw::Raw;
+use super::shards::{self, Partitioned, Shard};
 use super::{kept, tell};
 use crate::dtype::DType;
 use crate::error::{ColumnKind, Error, Result, listing, quoted};
-use crate::store::Location;
 use crate::watch;
 
 /// A file or a folder, by the path that was used, and its arrays with the names of their columns.
@@ -24,20 +26,7 @@ pub(crate) struct Found {
 
 /// What [`Dataset::open`](crate::Dataset::open) takes: for each source, what each of its files holds.
 pub(crate) fn open_all(sources: &[&OsStr], options: &OpenOptions) -> Result<Vec<Vec<Found>>> {
-    let (cache, mut texts) = (options.cache(), Vec::new());
-    let mut open_file = |location: &Location, options: &OpenOptions| match &cache {
-        None => tell::open(location, options).map(Some),
-        Some(cache) => kept::open(location, cache, options, &mut texts),
-    };
-    let open = |source: &&OsStr| open_files(locate::locate(&options.root(), source)?, options, &mut open_file);
-    let mut sources = in_parts("opening", sources, open)?;
-    if let Some(cache) = &cache {
-        let waiting = sources.iter_mut().flatten().filter(|file| file.opened.is_none());
-        for (file, arrays) in waiting.zip(kept::open_texts(texts, cache, options)?) {
-            file.opened = Some(Opened::Arrays(arrays));
-        }
-    }
-    finish(sources, options)
+    open_located(locate(&options.root(), sources)?, options)
 }
 
 /// What [`Dataset::open_raw`](crate::Dataset::open_raw) takes.
@@ -49,74 +38,126 @@ pub(crate) fn open_raw(
     offset: u64,
 ) -> Result<Vec<Found>> {
     let (raw, options) = (Raw::new(dtype, row_shape, offset)?, OpenOptions::default());
-    let files = open_files(locate::locate_raw(name, &options.root().at(path), raw)?, &options, |it, options| {
-        tell::open(it, options).map(Some)
-    })?;
-    Ok(finish(vec![files], &options)?.remove(0))
+    Ok(open_located(vec![locate_raw(name, &options.root().at(path), raw)?], &options)?.remove(0))
 }
 
-struct OpenFile {
-    file: DataFile,
-    /// The `NAME` of its source.
-    name: Option<String>,
+fn open_located(mut sources: Vec<Located>, options: &OpenOptions) -> Result<Vec<Vec<Found>>> {
+    let files = || sources.iter().flat_map(|source| source.files.iter().map(move |file| (source, file)));
+    let mut reading =
+        Vec::from_iter(files().map(|(source, file)| Reading { source, file, opened: None, notes: Vec::new() }));
+    let outcome = read(&mut reading, options);
+    // The warnings are given even so, since one may explain the error.
+    let mut shards = Vec::from_iter(reading.into_iter().map(|file| file.into_shard(options)));
+    outcome?;
+    arrange(&mut sources, &mut shards, options)?;
+    shards.iter().for_each(|shard| options.table.leave_out(&shard.path, &shard.left_out));
+    let mut found = shards.into_iter().map(|Shard { path, arrays, .. }| Found { path, arrays });
+    Ok(sources.iter().map(|source| found.by_ref().take(source.files.len()).collect()).collect())
+}
+
+/// A file on its way to being a shard.
+struct Reading<'a> {
+    source: &'a Located,
+    file: &'a DataFile,
     /// None for text that goes through the cache, until all of that has been seen.
     opened: Option<Opened>,
+    notes: Vec<Note>,
 }
 
-/// The results of `work` on each of `items`, which count as equal parts of `task`.
-fn in_parts<I: IntoIterator<IntoIter: ExactSizeIterator>, T>(
-    task: &'static str,
-    items: I,
-    mut work: impl FnMut(I::Item) -> Result<T>,
-) -> Result<Vec<T>> {
-    let items = items.into_iter();
-    let count = items.len();
-    items.enumerate().map(|(index, item)| watch::part(task, index, count, || work(item))).collect()
+impl Reading<'_> {
+    /// Gives its warnings. Whether a column is left out depends on the other shards.
+    fn into_shard(self, options: &OpenOptions) -> Shard {
+        let (path, mut rows, mut left_out) = (self.file.location.path(), None, Vec::new());
+        for note in self.notes {
+            match note {
+                Note::Table(count) => rows = Some(count),
+                Note::LeftOut(columns) => {
+                    // These may have been in a cache's file.
+                    left_out.extend(columns.into_iter().map(|(name, it)| (name, it.replace(char::is_control, " "))));
+                }
+                note => kept::replay(&[note], path, &options.table),
+            }
+        }
+        let arrays = if let Some(Opened::Arrays(arrays)) = self.opened { arrays } else { Vec::new() };
+        let rows = rows.filter(|_| arrays.iter().all(|array| array.name.is_some()));
+        let named = |mut array: Array| (array.name.take().unwrap_or_else(|| self.file.stem.clone()), array);
+        let arrays = arrays.into_iter().map(named).collect();
+        Shard { path: path.into(), arrays, rows, left_out, picked: self.source.name.clone() }
+    }
 }
 
-fn open_files(
-    Located { name, raw, files }: Located,
-    options: &OpenOptions,
-    mut open: impl FnMut(&Location, &OpenOptions) -> Result<Option<Opened>>,
-) -> Result<Vec<OpenFile>> {
-    let options = options.picking(name.as_deref());
-    in_parts("opening", files, |file| {
-        let opened = match &raw {
-            Some(raw) => Some(raw.open(&file.location)?.into()),
-            None => open(&file.location, &options)?,
+/// Opens every file, and then converts what had to wait for the others.
+fn read(files: &mut [Reading], options: &OpenOptions) -> Result<()> {
+    let (cache, mut texts) = (options.cache(), Vec::new());
+    in_parts("opening", &mut *files, |Reading { source, file, opened, notes }| {
+        let (location, options) = (&file.location, &options.picking(source.name.as_deref()));
+        let mut open = || match (&source.raw, &cache) {
+            (Some(raw), _) => Ok(Some(raw.open(location)?.into())),
+            (None, None) => tell::open(location, options).map(Some),
+            (None, Some(cache)) => kept::open(location, cache, options, &mut texts),
         };
-        Ok(OpenFile { file, name: name.clone(), opened })
+        // A folder's warnings name the files in it, which a note would forget.
+        *opened = if location.is_folder() { open() } else { notes::record(notes, open) }?;
+        Ok(())
+    })?;
+    if let Some(cache) = &cache {
+        let waiting = files.iter_mut().filter(|file| file.opened.is_none());
+        for (file, (arrays, notes)) in waiting.zip(kept::open_texts(texts, cache, options)?) {
+            (file.opened, file.notes) = (Some(Opened::Arrays(arrays)), notes);
+        }
+    }
+    let types = Types::of(files.iter().filter_map(|file| file.opened.as_ref()?.survey()), options)?;
+    in_parts("converting", files, |Reading { opened, notes, .. }| {
+        if let Some(Opened::Surveyed(survey)) = opened {
+            *opened = Some(Opened::Arrays(notes::record(notes, || types.convert(survey, options))?));
+        }
+        Ok(())
     })
 }
 
-/// Converts what had to wait for the other files, and names every array.
-fn finish(sources: Vec<Vec<OpenFile>>, options: &OpenOptions) -> Result<Vec<Vec<Found>>> {
-    let surveys = sources.iter().flatten().filter_map(|file| file.opened.as_ref()?.survey());
-    let types = Types::of(surveys, options)?;
-    let finish = |OpenFile { file, name, opened }| {
-        let mut arrays = match Option::expect(opened, "the cache has given its files") {
-            Opened::Arrays(arrays) => arrays,
-            Opened::Surveyed(survey) => types.convert(&survey, options)?,
-        };
-        if let Some(name) = &name {
-            arrays = vec![pick(arrays, name, file.location.path())?];
-        }
-        let named = |mut array: Array| (array.name.take().unwrap_or_else(|| file.stem.clone()), array);
-        Ok(Found { path: file.location.path().into(), arrays: arrays.into_iter().map(named).collect() })
-    };
-    in_parts("converting", sources, |files| in_parts("converting", files, finish))
+/// Does `work` on each of `items`, which count as equal parts of `task`.
+fn in_parts<T>(task: &'static str, items: &mut [T], mut work: impl FnMut(&mut T) -> Result<()>) -> Result<()> {
+    let count = items.len();
+    items.iter_mut().enumerate().try_for_each(|(index, item)| watch::part(task, index, count, || work(item)))
 }
 
-/// The array that `NAME=PATH` means: the only one, renamed, or else the one of that name.
-fn pick(mut arrays: Vec<Array>, name: &str, path: &Path) -> Result<Array> {
-    match arrays.iter().position(|array| arrays.len() == 1 || array.name.as_deref() == Some(name)) {
-        Some(index) => Ok(Array { name: Some(name.to_owned()), ..arrays.swap_remove(index) }),
-        None => {
-            let names = listing(arrays.iter().map(|array| quoted(array.name.as_deref().unwrap_or_default())));
+/// `shards` are the files of `sources`, in order.
+fn arrange(sources: &mut [Located], shards: &mut [Shard], options: &OpenOptions) -> Result<()> {
+    let (mut rest, mut parts) = (&mut *shards, Vec::new());
+    for Located { root, is_glob, files, .. } in sources {
+        let keys = files.iter_mut().map(|file| take(&mut file.keys)).collect();
+        let shards = rest.split_off_mut(..files.len()).expect("each file is a shard");
+        parts.push(Partitioned { root, is_glob: *is_glob, keys, shards });
+    }
+    shards::add_keys(&mut parts, &options.table)?;
+    for Partitioned { root, shards, .. } in parts {
+        if let Some(name) = shards.first().and_then(|shard| shard.picked.clone()) {
+            pick(shards, &name)?;
+        }
+        shards::warn_of_joined_splits(root, shards);
+    }
+    shards::align(shards, &options.table)
+}
+
+/// Keeps the array that `NAME=PATH` means in each of its files: the one of that name, or else the only one, renamed.
+fn pick(shards: &mut [Shard], name: &str) -> Result<()> {
+    // Where a table has the column, another column of its next shard is no stand-in.
+    let is_column = shards.iter().any(|shard| shard.rows.is_some() && shard.names().any(|it| it == name));
+    for Shard { path, arrays, rows, left_out, .. } in shards {
+        if rows.is_some() && is_column {
+            arrays.retain(|(it, _)| it == name);
+            left_out.retain(|(it, _)| it == name);
+        } else if let Some(index) = arrays.iter().position(|(it, _)| arrays.len() == 1 || it == name) {
+            *arrays = vec![(name.to_owned(), arrays.swap_remove(index).1)];
+        } else if *rows == Some(0) && arrays.is_empty() {
+            left_out.clear();
+        } else {
+            let names = listing(arrays.iter().map(|(it, _)| quoted(it)));
             let reason = ColumnKind::Missing.because(format!(
                 "NAME=PATH needs a file with one array or with one of that name; {path:?} has {names}"
             ));
-            Err(Error::column(name, reason))
+            return Err(Error::column(name, reason));
         }
     }
+    Ok(())
 }

@@ -9,6 +9,7 @@ mod damage;
 mod dataset;
 mod fashion;
 mod flat;
+mod folders;
 #[cfg(all(feature = "arrow", feature = "cpu", feature = "deflate", feature = "parquet"))]
 mod kept;
 mod kinds;
@@ -17,6 +18,8 @@ mod npy;
 mod packed;
 mod packed_faults;
 mod packed_sparse;
+#[cfg(all(feature = "arrow", feature = "parquet"))]
+mod shards;
 mod stopping;
 #[cfg(all(feature = "arrow", feature = "parquet"))]
 mod tables;

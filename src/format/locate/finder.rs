@@ -1,0 +1,180 @@
+//! Reads a source as a file, a folder or a glob, and finds the files that their writers count.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::file::{DataFile, Key, below};
+use super::folder::{Contents, is_listed, raw_files};
+use super::lakes::{self, Lakes};
+use super::pattern::{Glob, not_found};
+use super::saved;
+use crate::error::{Error, FormatKind, Result, listing};
+use crate::format::raw::Raw;
+use crate::format::{arrow, notes, tell};
+use crate::store::Location;
+use crate::watch;
+
+#[derive(Debug)]
+pub(in crate::format) struct Located {
+    /// The `NAME` of `NAME=PATH`.
+    pub name: Option<String>,
+    pub raw: Option<Raw>,
+    /// As much of the files' paths as the source spells out.
+    pub root: PathBuf,
+    pub is_glob: bool,
+    pub files: Vec<DataFile>,
+}
+
+/// The files of each of one call's sources. `store` is any place in the store that their paths lead to.
+pub(in crate::format) fn locate(store: &Location, sources: &[&OsStr]) -> Result<Vec<Located>> {
+    let mut finder = Finder::default();
+    let all = sources.iter().map(|source| finder.locate(store, source)).collect::<Result<_>>()?;
+    if finder.named.len() > 1 {
+        finder.question(store)?;
+    }
+    Ok(all)
+}
+
+/// The raw files at a path or a glob.
+pub(in crate::format) fn locate_raw(name: String, path: &Location, raw: Raw) -> Result<Located> {
+    Ok(Located { name: Some(name), ..Finder::default().find(path, Some(raw))?.ok_or_else(|| not_found(path))? })
+}
+
+#[derive(Default)]
+struct Finder {
+    lakes: Lakes,
+    /// The files that are sources themselves.
+    named: Vec<PathBuf>,
+}
+
+impl Finder {
+    fn locate(&mut self, store: &Location, source: &OsStr) -> Result<Located> {
+        let whole = &store.at(source);
+        if let Some(located) = self.find(whole, None)? {
+            return Ok(located);
+        }
+        let bytes = source.as_bytes();
+        let Some(equals) = bytes.iter().position(|&byte| byte == b'=').filter(|&at| 0 < at && at + 1 < bytes.len())
+        else {
+            return Err(not_found(whole));
+        };
+        let (name, path) =
+            (String::from_utf8_lossy(&bytes[..equals]), &whole.at(OsStr::from_bytes(&bytes[equals + 1..])));
+        let (name, raw) =
+            if name.contains('/') { Raw::parse(&name).unwrap_or((&name, None)) } else { Raw::parse(&name)? };
+        match self.find(path, raw)? {
+            Some(located) => Ok(Located { name: Some(name.to_owned()), ..located }),
+            // With a slash before it, the sign more likely belongs to a folder such as `data/year=2024`.
+            None => Err(not_found(if name.contains('/') { whole } else { path })),
+        }
+    }
+
+    /// The files at a path or a glob, or none if there is nothing.
+    fn find(&mut self, path: &Location, raw: Option<Raw>) -> Result<Option<Located>> {
+        let (root, is_glob, files) = if is_listed(path) {
+            let files = list(path, raw.is_some(), |_| false)?;
+            if files.is_empty() {
+                return Err(no_data(path)?);
+            }
+            (path.path().to_owned(), false, files)
+        } else if path.exists() {
+            self.named.push(path.path().into());
+            let files = vec![DataFile::new(path.clone())];
+            return Ok(Some(Located { name: None, raw, root: path.path().into(), is_glob: false, files }));
+        } else if let Some(glob) = Glob::new(path) {
+            let files = expand(path, &glob, raw.is_some())?;
+            (glob.root, true, files)
+        } else {
+            return Ok(None);
+        };
+        let mut files = self.lakes.keep_live(path, files)?;
+        for DataFile { location, keys, .. } in files.iter_mut().filter(|file| file.keys.is_empty()) {
+            keys.extend(location.path().parent().into_iter().flat_map(|it| below(&root, it)).filter_map(Key::parse));
+        }
+        Ok((!files.is_empty()).then_some(Located { name: None, raw, root, is_glob, files }))
+    }
+
+    /// A file that is named is always read, but one of several may come from a glob that the shell expanded.
+    fn question(mut self, store: &Location) -> Result<()> {
+        self.lakes.question(self.named.iter().map(|path| store.at(path)))?;
+        let mut counted = self.named.clone();
+        // An index that cannot be read has nothing to say of them.
+        saved::drop_unlisted(store, &mut counted).or_else(|_| watch::check())?;
+        let counted = HashSet::<PathBuf>::from_iter(counted);
+        let is_unfinished = |path: &Path| path.iter().any(|part| part == "_temporary");
+        let has_finished = !self.named.iter().all(|path| is_unfinished(path));
+        let is_doubtful =
+            |path: &&PathBuf| (is_arrow(path) && !counted.contains(*path)) || (has_finished && is_unfinished(path));
+        let doubtful = Vec::from_iter(self.named.iter().filter(is_doubtful));
+        if let Some(first) = doubtful.first() {
+            let files = listing(doubtful.iter().map(|path| format!("{path:?}")));
+            let text =
+                format!("the tool that wrote these files does not count {files}; open the folder, or quote the glob");
+            notes::warn(first, text);
+        }
+        Ok(())
+    }
+}
+
+fn is_arrow(path: &Path) -> bool {
+    tell::named(path).is_some_and(|format| format.name == arrow::FORMAT.name)
+}
+
+/// The files that a folder means. `is_taken` tells the paths that are read anyway.
+fn list(folder: &Location, is_raw: bool, is_taken: impl Fn(&PathBuf) -> bool) -> Result<Vec<DataFile>> {
+    let files = |paths: Vec<PathBuf>| Ok(paths.into_iter().map(|path| DataFile::new(folder.at(path))).collect());
+    if is_raw {
+        return files(raw_files(folder)?);
+    }
+    if let Some(live) = lakes::files(folder)? {
+        return Ok(live);
+    }
+    let folder = &saved::only_split(folder)?.unwrap_or_else(|| folder.clone());
+    let mut contents = Contents::of(folder)?;
+    if let Some(listed) = saved::files(folder)? {
+        contents.data.retain(|path| !is_arrow(path) && !is_taken(path));
+        if !contents.data.is_empty() {
+            let others = listing(contents.data.iter().map(|path| format!("{path:?}")));
+            notes::warn(folder.path(), format_args!("leaving out {others}, which its state.json does not list"));
+        }
+        return files(listed);
+    }
+    contents.data.retain(|path| !saved::is_cache(&folder.at(path)));
+    if contents.data.is_empty() {
+        return files(contents.partitioned(folder)?);
+    }
+    if let Some(partition) = contents.partitions().find(|partition| !is_taken(partition)) {
+        let text = "since the folder has data files of its own; to read both, use a glob with **";
+        notes::warn(folder.path(), format_args!("leaving out subfolders such as {partition:?}, {text}"));
+    }
+    files(contents.data)
+}
+
+fn no_data(folder: &Location) -> Result<Error> {
+    let subfolders = Contents::of(folder)?.folders;
+    let remedy = match listing(subfolders.iter().map(|path| format!("{path:?}"))) {
+        _ if subfolders.is_empty() => "for subfolders, use a glob with **".into(),
+        paths => format!("open one of its subfolders ({paths}), or for all of them use a glob with **"),
+    };
+    let reason = format!("the folder holds no data files ({}); {remedy}", tell::names());
+    Ok(Error::format(folder, FormatKind::Missing.because(reason)))
+}
+
+fn expand(at: &Location, glob: &Glob, is_raw: bool) -> Result<Vec<DataFile>> {
+    let mut paths = glob.paths()?;
+    saved::drop_unlisted(at, &mut paths)?;
+    let (mut taken, stem, mut files) = (HashSet::<PathBuf>::from_iter(paths.clone()), glob.stem(), Vec::new());
+    for path in paths {
+        watch::check()?;
+        let location = at.at(path);
+        if is_listed(&location) {
+            let inside = list(&location, is_raw, |path| taken.contains(path))?;
+            files.extend(inside.into_iter().filter(|file| taken.insert(file.location.path().into())));
+        } else {
+            files.push(DataFile { location, stem: stem.clone(), keys: Vec::new() });
+        }
+    }
+    Ok(files)
+}

@@ -1,0 +1,111 @@
+//! The files of a folder that no index describes.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::file::Key;
+use super::natural::sort_naturally;
+use crate::error::{Error, Result};
+use crate::format::gzip::unzipped_name;
+use crate::format::tell;
+use crate::store::Location;
+use crate::watch;
+
+/// How many files there are is known only at its end.
+pub(super) const TASK: &str = "listing files";
+
+/// Whether this is a folder that means the files in it.
+pub(super) fn is_listed(location: &Location) -> bool {
+    location.is_folder() && tell::of_folder(location).is_none()
+}
+
+/// Whether a name starts as those do that writers give their marks, logs and unfinished work.
+pub(super) fn is_marked_hidden(name: &OsStr) -> bool {
+    matches!(name.as_bytes(), [b'.' | b'_', ..])
+}
+
+/// A folder's entries in natural order, but for the hidden ones.
+fn entries(folder: &Location) -> Result<Vec<PathBuf>> {
+    watch::tick(TASK, 0, 1)?;
+    let names = folder.names()?.into_iter().filter(|name| !is_marked_hidden(name));
+    let mut paths = Vec::from_iter(names.map(|name| folder.path().join(name)));
+    sort_naturally(&mut paths)?;
+    Ok(paths)
+}
+
+/// What a folder holds, in natural order.
+pub(super) struct Contents {
+    pub data: Vec<PathBuf>,
+    /// The subfolders that are not data themselves.
+    pub folders: Vec<PathBuf>,
+}
+
+impl Contents {
+    pub fn of(folder: &Location) -> Result<Self> {
+        // A damaged shard may have neither contents nor an extension that tell, but it is named as the others are.
+        let series = |path: &Path| -> Vec<u8> {
+            path.file_name()
+                .unwrap_or_default()
+                .as_bytes()
+                .iter()
+                .copied()
+                .filter(|byte| !byte.is_ascii_digit())
+                .collect()
+        };
+        let (paths, mut known) = (entries(folder)?, HashSet::new());
+        for path in &paths {
+            if !known.contains(&series(path)) && watch::check().and_then(|()| tell::is_data(&folder.at(path)))? {
+                known.insert(series(path));
+            }
+        }
+
+        let (mut data, mut folders) = (Vec::new(), Vec::new());
+        for path in paths {
+            watch::check()?;
+            let entry = folder.at(&path);
+            match entry.is_folder() {
+                true if tell::is_data_folder(&entry) => data.push(path),
+                true => folders.push(path),
+                false => data.extend(known.contains(&series(&path)).then_some(path)),
+            }
+        }
+        drop_zipped_twins(folder, &mut data);
+        Ok(Self { data, folders })
+    }
+
+    /// The subfolders with names like `year=2024`.
+    pub fn partitions(&self) -> impl Iterator<Item = &PathBuf> {
+        self.folders.iter().filter(|folder| folder.file_name().and_then(Key::parse).is_some())
+    }
+
+    /// The data files in its partitions, and in theirs.
+    pub fn partitioned(&self, store: &Location) -> Result<Vec<PathBuf>> {
+        let (mut waiting, mut files) = (Vec::from_iter(self.partitions().cloned()), Vec::new());
+        while let Some(partition) = waiting.pop() {
+            let inside = Self::of(&store.at(partition))?;
+            waiting.extend(inside.partitions().cloned());
+            files.extend(inside.data);
+        }
+        sort_naturally(&mut files)?;
+        Ok(files)
+    }
+}
+
+/// Nothing tells raw rows from a README, so the files must all be of a kind.
+pub(super) fn raw_files(folder: &Location) -> Result<Vec<PathBuf>> {
+    let mut paths = entries(folder)?;
+    paths.retain(|path| !folder.at(path).is_folder());
+    if let Some([first, other]) = paths.windows(2).find(|pair| pair[0].extension() != pair[1].extension()) {
+        let reason = format!("it holds both {first:?} and {other:?}; choose the raw files with a glob");
+        return Err(Error::format(folder, reason));
+    }
+    Ok(paths)
+}
+
+/// Leaves out `x.gz` beside `x`, as downloaders leave them, or each row would come twice.
+pub(super) fn drop_zipped_twins(store: &Location, paths: &mut Vec<PathBuf>) {
+    let all: HashSet<_> = paths.iter().cloned().collect();
+    paths.retain(|path| all.get(&unzipped_name(path)).is_none_or(|plain| plain == path || store.at(plain).is_folder()));
+}

@@ -1,0 +1,14 @@
+//! From the text of a source (`PATH`, `NAME=PATH` or `NAME:DTYPE[SHAPE]=PATH`) to the files that it means.
+
+mod delta;
+mod file;
+mod finder;
+mod folder;
+mod lakes;
+mod natural;
+mod pattern;
+mod saved;
+
+pub(crate) use file::stem;
+pub(super) use file::{DataFile, Key, below};
+pub(super) use finder::{Located, locate, locate_raw};

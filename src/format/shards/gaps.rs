@@ -1,0 +1,189 @@
+//! Columns that some shards of a table do not give.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::shard::Shard;
+use crate::error::{Error, FormatKind, Result, quoted};
+use crate::format::table::{NULLS, SKIP, TableOptions, encode};
+use crate::format::{Array, array_bytes, notes};
+use crate::source::{Backing, Extent, Request, Source};
+use crate::view::{Layout, View};
+use crate::{memory, watch};
+
+const MAX_WARNINGS: usize = 10;
+
+/// A column of a table.
+struct Column {
+    name: String,
+    /// Its array in the first shard that has one, and that shard's file.
+    model: Array,
+    file: Arc<Path>,
+    /// The rows of the shards that have it.
+    rows: u64,
+}
+
+/// A gap that nothing fills. As a source, it fails whenever it is used.
+#[derive(Debug)]
+struct Gap {
+    file: Arc<Path>,
+    reason: String,
+}
+
+/// Gives each shard of each table all its columns, in one order.
+pub(super) fn close(tables: &[Vec<usize>], shards: &mut [Shard], options: &TableOptions) -> Result<()> {
+    let mut totals = HashMap::<String, u64>::new();
+    for (name, array) in shards.iter().flat_map(|shard| &shard.arrays) {
+        let total = totals.entry(name.clone()).or_default();
+        *total = total.saturating_add(array.view.rows);
+    }
+    tables.iter().try_for_each(|files| close_table(files, shards, &totals, options))
+}
+
+fn close_table(
+    files: &[usize],
+    shards: &mut [Shard],
+    totals: &HashMap<String, u64>,
+    options: &TableOptions,
+) -> Result<()> {
+    let rows = files.iter().filter_map(|&file| shards[file].rows).fold(0, u64::saturating_add);
+    let columns = columns(files, shards)?;
+    // Another source may have just the rows that these files lack.
+    let has_gap = |column: &Column| column.rows < rows && totals[&column.name] != rows;
+    if !columns.iter().any(has_gap) {
+        return Ok(());
+    }
+    memory::require(
+        files.len().saturating_mul(columns.len()).saturating_mul(2 * size_of::<Array>()),
+        "a table's shards",
+    )?;
+    // Without a label, a program may select the whole columns and never read the others.
+    let can_wait = options.label.is_none() && !columns.iter().all(has_gap);
+    let (mut gaps, mut replaced) = (HashMap::new(), HashSet::new());
+    for &file in files {
+        watch::check()?;
+        let shard = &mut shards[file];
+        let mut arrays = HashMap::<_, _>::from_iter(std::mem::take(&mut shard.arrays));
+        let mut left_out = HashMap::<_, _>::from_iter(shard.left_out.iter().cloned());
+        for column in &columns {
+            let (name, rows) = (&column.name, shard.rows.unwrap_or_default());
+            if let Some(entry) = arrays.remove_entry(name) {
+                shard.arrays.push(entry);
+                continue;
+            }
+            if !has_gap(column) {
+                continue;
+            }
+            let holds = left_out.remove(name);
+            let array = match column.filled(rows, options) {
+                Ok(array) => {
+                    if let Some(holds) = holds.filter(|holds| holds != NULLS && replaced.insert(name)) {
+                        let text = format!("column {} holds {holds} here, and was filled", quoted(name));
+                        notes::warn(&shard.path, text);
+                    }
+                    array
+                }
+                Err(remedy) => {
+                    let count = gaps.len();
+                    if !gaps.contains_key(name) {
+                        let gap = Gap { file: shard.path.clone(), reason: column.describe(holds, &remedy) };
+                        if !can_wait {
+                            return Err(gap.error());
+                        }
+                        if count < MAX_WARNINGS {
+                            notes::warn(&gap.file, format_args!("{}. Until then it cannot be read", gap.reason));
+                        }
+                        gaps.insert(name, Arc::new(gap));
+                    }
+                    column.shaped(rows, column.model.view.clone())
+                }
+            };
+            array_bytes(array.dtype, &array.shape).map_err(|reason| Error::format(&shard.path, reason))?;
+            shard.arrays.push((name.clone(), array));
+        }
+        shard.left_out.retain(|(name, _)| left_out.contains_key(name));
+    }
+    // Every row of such a column fails, so that a loader finds out at its start and not when it comes to the file.
+    for &file in files {
+        for (name, array) in &mut shards[file].arrays {
+            if let Some(gap) = gaps.get(name) {
+                array.view.layout = Layout::Dense(gap.clone());
+            }
+        }
+    }
+    Ok(())
+}
+
+/// In the order of the first shard that has the most, which a shard that lacks some could not tell.
+fn columns(files: &[usize], shards: &[Shard]) -> Result<Vec<Column>> {
+    let widest = files.iter().rev().max_by_key(|&&file| shards[file].arrays.len());
+    let (mut columns, mut places) = (Vec::<Column>::new(), HashMap::new());
+    for &file in widest.into_iter().chain(files.iter().filter(|&file| Some(file) != widest)) {
+        watch::check()?;
+        for (name, Array { dtype, shape, view, .. }) in &shards[file].arrays {
+            let place = *places.entry(name).or_insert_with(|| {
+                let model = Array { name: None, dtype: *dtype, shape: shape.clone(), view: view.clone() };
+                columns.push(Column { name: name.clone(), model, file: shards[file].path.clone(), rows: 0 });
+                columns.len() - 1
+            });
+            columns[place].rows = columns[place].rows.saturating_add(view.rows);
+        }
+    }
+    Ok(columns)
+}
+
+impl Column {
+    /// So many rows of the fill, or else what to do.
+    fn filled(&self, rows: u64, options: &TableOptions) -> Result<Array, String> {
+        let Array { dtype, view, .. } = &self.model;
+        let (element, classes) = if view.classes.is_some() {
+            let class = options.unknown.clone().ok_or("name a class for those rows with --unknown (unknown=)")?;
+            ([0; 8], Some([class].into()))
+        } else {
+            let fill = options.fill_for(&self.name).ok_or("give a value for those rows with --fill (fill=)")?;
+            let unfit = || format!("the fill value {fill} does not fit {dtype}, so give one that does");
+            (encode(fill, *dtype).ok_or_else(unfit)?, None)
+        };
+        let filled = View::filled(rows, view.row_bytes, &element[..dtype.size()]);
+        Ok(self.shaped(rows, View { classes, unit: view.unit, ..filled }))
+    }
+
+    fn shaped(&self, rows: u64, view: View) -> Array {
+        let shape = [&[rows], &self.model.shape[1..]].concat();
+        Array { name: None, dtype: self.model.dtype, shape, view: View { rows, ..view } }
+    }
+
+    /// The fault of a shard that `holds` something else in this column, or lacks it.
+    fn describe(&self, holds: Option<String>, remedy: &str) -> String {
+        let (name, other) = (quoted(&self.name), &self.file);
+        let kind = if self.model.view.classes.is_some() { "text" } else { "numbers" };
+        match holds {
+            Some(holds) => format!("column {name} holds {holds} here, but {kind} in {other:?}; {remedy}, or {SKIP}"),
+            None => format!(
+                "it lacks the column {name}, which {other:?} has, so the columns differ in rows; {remedy}, or {SKIP}"
+            ),
+        }
+    }
+}
+
+impl Gap {
+    fn error(&self) -> Error {
+        Error::format(&self.file, FormatKind::Missing.because(&self.reason))
+    }
+}
+
+impl Source for Gap {
+    fn read(&self, _requests: &mut [Request]) -> Result<()> {
+        Err(self.error())
+    }
+
+    fn backing(&self, _ranges: &[Range<u64>], _found: &mut Backing) -> Result<()> {
+        Err(self.error())
+    }
+
+    fn extents(&self) -> Result<Option<Vec<Extent>>> {
+        Err(self.error())
+    }
+}

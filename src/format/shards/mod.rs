@@ -1,0 +1,56 @@
+//! Makes the files of one call agree, so that columns of one name can be joined end to end and rows stay whole.
+
+mod gaps;
+mod partitions;
+mod shard;
+mod slides;
+mod splits;
+mod tables;
+mod widen;
+
+use std::collections::HashSet;
+
+use super::table::{TableOptions, nothing_to_read};
+use crate::error::{Error, FormatKind, Result, quoted};
+pub(super) use partitions::{Partitioned, add_keys};
+pub(super) use shard::Shard;
+pub(super) use splits::warn_of_joined_splits;
+
+/// Afterwards every shard of a table has all its columns, each of one type.
+pub(super) fn align(shards: &mut [Shard], options: &TableOptions) -> Result<()> {
+    empty_out(shards);
+    widen::widen(shards)?;
+    gaps::close(&tables::group(shards)?, shards, options)?;
+    require_columns(shards, options)?;
+    slides::refuse(shards)
+}
+
+/// A shard without rows has no say in its table's columns or their types, which its writer could only guess.
+fn empty_out(shards: &mut [Shard]) {
+    let is_empty = |shard: &Shard| shard.rows == Some(0);
+    if !shards.iter().any(is_empty) {
+        return;
+    }
+    let others = shards.iter().filter(|shard| !is_empty(shard));
+    let names = HashSet::<String>::from_iter(others.flat_map(Shard::names).map(str::to_owned));
+    for shard in shards.iter_mut().filter(|shard| is_empty(shard)) {
+        if shard.names().any(|name| names.contains(name)) {
+            (shard.arrays, shard.left_out) = (Vec::new(), Vec::new());
+        }
+    }
+}
+
+/// The readers let columns of nulls pass, since other shards may give them a type. These got none.
+fn require_columns(shards: &[Shard], options: &TableOptions) -> Result<()> {
+    for shard in shards {
+        let is_wanted = |name: &str| options.wants(name) || shard.picked.as_deref() == Some(name);
+        if let Some((name, holds)) = shard.left_out.iter().find(|(name, _)| is_wanted(name)) {
+            let reason = format!("column {} holds {holds}, and only numbers and text can be read", quoted(name));
+            return Err(Error::format(&shard.path, FormatKind::Unsupported.because(reason)));
+        }
+        if shard.arrays.is_empty() && !shard.left_out.is_empty() {
+            return Err(nothing_to_read(&shard.path, &shard.left_out));
+        }
+    }
+    Ok(())
+}
