@@ -164,11 +164,15 @@ fn tables_stand_side_by_side() {
 
 #[test]
 fn a_gap_is_found_in_a_table_that_stands_beside_another() {
-    let files = [("f-0.csv", "id,x,z\n7,1,3\n"), ("f-1.csv", "id,x\n8,2\n"), ("labels.csv", "id,y\n7,5\n8,6\n")];
-    let folder = Folder::of(&files);
-    assert_refused(folder.open(plain().label("y").skip(["id"]), ""), &["f-1.csv\": it lacks the column \"z\""]);
-    let data = folder.open(plain().fill(0.0), "").unwrap();
-    assert_eq!([read::<i64>(&data, "z"), read(&data, "y")], [[3, 0], [5, 6]]);
+    for key in ["id", "day"] {
+        let folder = Folder::of(&[]);
+        for (name, rest) in [("f-0.csv", "x,z\n7,1,3"), ("f-1.csv", "x\n8,2"), ("labels.csv", "y\n7,5\n8,6")] {
+            folder.write(name, format!("{key},{rest}\n"));
+        }
+        assert_refused(folder.open(plain().label("y").skip([key]), ""), &["f-1.csv\": it lacks the column \"z\""]);
+        let data = folder.open(plain().fill(0.0), "").unwrap();
+        assert_eq!([read::<i64>(&data, "z"), read(&data, "y")], [[3, 0], [5, 6]], "{key}");
+    }
 }
 
 #[test]

@@ -60,15 +60,19 @@ pub(super) fn group(shards: &[Shard]) -> Result<Vec<Vec<usize>>> {
     let mut groups = Vec::from_iter(layouts.into_iter().map(|(names, files)| Group { files, names }));
     groups.sort_by_key(|group| group.files[0]);
     if groups.len() > 1 {
-        groups = by_ids(by_columns(groups, shards)?, shards)?;
+        // A column that all have may be the key of two tables, which shows only once each has its shards together.
+        let count = groups.len();
+        groups = by_columns(groups, shards, count - 1)?;
+        groups = by_ids(by_columns(groups, shards, count)?, shards)?;
     }
     Ok(groups.into_iter().map(|group| group.files).chain(picks.into_values()).collect())
 }
 
-/// A column in common makes shards, unless each has the same values in it and other columns to add.
-fn by_columns<'a>(groups: Vec<Group<'a>>, shards: &[Shard]) -> Result<Vec<Group<'a>>> {
+/// A column in common makes shards, unless each has the same values in it and other columns to add. Only those
+/// columns count that at `most` so many groups have.
+fn by_columns<'a>(groups: Vec<Group<'a>>, shards: &[Shard], most: usize) -> Result<Vec<Group<'a>>> {
     let (shared, mut links) = (Shared::among(&groups), Links::new(groups.len()));
-    for (name, holders) in shared.columns.iter().filter(|(name, _)| !is_id(name)) {
+    for (name, holders) in shared.columns.iter().filter(|(name, holders)| holders.len() <= most && !is_id(name)) {
         if links.are_joined(holders) {
             continue;
         }
