@@ -11,9 +11,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 import bunchline as bl
+
+# How the names of the columns of text start.
+TEXT = "word"
 
 
 def workloads() -> Iterator[tuple[str, Any, str]]:
@@ -26,26 +30,42 @@ def workloads() -> Iterator[tuple[str, Any, str]]:
     yield "2M rows of 12 i64 ids", pa.table(ids), "snappy"
     vectors = pa.FixedSizeListArray.from_arrays(rng.standard_normal(100_000 * 512, np.float32), 512)
     yield "100k lists of 512 f32", pa.table({"embedding": vectors}), "snappy"
+    gaps = {f"x{index}": pa.array(floats[index].to_numpy(), mask=rng.random(2_000_000) < 0.1) for index in range(12)}
+    yield "2M rows of 12 f32, a tenth null", pa.table(gaps), "snappy"
+    words = {f"{TEXT}{index}": pa.array(ids[f"id{index}"]).cast(pa.string()) for index in range(4)}
+    yield "2M rows of 4 categories", pa.table(words), "snappy"
 
 
 def with_pyarrow(path: Path) -> list[Any]:
     def array(column: Any) -> Any:
         if pa.types.is_fixed_size_list(column.type):
             return column.combine_chunks().flatten().to_numpy().reshape(len(column), -1)
-        return column.to_numpy()
+        if pa.types.is_dictionary(column.type):
+            # Codes in the order of their names, as ours are.
+            whole = column.combine_chunks()
+            return (pc.rank(whole.dictionary).to_numpy().astype(np.int64) - 1)[whole.indices.to_numpy()]
+        return (column.fill_null(0) if column.null_count else column).to_numpy()
 
-    return [array(column) for column in pq.read_table(path).columns]
+    return [array(column) for column in pq.read_table(path, read_dictionary=texts(path)).columns]
+
+
+def texts(path: Path) -> list[str]:
+    return [name for name in pq.read_schema(path).names if name.startswith(TEXT)]
+
+
+def opened(path: Path) -> bl.Dataset:
+    return bl.open(path, codes=texts(path), fill=0)
 
 
 def with_bunchline(path: Path) -> list[Any]:
     """One batch of all rows, which copies them out of what `open` has mapped."""
-    data = bl.open(path)
+    data = opened(path)
     loader = bl.Loader(data, len(data), columns=list(data.columns), shuffle=False, framework="numpy", cache="4GiB")
     return list(next(iter(loader)))
 
 
 def in_batches(path: Path) -> None:
-    for _ in bl.Loader(path, 65_536, shuffle=False, framework="numpy"):
+    for _ in bl.Loader(opened(path), 65_536, shuffle=False, framework="numpy"):
         pass
 
 
@@ -67,7 +87,7 @@ def main() -> None:
         "| Table | Codec | pyarrow to NumPy | `bl.open` | Ratio | And an epoch | Ratio | And one whole batch | Ratio |"
     )
     print("|---" * 9 + "|")
-    readers = (with_pyarrow, bl.open, in_batches, with_bunchline)
+    readers = (with_pyarrow, opened, in_batches, with_bunchline)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.parquet")
         for name, table, codec in workloads():

@@ -17,6 +17,7 @@ from ._loader import Loader
 from ._native import __version__
 from ._pack import Writer, pack, verify
 from ._stats import Stats
+from ._table import table
 
 __all__ = [
     "Cache",
@@ -34,6 +35,7 @@ __all__ = [
     "pack",
     "raw",
     "stack",
+    "table",
     "verify",
 ]
 

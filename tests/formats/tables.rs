@@ -2,14 +2,16 @@
 
 use std::fs;
 
-use bunchline::{DType, Dataset, Error, OpenOptions, Result};
+use bunchline::{ColumnKind, DType, Dataset, Error, OpenOptions, Result};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::{assert_matches, assert_refused, expected, fixture, names, open_bytes};
 
 /// One table, saved in several ways.
-const SAMPLES: [&str; 5] = ["types.parquet", "codecs.parquet", "types.arrow", "lz4.feather", "zstd.arrows"];
+const SAMPLES: [&str; 6] =
+    ["types.parquet", "codecs.parquet", "types.arrow", "lz4.feather", "zstd.arrows", "legacy.arrows"];
+const EXTENDED: [&str; 2] = ["extended.parquet", "extended.arrow"];
 const FAULTS: [&str; 2] = ["faults.parquet", "faults.arrow"];
 
 fn open(options: OpenOptions, file: &str) -> Result<Dataset> {
@@ -22,6 +24,15 @@ fn pick(options: OpenOptions, column: &str, file: &str) -> Result<Dataset> {
 
 fn bytes(file: &str) -> Vec<u8> {
     fs::read(fixture("tables").join(file)).unwrap()
+}
+
+/// A file with each `old` changed to `new`, which is as long.
+fn replaced(file: &str, old: &[u8], new: &[u8]) -> Vec<u8> {
+    let mut bytes = bytes(file);
+    let places = Vec::from_iter((0..bytes.len()).filter(|&at| bytes[at..].starts_with(old)));
+    assert!(!places.is_empty());
+    places.into_iter().for_each(|at| bytes[at..at + new.len()].copy_from_slice(new));
+    bytes
 }
 
 #[test]
@@ -46,7 +57,7 @@ fn text_becomes_codes_in_sorted_order() {
         assert_eq!(data.columns()[0].read::<i64>().unwrap(), [2, 1, 0, 3, 2, 1, 0, 3, 2, 1, 0], "{file}: {name}");
     }
     for file in SAMPLES {
-        assert_refused(open(Dataset::options().label("day"), file), &["\"day\"", "dates"]);
+        assert_refused(open(Dataset::options().label("day"), file), &["\"day\"", "dates", "times="]);
     }
 }
 
@@ -85,6 +96,53 @@ fn a_shard_may_have_no_rows() {
     let shards = ["no_rows.parquet", "faults.parquet"].map(|file| fixture("tables").join(file));
     let data = Dataset::options().fill(0.0).skip(["ragged"]).open_all(shards).unwrap();
     assert_eq!((data.rows().unwrap(), data.column("list").unwrap().shape()), (4, &[4, 2][..]));
+}
+
+#[test]
+fn a_tensor_is_flat_in_the_order_of_its_permutation() {
+    for file in EXTENDED {
+        let data = pick(Dataset::options(), "turned", file).unwrap();
+        assert_eq!(data.columns()[0].shape(), [2, 6]);
+        assert_eq!(data.columns()[0].read::<u8>().unwrap(), [0, 3, 1, 4, 2, 5, 6, 9, 7, 10, 8, 11], "{file}");
+    }
+    let lies = [("[1,0]", "[1,1]", "impossible"), ("[2,3]", "[9,3]", "do not fit"), ("[2,3]", "[2;3]", "no readable")];
+    for (truth, lie, words) in lies {
+        assert_refused(open_bytes(&replaced("extended.arrow", truth.as_bytes(), lie.as_bytes())), &["damaged", words]);
+    }
+}
+
+#[test]
+fn times_are_kept_where_they_are_named_or_picked() {
+    let times = ["day", "clock", "instant", "span"];
+    for file in EXTENDED {
+        let data = open(Dataset::options().times(times), file).unwrap();
+        for name in times {
+            assert_eq!(data.column(name).unwrap().read::<i64>().unwrap(), [0, 7], "{file}: {name}");
+            assert_eq!(pick(Dataset::options(), name, file).unwrap().columns()[0].read::<i64>().unwrap(), [0, 7]);
+        }
+    }
+    assert_eq!(names(&open(Dataset::options(), "extended.arrow").unwrap()), ["turned"]);
+    // To Parquet, a duration is an integer.
+    assert_eq!(names(&open(Dataset::options(), "extended.parquet").unwrap()), ["turned", "span"]);
+    assert_refused(open(Dataset::options().times(["text"]), "types.arrow"), &["\"text\"", "not times"]);
+}
+
+#[test]
+fn a_codec_may_be_named_in_a_message_alone() {
+    for file in ["old_lz4.arrows", "old_zstd.arrows"] {
+        let values = open_bytes(&bytes(file)).unwrap().columns()[0].read::<i64>().unwrap();
+        assert_eq!(values, Vec::from_iter((0..100).map(|row| row % 3)), "{file}");
+    }
+    assert_refused(open_bytes(&replaced("old_zstd.arrows", b"ZSTD", b"GZIP")), &["compressed with \"gzip\""]);
+}
+
+#[test]
+fn the_total_of_rows_in_a_footer_is_right_or_0() {
+    // The total is an i64 that comes just before the list of row groups.
+    let with_total =
+        |rows: u8| open_bytes(&replaced("extended.parquet", &[0x16, 4, 0x19, 0x1C], &[0x16, 2 * rows, 0x19, 0x1C]));
+    assert_eq!(with_total(0).unwrap().column("span").unwrap().read::<i64>().unwrap(), [0, 7]);
+    assert_refused(with_total(3), &["damaged", "do not add up"]);
 }
 
 #[test]
@@ -163,15 +221,20 @@ proptest! {
 
     #[test]
     fn changed_bytes_give_an_error_or_readable_columns(
-        sample in 0..SAMPLES.len(),
+        sample in prop::sample::select([&SAMPLES[..], &EXTENDED].concat()),
         changes in prop::collection::vec((any::<usize>(), any::<u8>()), 1..4),
     ) {
-        let mut file = bytes(SAMPLES[sample]);
+        let mut file = bytes(sample);
         let length = file.len();
         for (at, byte) in changes {
             file[at % length] = byte;
         }
-        match open_bytes(&file) {
+        let (copy, options) = (tempfile::NamedTempFile::new().unwrap(), Dataset::options().times(["day"]));
+        fs::write(&copy, file).unwrap();
+        let codes = ["text", "view", "category"].into_iter().filter(|_| SAMPLES.contains(&sample));
+        match options.codes(codes).open(copy.path()) {
+            // The damage is to the name of a column that was asked for.
+            Err(Error::Column { kind: ColumnKind::Missing, .. }) => {}
             Ok(data) => data.columns().iter().for_each(|column| assert!(column.read_bytes().unwrap().len() < length)),
             Err(error) => prop_assert!(matches!(error, Error::Format { .. } | Error::Io { .. }), "{error}"),
         }

@@ -1,19 +1,17 @@
-//! Arrow IPC, as a file (Feather) or a stream. Only its flatbuffers come from a library, which keeps builds short.
+//! Arrow IPC, as a file (Feather) or a stream. arrow-rs decodes it, a column of a batch at a time.
 
 #[cfg(feature = "arrow")]
-mod batch;
-#[cfg(feature = "arrow")]
-mod fault;
+mod column;
 #[cfg(feature = "arrow")]
 mod file;
-#[cfg(feature = "arrow")]
-mod in_place;
 mod marks;
 #[cfg(feature = "arrow")]
-mod schema;
+mod messages;
 
 use super::{Format, Told};
 use marks::{MAGIC, is_stream};
+#[cfg(feature = "parquet")]
+pub(super) use messages::embedded_schema;
 
 pub(super) const FORMAT: Format = Format {
     name: "Arrow",

@@ -20,6 +20,9 @@ const MAX_SCHEMA_LEVELS: usize = 128;
 const MAX_LIST_VALUES: i64 = 1 << 24;
 /// The most that a decoded value takes with its levels, beside any text.
 const VALUE_BYTES: usize = 40;
+/// The most that is decoded at once, unless one row has more.
+const STEP_VALUES: usize = 64 << 10;
+const STEP_TEXT_BYTES: usize = 256 << 20;
 const DICTIONARY_PAGE: i64 = 2;
 const DICTIONARY_ENCODINGS: [i64; 2] = [2, 8];
 
@@ -51,8 +54,21 @@ pub(super) fn check_footer(path: &Path, mut footer: &[u8]) -> Result<()> {
     check_width(path, leaves)
 }
 
+/// What the headers of a chunk's pages say.
+pub(super) struct Survey {
+    /// Whether all its values are places in its dictionary.
+    pub(super) is_coded: bool,
+    /// The most rows to decode at once.
+    pub(super) step_rows: usize,
+}
+
 /// `chunk` lies in the `bytes` of `file`, and has `rows`.
-pub(super) fn check_pages(file: &Mapped, bytes: Range<usize>, chunk: &ColumnChunkMetaData, rows: i64) -> Result<()> {
+pub(super) fn check_pages(
+    file: &Mapped,
+    bytes: Range<usize>,
+    chunk: &ColumnChunkMetaData,
+    rows: i64,
+) -> Result<Survey> {
     let path = file.path();
     let refuse = |Reason { kind, text }: Reason| {
         Err(Error::format(path, kind.because(format!("column {} {text}", quoted(&chunk.column_path().parts()[0])))))
@@ -74,14 +90,15 @@ pub(super) fn check_pages(file: &Mapped, bytes: Range<usize>, chunk: &ColumnChun
 
     let mut rest = file.bytes().get(bytes.clone()).ok_or_else(|| damaged(path, "a column lies beyond its end"))?;
     let (mut largest, mut values, mut dictionary) = (0, 0u64, 0);
-    let (mut has_dictionary, mut lacks_dictionary) = (false, false);
+    let (mut has_dictionary, mut lacks_dictionary, mut is_coded) = (false, false, true);
     while !rest.is_empty() {
         let (start, [mut decoded, mut stored, mut entries, mut count]) = (bytes.end - rest.len(), [0; 4]);
         let walked = walk(&mut rest, &mut |ids, value| match ids {
             [2] => decoded = value as u32,
             [3] => stored = value as u32,
             [1] => has_dictionary |= value == DICTIONARY_PAGE,
-            [5, 2] | [8, 4] => lacks_dictionary |= !has_dictionary && DICTIONARY_ENCODINGS.contains(&value),
+            [5, 2] | [8, 4] if DICTIONARY_ENCODINGS.contains(&value) => lacks_dictionary |= !has_dictionary,
+            [5, 2] | [8, 4] => is_coded = false,
             [7, 1] => entries = value as u32,
             [5 | 8, 1] => count = value as u32,
             _ => {}
@@ -110,6 +127,14 @@ pub(super) fn check_pages(file: &Mapped, bytes: Range<usize>, chunk: &ColumnChun
     }
     // The next page is decompressed while the last is held, and a row's values and levels are decoded whole.
     let row_values = (values / rows.max(1) as u64) as usize;
-    let bytes = 2 * largest as usize + dictionary + VALUE_BYTES * row_values;
-    memory::require(bytes, "a Parquet column's pages").map_err(|error| error.advising("save the file in smaller pages"))
+    let mut step_rows = (STEP_VALUES / row_values.max(1)).clamp(1, rows.max(1) as usize);
+    let mut bytes = 2 * largest as usize + dictionary + VALUE_BYTES * row_values;
+    if chunk.column_type() == Type::BYTE_ARRAY && !is_coded {
+        // Text is written out for each row, and any of them may be as long as a page.
+        step_rows = step_rows.min(STEP_TEXT_BYTES / largest.max(1) as usize).max(1);
+        bytes += largest as usize;
+    }
+    memory::require(bytes, "a Parquet column's pages")
+        .map_err(|error| error.advising("save the file in smaller pages"))?;
+    Ok(Survey { is_coded, step_rows })
 }

@@ -1,15 +1,15 @@
-//! Parquet, through the `parquet` crate's column readers.
+//! Parquet, through the `parquet` crate's Arrow reader.
 
 #[cfg(feature = "parquet")]
 mod column;
 #[cfg(feature = "parquet")]
 mod file;
 #[cfg(feature = "parquet")]
-mod guard;
-#[cfg(feature = "parquet")]
 mod limits;
 #[cfg(feature = "parquet")]
 mod pages;
+#[cfg(feature = "parquet")]
+mod schema;
 #[cfg(feature = "parquet")]
 mod thrift;
 

@@ -1,4 +1,4 @@
-//! What Parquet and Arrow share: their columns have types, and are decoded in independent pieces.
+//! What Parquet, Arrow and frames share: their columns have types, and are decoded in independent pieces.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -12,6 +12,7 @@ use crate::{memory, parallel};
 pub(in crate::format) const MAX_NESTING: usize = 32;
 /// Each holds a page or a buffer in memory, and all write to one file.
 const MAX_THREADS: usize = 8;
+const TIMES: &str = "dates or times, which --times or times= keeps as i64";
 
 /// Decides which of a file's columns are converted.
 pub(in crate::format) struct Chooser<'a> {
@@ -33,22 +34,28 @@ impl<'a> Chooser<'a> {
     }
 
     /// `found` is the column's heading, or else what it holds.
-    pub(in crate::format) fn choose(&mut self, name: &str, found: Result<Heading, &str>) -> Result<Option<Heading>> {
-        let wanted = self.only.is_some() || self.options.wants(name);
+    pub(in crate::format) fn choose(&mut self, name: &str, found: Result<Heading, String>) -> Result<Option<Heading>> {
+        let as_times = self.only.is_some() || self.options.times.iter().any(|times| times == name);
+        let wanted = as_times || self.options.wants(name);
+        let refuse = |holds: &str, remedy: &str| {
+            let reason = FormatKind::Unsupported.because(format!("column {} holds {holds}{remedy}", quoted(name)));
+            Err(Error::format(self.path, reason))
+        };
         let holds = match found {
             _ if self.options.skips(name) || self.only.is_some_and(|only| only != name) => return Ok(None),
-            Ok(heading) if wanted => return Ok(Some(heading)),
-            Err(holds) if wanted => {
-                let reason = FormatKind::Unsupported
-                    .because(format!("column {} holds {holds}, and only numbers and text can be read", quoted(name)));
-                return Err(Error::format(self.path, reason));
+            Ok(heading) if heading.unit.is_some() && wanted && !as_times => return refuse(TIMES, ""),
+            Ok(heading) if heading.text && as_times && self.only.is_none() => {
+                return refuse("text", ", not times; save it as timestamps or dates");
             }
-            Ok(_) if name.starts_with("__index_level_") => "the index of pandas",
+            Ok(heading) if wanted => return Ok(Some(heading)),
+            Err(holds) if wanted => return refuse(&holds, ", and only numbers, times and text can be read"),
+            Ok(_) if name.starts_with("__index_level_") => "the index of pandas".into(),
+            Ok(heading) if heading.unit.is_some() => TIMES.into(),
             Ok(heading) if !heading.text => return Ok(Some(heading)),
-            Ok(_) => "text",
+            Ok(_) => "text".into(),
             Err(holds) => holds,
         };
-        self.left_out.push((name.into(), holds.into()));
+        self.left_out.push((name.into(), holds));
         Ok(None)
     }
 
@@ -103,24 +110,14 @@ impl Writer<'_> {
         self.bytes(&value.to_le_bytes())
     }
 
-    pub(in crate::format) fn utf8(&mut self, name: &[u8]) -> Result<()> {
-        self.text(
-            str::from_utf8(name)
-                .map_err(|_| self.fault(FormatKind::Damaged.because("the file is damaged: its text is not UTF-8")))?,
-        )
-    }
-
     pub(in crate::format) fn nulls(&mut self, elements: u64) -> Result<()> {
         self.missing(elements, || "null".into())
     }
 
     pub(in crate::format) fn ragged(&self, length: u64, expected: u64) -> Error {
-        let found = if length == expected { "another shape".into() } else { format!("{length} values") };
-        self.fault(
-            FormatKind::BadCell.because(format!(
-                "its list has {found}, where the first has {expected} values; pad them alike, or {SKIP}"
-            )),
-        )
+        self.fault(FormatKind::BadCell.because(format!(
+            "its list has {length} values, where the first has {expected} values; pad them alike, or {SKIP}"
+        )))
     }
 }
 
