@@ -37,12 +37,16 @@ mod transform;
 mod view;
 mod watch;
 
+#[cfg(feature = "arrow")]
+pub use arrow_array;
 pub use cache::{Cache, CacheBuilder, CacheState, Rows};
 pub use dataset::{Column, Dataset, Input, Selection, Stats};
 pub use device::{Device, Stream};
 pub use dtype::{DType, Element, Field};
 pub use error::{BoxError, ColumnKind, Error, FormatKind, Result};
 pub use fill::{Bunch, Reuse, Tensor};
+#[cfg(feature = "arrow")]
+pub use format::RecordBatches;
 pub use format::{BurnpackWriter, CacheDir, CacheEntry, EntryState, OpenOptions, PackWriter, Packed};
 pub use half::{bf16, f16};
 pub use loader::{Epoch, Loader, LoaderBuilder, Route, State};

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from . import _native, _scipy, _selection, _warnings
+from . import _frames, _native, _scipy, _selection, _warnings
 from ._arguments import names, whole
 from ._arrays import dtype_name, is_instance, is_scipy, on_host
 from ._columns import Col
@@ -203,6 +203,8 @@ def open(
     - an array or a tensor, which is borrowed if it is contiguous in host memory, and otherwise copied;
     - `lazy(array_like)`, which is read on demand;
     - a SciPy CSR matrix or array, which stays sparse until its rows are delivered;
+    - a Hugging Face `Dataset` or a data frame, as for `table`. But a frame of numbers is one matrix, like an array,
+      unless it is alone and an option is given;
     - a `Dataset`, or PyTorch's `TensorDataset`;
     - a list or tuple of sources, in which an array is named after its position: "0", "1" and so on;
     - a dict from names to paths, to arrays, or to lists of them that are joined end to end.
@@ -235,7 +237,7 @@ def open(
     if isinstance(source, Dataset) and label is None and classes is None and not settings.codes + settings.skip:
         return source
     try:
-        return Dataset(_native.Dataset.open(list(_parts(source)), settings))
+        return Dataset(_native.Dataset.open(list(_parts(_frames.alone(source, settings))), settings))
     finally:
         _warnings.pass_on()
 
@@ -268,13 +270,15 @@ def _is_path(source: Any) -> bool:
     return isinstance(source, str | bytes | os.PathLike)
 
 
-def _parts(source: Any, position: int = 0) -> Iterator[_native.Dataset | str]:
+def _parts(source: Any, position: int = 0) -> Iterator[_native.Dataset | _native.Frame | str]:
     if isinstance(source, _Lazy):
         yield source._named(str(position))
     elif isinstance(source, Dataset):
         yield source._native
     elif _is_path(source):
         yield os.fsdecode(source)
+    elif _frames.is_table(source):
+        yield _frames.lend(source)
     elif isinstance(source, Mapping) and not is_scipy(source):
         for name, shards in source.items():
             for shard in shards if isinstance(shards, list | tuple) else [shards]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-from . import _columns, _dataset, _frameworks, _native, _placement, _warnings
+from . import _columns, _dataset, _frames, _frameworks, _native, _placement, _warnings
 from ._arguments import FrameworkName, Reuse, Tail, optional_whole, size, whole
 from ._columns import Col, Columns, Form
 
@@ -101,6 +101,9 @@ class Loader:
         world_size: int | None = None,
         reuse: Reuse = "device",
     ) -> None:
+        listed, form = (None, None) if columns is None else _columns.parse(columns)
+        named = [name for column in listed or () for name in column._stack or [column.name]]
+        data = _frames.by_name(data, named + [name for name in (weights, balance) if isinstance(name, str)])
         if cache is not None and cache_rows is not None:
             raise ValueError("give cache or cache_rows, not both")
         if direct not in (None, False, True):
@@ -115,7 +118,6 @@ class Loader:
         self._framework = _frameworks.load(framework)
         self._asked_device = device
         self._follows_group = rank is None and world_size is None
-        listed, form = (None, None) if columns is None else _columns.parse(columns)
         given_rank, (rank, world_size) = rank, _placement.share(rank, world_size)
         _placement.warn_of_workers(given_rank, world_size)
         settings = LoaderSettings(

@@ -22,9 +22,19 @@ def pack(data: Dataset, path: str, settings: PackSettings, progress: Callable[[f
 def verify(data: Dataset, progress: Callable[[float], object] | None) -> tuple[list[str], list[str]]: ...
 
 @final
+class Frame:
+    def __new__(
+        cls,
+        stream: object,
+        left_out: Sequence[tuple[str, str]] = ...,
+        rows: HostArray | None = None,
+        classes: Sequence[tuple[str, list[str]]] = ...,
+    ) -> Frame: ...
+
+@final
 class Dataset:
     @staticmethod
-    def open(parts: Sequence[Dataset | str], settings: OpenSettings) -> Dataset: ...
+    def open(parts: Sequence[Dataset | Frame | str], settings: OpenSettings) -> Dataset: ...
     @staticmethod
     def raw(name: str, path: str, dtype: str, shape: Sequence[int], offset: int) -> Dataset: ...
     @staticmethod

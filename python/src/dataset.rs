@@ -10,6 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::error::OrRaise;
+use crate::frames::Frame;
 use crate::lazy::Reader;
 use crate::shutdown::Kept;
 use crate::watch::watched;
@@ -65,6 +66,7 @@ fn to_bytes<'py, T: Copy>(
 #[derive(FromPyObject)]
 enum Part {
     Data(Py<Dataset>),
+    Frame(Py<Frame>),
     Source(OsString),
 }
 
@@ -99,10 +101,11 @@ impl Dataset {
     #[staticmethod]
     fn open(py: Python<'_>, parts: Vec<Part>, settings: OpenSettings) -> PyResult<Self> {
         let input = |part| match part {
-            Part::Data(data) => Input::Data(data.get().0.clone()),
-            Part::Source(source) => Input::Source(source),
+            Part::Data(data) => Ok(Input::Data(data.get().0.clone())),
+            Part::Frame(frame) => Frame::lend(frame.bind(py)).map(Input::Batches),
+            Part::Source(source) => Ok(Input::Source(source)),
         };
-        let (inputs, options): (Vec<_>, _) = (parts.into_iter().map(input).collect(), settings.options());
+        let (inputs, options) = (parts.into_iter().map(input).collect::<PyResult<Vec<_>>>()?, settings.options());
         watched(py, || options.join(inputs)).map(Self)
     }
 

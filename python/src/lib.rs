@@ -5,6 +5,7 @@ mod dataset;
 mod delivery;
 mod dlpack;
 mod error;
+mod frames;
 mod lazy;
 mod loader;
 mod pack;
@@ -24,6 +25,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<cache::Cache>()?;
     module.add_class::<dataset::Dataset>()?;
+    module.add_class::<frames::Frame>()?;
     module.add_class::<lazy::Rows>()?;
     module.add_class::<loader::Epoch>()?;
     module.add_class::<loader::Loader>()?;

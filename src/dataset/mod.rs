@@ -1,5 +1,7 @@
 //! Named columns over many files.
 
+#[cfg(feature = "arrow")]
+mod batches;
 mod column;
 mod custom;
 mod flatten;

@@ -20,6 +20,9 @@ pub enum Input {
     Source(OsString),
     /// Columns that are open already.
     Data(Dataset),
+    /// A table in memory, which is read as one in a file is.
+    #[cfg(feature = "arrow")]
+    Batches(format::RecordBatches),
 }
 
 impl OpenOptions {
@@ -41,16 +44,20 @@ impl OpenOptions {
         let (options, inputs) = (self.begin(), Vec::from_iter(inputs));
         let sources = inputs.iter().filter_map(|input| match input {
             Input::Source(source) => Some(source.as_os_str()),
-            Input::Data(_) => None,
+            _ => None,
         });
         let found = format::open_all(&Vec::from_iter(sources), &options)?;
         require_for_columns(found.iter().flatten().map(|file| file.arrays.len()).sum())?;
         let mut found = found.into_iter().map(unjoined);
+        #[cfg(feature = "arrow")]
+        let mut tables = super::batches::Tables::default();
         let all = inputs.into_iter().map(|input| match input {
-            Input::Source(_) => found.next().expect("each source was opened"),
-            Input::Data(data) => data,
+            Input::Source(_) => Ok(found.next().expect("each source was opened")),
+            Input::Data(data) => Ok(data),
+            #[cfg(feature = "arrow")]
+            Input::Batches(batches) => tables.open(&batches, &options),
         });
-        options.arrange(Dataset::join(all)?)
+        options.arrange(Dataset::join(all.collect::<Result<Vec<_>>>()?)?)
     }
 
     /// Applies the options that name columns.

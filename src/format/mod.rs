@@ -2,6 +2,8 @@
 
 mod array;
 mod arrow;
+#[cfg(feature = "arrow")]
+mod batches;
 mod burnpack;
 mod csr;
 mod csv;
@@ -35,6 +37,8 @@ mod tokens;
 
 pub(crate) use array::Array;
 use array::{MAX_AXES, array_bytes, cut_off, header, require_length};
+#[cfg(feature = "arrow")]
+pub use batches::RecordBatches;
 pub use burnpack::{BurnpackWriter, PackWriter, Packed};
 pub(crate) use burnpack::{Declared, Portion, Settings};
 pub(crate) use csr::sparse_matrix;

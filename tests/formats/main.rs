@@ -1,6 +1,8 @@
 //! Storage through the public API: tiles, file formats and datasets.
 
 mod archives;
+#[cfg(feature = "arrow")]
+mod batches;
 mod burnpack;
 #[cfg(all(feature = "deflate", feature = "safetensors"))]
 mod converted;

@@ -93,7 +93,17 @@ pub(super) struct Output {
 
 impl Output {
     pub(super) fn new(file: &File, rows: u64, headings: Vec<Heading>, options: &OpenOptions) -> Result<Self> {
-        let path = file.path();
+        Self::at(file.path(), file.len(), rows, headings, options)
+    }
+
+    /// As [`new`](Self::new), for a table of `stored` bytes that need not be a file.
+    pub(super) fn at(
+        path: &Path,
+        stored: u64,
+        rows: u64,
+        headings: Vec<Heading>,
+        options: &OpenOptions,
+    ) -> Result<Self> {
         memory::require(headings.len() * COLUMN_BYTES, "the description of a table's columns")?;
         let (mut regions, mut end, mut seen) = (Vec::new(), 0u64, HashSet::new());
         for heading in headings {
@@ -108,7 +118,7 @@ impl Output {
             regions.push(Region { heading, spill: 0, start: 0, row_bytes, fill, names: Mutex::default() });
             end = end.saturating_add(bytes.next_multiple_of(64));
         }
-        if end > FREE_BYTES.max(MAX_RATIO.saturating_mul(file.len())) {
+        if end > FREE_BYTES.max(MAX_RATIO.saturating_mul(stored)) {
             let limit = format!("past the limit of 64 GiB or {MAX_RATIO} times its size; save it in smaller shards");
             return Err(Error::format(
                 path,

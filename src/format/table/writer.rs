@@ -105,6 +105,13 @@ impl Writer<'_> {
         }
     }
 
+    /// The code that [`text`](Self::text) has stored for a name, if any. [`bytes`](Self::bytes) may then repeat it.
+    #[cfg(feature = "arrow")]
+    pub(in crate::format) fn code(&self, name: &str) -> Option<i64> {
+        let names = self.region.names.lock().unwrap_or_else(PoisonError::into_inner);
+        names.codes.get(name).copied().filter(|_| self.region.heading.text)
+    }
+
     /// An error at the cell that comes next.
     pub(in crate::format) fn fault(&self, reason: Reason) -> Error {
         let row = (self.rest.start + self.buffer.len() as u64) / self.region.row_bytes.max(1);
