@@ -19,6 +19,8 @@ from ._columns import Col
 from ._lazy import Reader
 from ._stats import Stats
 
+Fill = float | Mapping[Any, float] | None
+
 
 @dataclass(frozen=True)
 class Column:
@@ -40,7 +42,11 @@ class OpenSettings:
     label: str | None
     classes: list[str] | None
     fill: float | None
+    fills: list[tuple[str, float]]
     codes: list[str]
+    unknown: str | None
+    times: list[str]
+    header: bool | None
     skip: list[str]
     temp_dir: str | None
     cache_dir: str | None
@@ -189,8 +195,11 @@ def open(
     *,
     label: str | int | None = None,
     classes: Iterable[str | int] | None = None,
-    fill: float | None = None,
+    fill: Fill = None,
     codes: str | Iterable[str] = (),
+    unknown: str | None = None,
+    times: str | Iterable[str] = (),
+    header: bool | None = None,
     skip: str | Iterable[str] = (),
     temp_dir: str | os.PathLike[str] | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
@@ -214,26 +223,44 @@ def open(
             becomes i64 codes, in sorted order.
         classes: The label's values, in the order of their codes.
         fill: The value for blanks, nulls and stray words in a table's numeric columns, which are otherwise errors.
+            A dict gives a value for each column that it names, and under the key `None` one for the others.
         codes: Text columns of a table to keep as i64 codes. The others are left out with a warning.
+        unknown: The class that a blank or unseen value gets, in the label and in the columns of `codes`.
+        times: Columns of timestamps, dates or durations to keep as i64. `Column.unit` says what they count.
+        header: Whether the first line of a text file names its columns. By default its cells decide.
         skip: Columns to leave out.
         temp_dir: Where tables and compressed files are converted. The default is `BUNCHLINE_TMPDIR`, or else the
             system's temporary folder.
         cache_dir: Keeps the converted files here, so that one process converts while the others wait, and later runs
             map the result. The default is `BUNCHLINE_CACHE_DIR`. Without that, or with "", nothing is kept.
     """
-    if isinstance(source, Dataset) and fill is not None:
-        raise ValueError("this Dataset is open already; give fill= where its files are opened")
+    if header not in (None, False, True):
+        raise TypeError(f"header is True, False or None, not {header!r}")
+    if not isinstance(unknown, str | None):
+        raise TypeError(f"unknown is the name of a class, such as '<unk>', not {unknown!r}")
+    fills = dict(fill) if isinstance(fill, Mapping) else {} if fill is None else {None: fill}
+    for value in fills.values():
+        if not hasattr(value, "__float__"):
+            raise TypeError(f"fill takes numbers, not {value!r}; name the class of blank text with unknown=")
     settings = OpenSettings(
         label=None if label is None else names("label", [label])[0],
         classes=None if classes is None else names("classes", classes),
-        fill=fill,
+        fill=fills.get(None),
+        fills=[(names("fill", [column])[0], value) for column, value in fills.items() if column is not None],
         codes=names("codes", codes),
+        unknown=unknown,
+        times=names("times", times),
+        header=None if header is None else bool(header),
         skip=names("skip", skip),
         temp_dir=None if temp_dir is None else os.fsdecode(temp_dir),
         cache_dir=None if cache_dir is None else os.fsdecode(cache_dir),
     )
-    if isinstance(source, Dataset) and label is None and classes is None and not settings.codes + settings.skip:
-        return source
+    if isinstance(source, Dataset):
+        if fills or header is not None:
+            option = "fill" if fills else "header"
+            raise ValueError(f"this Dataset is open already; give {option}= where its files are opened")
+        if all(it is None for it in (label, classes, unknown)) and not settings.codes + settings.times + settings.skip:
+            return source
     try:
         return Dataset(_native.Dataset.open(list(_parts(source)), settings))
     finally:

@@ -74,7 +74,11 @@ struct OpenSettings {
     label: Option<String>,
     classes: Option<Vec<String>>,
     fill: Option<f64>,
+    fills: Vec<(String, f64)>,
     codes: Vec<String>,
+    unknown: Option<String>,
+    times: Vec<String>,
+    header: Option<bool>,
     skip: Vec<String>,
     temp_dir: Option<OsString>,
     cache_dir: Option<OsString>,
@@ -82,10 +86,13 @@ struct OpenSettings {
 
 impl OpenSettings {
     fn options(self) -> OpenOptions {
-        let mut options = bunchline::Dataset::options().codes(self.codes).skip(self.skip);
+        let mut options = bunchline::Dataset::options().codes(self.codes).times(self.times).skip(self.skip);
         options = self.label.into_iter().fold(options, OpenOptions::label);
         options = self.classes.into_iter().fold(options, OpenOptions::classes);
         options = self.fill.into_iter().fold(options, OpenOptions::fill);
+        options = self.fills.into_iter().fold(options, |options, (column, value)| options.fill_column(column, value));
+        options = self.unknown.into_iter().fold(options, OpenOptions::unknown);
+        options = self.header.into_iter().fold(options, OpenOptions::header);
         options = self.cache_dir.into_iter().fold(options, OpenOptions::cache_dir);
         self.temp_dir.into_iter().fold(options, OpenOptions::temp_dir)
     }

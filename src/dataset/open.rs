@@ -56,7 +56,9 @@ impl OpenOptions {
     /// Applies the options that name columns.
     fn arrange(&self, mut data: Dataset) -> Result<Dataset> {
         let table = &self.table;
-        for name in table.skip.iter().filter(|name| !table.has_left_out(name)).chain(&table.codes) {
+        let skipped = table.skip.iter().filter(|name| !table.has_left_out(name));
+        let read = table.times.iter().chain(table.fills.keys()).filter(|name| !table.skip.contains(name));
+        for name in skipped.chain(&table.codes).chain(read) {
             data.column(name)?;
         }
         if !table.skip.is_empty() {

@@ -20,7 +20,7 @@ pub(crate) struct TableOptions {
     pub(crate) unknown: Option<String>,
     pub(super) fill: Option<f64>,
     /// The fills of single columns, which come before `fill`.
-    pub(super) fills: BTreeMap<String, f64>,
+    pub(crate) fills: BTreeMap<String, f64>,
     /// The columns that the current call to `open_all` has left out so far.
     left_out: Arc<Mutex<HashSet<String>>>,
 }

@@ -1,0 +1,104 @@
+//! The sources that a command takes, and the flags with which they are opened.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use bunchline::{Dataset, OpenOptions};
+
+use crate::{terminal, view};
+
+#[derive(clap::Args)]
+pub struct Sources {
+    /// PATH or NAME=PATH, where the path is a data file, a folder or a glob. Quote a glob, as in 'x-*.npy', to join
+    /// its files as shards of one column. Raw bytes need the type and shape of a row, as in 'x:f32[28,28]=x.bin'
+    #[arg(value_name = "SOURCE", required = true)]
+    sources: Vec<OsString>,
+    /// Give two columns: `labels`, which is this one, and `features`, an f32 matrix of all the others
+    #[arg(long, value_name = "COLUMN")]
+    label: Option<String>,
+    /// The label's values, in the order of their codes [default: sorted, for text]. Write a comma in a name as \,
+    #[arg(long, value_name = "A,B,...", requires = "label", allow_hyphen_values = true)]
+    classes: Option<String>,
+    /// The value for blanks, nulls and stray words in a table's numeric columns, which are otherwise errors. Repeat it
+    /// with COLUMN= to give columns values of their own
+    #[arg(long, value_name = "[COLUMN=]NUMBER", allow_hyphen_values = true, value_parser = fill)]
+    fill: Vec<(Option<String>, f64)>,
+    /// Text columns of a table to keep, as i64 codes
+    #[arg(long, value_name = "A,B,...")]
+    codes: Vec<String>,
+    /// The class that a blank or unseen value gets, in the label and in the columns of --codes
+    #[arg(long, value_name = "CLASS", allow_hyphen_values = true)]
+    unknown: Option<String>,
+    /// Columns of timestamps, dates or durations to keep, as i64
+    #[arg(long, value_name = "A,B,...")]
+    times: Vec<String>,
+    /// Take the first line of a text file as the names of its columns [default: its cells decide]
+    #[arg(long, conflicts_with = "no_header")]
+    header: bool,
+    /// Take the first line of a text file as a row
+    #[arg(long)]
+    no_header: bool,
+    /// Columns to leave out, before --label takes the rest as features
+    #[arg(long, value_name = "A,B,...")]
+    skip: Vec<String>,
+    /// Where to put converted copies of files that cannot be mapped [default: $BUNCHLINE_TMPDIR, or the system's]
+    #[arg(long, value_name = "FOLDER")]
+    temp_dir: Option<PathBuf>,
+    /// Keep converted files here, for other processes and later runs [default: $BUNCHLINE_CACHE_DIR, or keep none]
+    #[arg(long, value_name = "FOLDER")]
+    cache_dir: Option<OsString>,
+    #[command(flatten)]
+    view: view::View,
+}
+
+impl Sources {
+    pub fn options(&self) -> OpenOptions {
+        let mut options = Dataset::options()
+            .codes(self.codes.iter().flat_map(|list| names(list)))
+            .times(self.times.iter().flat_map(|list| names(list)))
+            .skip(self.skip.iter().flat_map(|list| names(list)));
+        if let Some(label) = &self.label {
+            options = options.label(label);
+        }
+        if let Some(classes) = &self.classes {
+            options = options.classes(names(classes));
+        }
+        for (column, value) in &self.fill {
+            options = match column {
+                Some(column) => options.fill_column(column, *value),
+                None => options.fill(*value),
+            };
+        }
+        if let Some(class) = &self.unknown {
+            options = options.unknown(class);
+        }
+        if self.header || self.no_header {
+            options = options.header(self.header);
+        }
+        if let Some(folder) = &self.temp_dir {
+            options = options.temp_dir(folder);
+        }
+        if let Some(folder) = &self.cache_dir {
+            options = options.cache_dir(folder);
+        }
+        options
+    }
+
+    pub fn open(&self) -> bunchline::Result<Dataset> {
+        self.open_with(self.options())
+    }
+
+    pub fn open_with(&self, options: OpenOptions) -> bunchline::Result<Dataset> {
+        terminal::watched(|| self.view.of(options.open_all(&self.sources)?))
+    }
+}
+
+fn fill(text: &str) -> Result<(Option<String>, f64), &'static str> {
+    let (column, number) = text.rsplit_once('=').map_or((None, text), |(column, number)| (Some(column.into()), number));
+    Ok((column, number.parse().map_err(|_| "give a number, as in 0, or a column and a number, as in age=-1")?))
+}
+
+/// Cuts a list at its commas, except those written `\,`. No argument can hold a zero byte.
+pub fn names(list: &str) -> Vec<String> {
+    list.replace("\\,", "\0").split(',').map(|name| name.replace('\0', ",")).collect()
+}
