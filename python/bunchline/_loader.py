@@ -45,7 +45,7 @@ class Loader:
         batch_size: Rows in a batch, on each rank.
         columns: Names, `col`s or `stack`s. A list yields tuples, a dict dicts, and a single column bare tensors. The
             default is a tuple of all columns, or the only one, bare.
-        label, classes, fill, codes, skip, cache_dir: As for `bunchline.open`.
+        label, classes, fill, codes, unknown, times, header, skip, cache_dir: As for `bunchline.open`.
         shuffle: Whether each epoch has a new random order.
         seed: The seed of the order, the same on every rank.
         weights: A column of numbers. Rows are then drawn with replacement, in proportion to them.
@@ -80,8 +80,11 @@ class Loader:
         columns: Columns | None = None,
         label: str | int | None = None,
         classes: Iterable[str | int] | None = None,
-        fill: float | None = None,
+        fill: _dataset.Fill = None,
         codes: str | Iterable[str] = (),
+        unknown: str | None = None,
+        times: str | Iterable[str] = (),
+        header: bool | None = None,
         skip: str | Iterable[str] = (),
         cache_dir: str | os.PathLike[str] | None = None,
         shuffle: bool = True,
@@ -110,7 +113,16 @@ class Loader:
         if not isinstance(weights, str | None) or not isinstance(balance, str | None):
             raise TypeError("weights and balance name a column; add an array as one with bl.open([data, {'w': array}])")
         self._dataset = _dataset.open(
-            data, label=label, classes=classes, fill=fill, codes=codes, skip=skip, cache_dir=cache_dir
+            data,
+            label=label,
+            classes=classes,
+            fill=fill,
+            codes=codes,
+            unknown=unknown,
+            times=times,
+            header=header,
+            skip=skip,
+            cache_dir=cache_dir,
         )
         self._framework = _frameworks.load(framework)
         self._asked_device = device
