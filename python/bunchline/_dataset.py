@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +16,7 @@ import numpy as np
 from . import _native, _scipy, _selection, _warnings
 from ._arguments import names, whole
 from ._arrays import dtype_name, is_instance, is_scipy, on_host
-from ._columns import Col
+from ._columns import Col, stack
 from ._lazy import Reader
 from ._stats import Stats
 
@@ -27,7 +28,7 @@ class Column:
     """A stored column. `dtype` is a short name such as "f32", and `shape` has the rows first.
 
     Text is stored as i64 codes, and `classes` then has the name of each. A `sparse` column is stored as lists of
-    entries, and delivered dense.
+    entries, and delivered dense. Times are i64 counts of a `unit`: "D", "s", "ms", "us" or "ns", as in NumPy.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Column:
     shape: tuple[int, ...]
     classes: tuple[str, ...] | None = None
     sparse: bool = False
+    unit: str | None = None
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class OpenSettings:
     times: list[str]
     header: bool | None
     skip: list[str]
+    like: _native.Dataset | str | None
     temp_dir: str | None
     cache_dir: str | None
 
@@ -63,14 +66,23 @@ class Dataset:
     @property
     def columns(self) -> dict[str, Column]:
         """The columns by name, in the order in which they are stored."""
-        each = zip(self._native.columns(), self._native.classes(), self._native.sparse(), strict=True)
+        return dict(self._columns)
+
+    @cached_property
+    def _columns(self) -> dict[str, Column]:
+        """Made once, since the classes of a click log's columns can run to millions."""
+        native = self._native
+        each = zip(native.columns(), native.classes(), native.sparse(), native.units(), strict=True)
         return {
-            name: Column(name, dtype, tuple(shape), None if classes is None else tuple(classes), sparse)
-            for (name, dtype, shape), classes, sparse in each
+            name: Column(name, dtype, tuple(shape), None if classes is None else tuple(classes), sparse, unit)
+            for (name, dtype, shape), classes, sparse, unit in each
         }
 
     def with_classes(self, column: str, classes: Iterable[str | int]) -> Dataset:
-        """Fixes the codes of a column of text or integers: each value becomes its place in `classes`."""
+        """Fixes the codes of a column of text or integers: each value becomes its place in `classes`.
+
+        Any other value is an error, or gets the `unknown` class if the data was opened with one.
+        """
         return Dataset(self._native.with_classes(column, names("classes", classes)))
 
     def select(self, *names: str) -> Dataset:
@@ -83,16 +95,25 @@ class Dataset:
         """
         return Dataset(_selection.take(self._native, rows))
 
-    def split(self, shares: Sequence[float], seed: int = 0, *, groups: str | None = None) -> list[Dataset]:
+    def split(
+        self, shares: Sequence[float], seed: int = 0, *, groups: str | None = None, stratify: str | None = None
+    ) -> list[Dataset]:
         """Deals the rows out at random into parts, which keep the stored order and copy nothing.
 
         `shares` are fractions that add up to 1, or counts that add up to the rows. Rows with the same value in the
-        column `groups` stay in one part. The result is the same on every rank and in every release.
+        column `groups` stay in one part. With `stratify` instead, each part gets its share of every value in that
+        column, to within one row. The result is the same on every rank and in every release.
         """
         if np.ndim(shares) != 1:
             raise TypeError(f"shares must be a list such as [0.9, 0.1], not {shares!r}")
-        parts = self._native.split([float(share) for share in shares], whole("seed", seed), groups)
-        return [Dataset(part) for part in parts]
+        if not isinstance(stratify, str | None):
+            raise TypeError("stratify names a column; add an array as one with bl.open([data, {'y': array}])")
+        shares, seed = [float(share) for share in shares], whole("seed", seed)
+        if stratify is None:
+            return [Dataset(part) for part in self._native.split(shares, seed, groups)]
+        if groups is not None:
+            raise ValueError("give groups or stratify, not both: whole groups cannot give each class its share")
+        return [Dataset(part) for part in self._native.split_stratified(shares, seed, stratify)]
 
     def flatten(self, *names: str) -> Dataset:
         """Merges the first two axes without a copy, so that [sequences, context, width] shuffles by token.
@@ -109,11 +130,15 @@ class Dataset:
         length = whole("length", length)
         return Dataset(self._native.windows(column, length, length if stride is None else whole("stride", stride)))
 
-    def stats(self, column: str, *, pool: int | Sequence[int] | Literal["all"] = ()) -> Stats:
+    def stats(self, column: str | Sequence[str], *, pool: int | Sequence[int] | Literal["all"] = ()) -> Stats:
         """Reads a column once, on all cores, for the mean, deviation, range and NaNs of each element of its rows.
 
         `pool` names axes of a row to take together: for rows of shape (3, 32, 32), `pool=(1, 2)` is per channel.
+        A list of columns gives the figures of their `stack`.
         """
+        if not isinstance(column, str):
+            stacked = stack(column)
+            return with_stacks(self, [stacked]).stats(stacked.name, pool=pool)
         shape = self._native.select([column]).columns()[0][2][1:]
         if isinstance(pool, str) and pool != "all":
             raise ValueError(f"pool is {pool!r}; give axes of a row, or 'all'")
@@ -201,6 +226,7 @@ def open(
     times: str | Iterable[str] = (),
     header: bool | None = None,
     skip: str | Iterable[str] = (),
+    like: Dataset | str | os.PathLike[str] | None = None,
     temp_dir: str | os.PathLike[str] | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
 ) -> Dataset:
@@ -225,10 +251,14 @@ def open(
         fill: The value for blanks, nulls and stray words in a table's numeric columns, which are otherwise errors.
             A dict gives a value for each column that it names, and under the key `None` one for the others.
         codes: Text columns of a table to keep as i64 codes. The others are left out with a warning.
-        unknown: The class that a blank or unseen value gets, in the label and in the columns of `codes`.
+        unknown: The class that a blank or unseen value gets, in the label and in the columns of `codes`. Each
+            column with classes then has this one, and numbers in `codes` become classes too.
         times: Columns of timestamps, dates or durations to keep as i64. `Column.unit` says what they count.
         header: Whether the first line of a text file names its columns. By default its cells decide.
         skip: Columns to leave out.
+        like: A training set, whose columns, order, dtypes, classes, units and fills this data gets. Its label may be
+            missing here, and other columns are left out. It is a `Dataset`, such as a part of a split, or the path of a
+            packed file. Any other path is opened with the same options.
         temp_dir: Where tables and compressed files are converted. The default is `BUNCHLINE_TMPDIR`, or else the
             system's temporary folder.
         cache_dir: Keeps the converted files here, so that one process converts while the others wait, and later runs
@@ -238,6 +268,8 @@ def open(
         raise TypeError(f"header is True, False or None, not {header!r}")
     if not isinstance(unknown, str | None):
         raise TypeError(f"unknown is the name of a class, such as '<unk>', not {unknown!r}")
+    if not (like is None or isinstance(like, Dataset) or _is_path(like)):
+        raise TypeError(f"like is a Dataset or a path, not {type(like).__name__}; give what bunchline.open returns")
     fills = dict(fill) if isinstance(fill, Mapping) else {} if fill is None else {None: fill}
     for value in fills.values():
         if not hasattr(value, "__float__"):
@@ -252,6 +284,7 @@ def open(
         times=names("times", times),
         header=None if header is None else bool(header),
         skip=names("skip", skip),
+        like=like._native if isinstance(like, Dataset) else None if like is None else os.fsdecode(like),
         temp_dir=None if temp_dir is None else os.fsdecode(temp_dir),
         cache_dir=None if cache_dir is None else os.fsdecode(cache_dir),
     )
@@ -259,7 +292,8 @@ def open(
         if fills or header is not None:
             option = "fill" if fills else "header"
             raise ValueError(f"this Dataset is open already; give {option}= where its files are opened")
-        if all(it is None for it in (label, classes, unknown)) and not settings.codes + settings.times + settings.skip:
+        named = settings.codes + settings.times + settings.skip
+        if not named and all(option is None for option in (label, classes, unknown, like)):
             return source
     try:
         return Dataset(_native.Dataset.open(list(_parts(source)), settings))

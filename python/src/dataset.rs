@@ -4,7 +4,7 @@
 
 use std::ffi::OsString;
 
-use bunchline::{DType, Input, OpenOptions, Tile};
+use bunchline::{DType, Input, OpenOptions, Tile, TimeUnit};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -80,6 +80,7 @@ struct OpenSettings {
     times: Vec<String>,
     header: Option<bool>,
     skip: Vec<String>,
+    like: Option<Part>,
     temp_dir: Option<OsString>,
     cache_dir: Option<OsString>,
 }
@@ -104,13 +105,19 @@ pub struct Dataset(pub bunchline::Dataset);
 #[pymethods]
 impl Dataset {
     #[staticmethod]
-    fn open(py: Python<'_>, parts: Vec<Part>, settings: OpenSettings) -> PyResult<Self> {
+    fn open(py: Python<'_>, parts: Vec<Part>, mut settings: OpenSettings) -> PyResult<Self> {
         let input = |part| match part {
             Part::Data(data) => Input::Data(data.get().0.clone()),
             Part::Source(source) => Input::Source(source),
         };
+        let like = settings.like.take();
         let (inputs, options): (Vec<_>, _) = (parts.into_iter().map(input).collect(), settings.options());
-        watched(py, || options.join(inputs)).map(Self)
+        let open = || match &like {
+            Some(Part::Data(train)) => options.like(&train.get().0).join(inputs),
+            Some(Part::Source(train)) => options.like_source(train)?.join(inputs),
+            None => options.join(inputs),
+        };
+        watched(py, open).map(Self)
     }
 
     #[staticmethod]
@@ -156,6 +163,10 @@ impl Dataset {
         self.0.columns().iter().map(bunchline::Column::classes).collect()
     }
 
+    fn units(&self) -> Vec<Option<&str>> {
+        self.0.columns().iter().map(|column| column.unit().map(TimeUnit::name)).collect()
+    }
+
     fn sparse(&self) -> Vec<bool> {
         self.0.columns().iter().map(bunchline::Column::is_sparse).collect()
     }
@@ -193,6 +204,10 @@ impl Dataset {
             None => self.0.split(shares, seed),
         });
         Ok(parts?.into_iter().map(Self).collect())
+    }
+
+    fn split_stratified(&self, py: Python<'_>, shares: Vec<f64>, seed: u64, classes: &str) -> PyResult<Vec<Self>> {
+        Ok(watched(py, || self.0.split_stratified(classes, shares, seed))?.into_iter().map(Self).collect())
     }
 
     fn flatten(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Self> {

@@ -89,3 +89,63 @@ def test_wrong_arguments_are_named(tmp_path):
         batch(clicks, columns=[bl.stack(["price", "size"])])
     with pytest.raises(TypeError, match="no stack"):
         bl.Cache(capacity=4, batch_size=2, columns=[bl.stack(["a", "b"])])
+
+
+def test_each_column_may_have_its_own_fill(tmp_path):
+    (table,) = write(tmp_path, "a,b\n1,\n,2\n")
+    assert batch(table, fill={None: 0, "b": -1}) == [("int64", [1, 0]), ("int64", [-1, 2])]
+    with pytest.raises(ValueError, match='"c".*no such column'):
+        bl.open(table, fill={None: 0, "c": 1})
+    with pytest.raises(TypeError, match="unknown="):
+        bl.open(table, fill={"a": "none"})
+
+
+def test_a_test_set_is_like_a_dataset_a_part_or_a_path(tmp_path):
+    table, test = write(tmp_path, "x,city,y\n0.5,Oslo,dog\n,Lima,cat\n", "y,city,x\ndog,Rome,\nowl,Oslo,2\n")
+    options = {"label": "y", "codes": "city", "unknown": "?", "fill": float("nan")}
+    train = bl.open(table, **options)
+    packed = bl.pack(train, tmp_path / "train.bpk")
+    likes = [{"like": it} for it in (train, train.split([0.5, 0.5])[0], packed, tmp_path / "train.bpk")]
+    for like in [*likes, {"like": table, **options}]:
+        (_, features), labels = batch(test, **like)
+        np.testing.assert_array_equal(features, [[np.nan, 0], [2, 2]])
+        assert labels == ("int64", [2, 0])
+    with pytest.raises(TypeError, match="like is a Dataset or a path"):
+        bl.open(test, like=np.zeros(3))
+
+
+def test_a_stratified_split_gives_each_part_its_share_of_each_class():
+    data = bl.open({"y": np.repeat([0, 1, 2], [80, 10, 10]), "g": np.arange(100)})
+    assert batch(data.split([0.9, 0.1], stratify="y")[1], columns=["y"]) == [("int64", [0] * 8 + [1, 2])]
+    with pytest.raises(ValueError, match="not both"):
+        data.split([0.9, 0.1], stratify="y", groups="g")
+    with pytest.raises(TypeError, match="names a column"):
+        data.split([0.9, 0.1], stratify=np.zeros(100))
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+def test_a_click_log_needs_no_preparation(tmp_path, suffix):
+    pa = pytest.importorskip("pyarrow")
+    import pyarrow.feather
+    import pyarrow.parquet
+
+    def save(name, **columns):
+        path, table = tmp_path / f"{name}.{suffix}", pa.table(columns)
+        save = pa.parquet.write_table if suffix == "parquet" else pa.feather.write_feather
+        save(table, path, compression="none" if suffix == "parquet" else "uncompressed")
+        return path
+
+    big = 2**53 + 1
+    log = save("train", age=[20.0, None, 40.0], n=[1, 2, 3], user=[big, 7, None], ad=[5, 6, 5], site=["a", None, ""])
+    train = bl.open(log, codes=["user", "ad", "site"], unknown="<unk>", fill={"age": 30.5})
+    classes = [train.columns[name].classes for name in ("user", "ad", "site")]
+    assert classes == [("7", str(big), "<unk>"), ("5", "6", "<unk>"), ("<unk>", "a")]
+    assert train.stats(["age", "n"]).max.tolist() == [40, 3]
+
+    later = save("test", site=["b", "a"], ad=[6.0, np.nan], user=[big, 8], n=[4.0, 5.0], age=[None, 50], x=[None, 1])
+    test = bl.open(later, like=train)
+    assert batch(test, columns=["age", "n", bl.stack(["user", "ad", "site"])]) == [
+        ("float64", [30.5, 50]),
+        ("int64", [4, 5]),
+        ("int64", [[1, 1, 0], [2, 2, 1]]),
+    ]

@@ -12,7 +12,7 @@ use crate::error::{ColumnKind, Error, Reason, Result};
 use crate::format::Array;
 use crate::source::Source;
 use crate::tile::shape_bytes;
-use crate::view::{Layout, MAX_ROWS, Picks, View};
+use crate::view::{Form, Layout, MAX_ROWS, Picks, Recipe, TimeUnit, View};
 
 const TOO_LARGE_TOGETHER: &str = "its shards together are too large to address";
 
@@ -123,6 +123,24 @@ impl Column {
         Self { name: name.into(), ..self.clone() }
     }
 
+    pub(super) fn with_recipe(mut self, change: impl FnOnce(&mut Recipe)) -> Self {
+        change(Arc::make_mut(&mut self.view.recipe));
+        self
+    }
+
+    /// The same rows under the name, unit and recipe of `form`, whose dtype it has.
+    pub(super) fn known_as(mut self, form: &Form) -> Self {
+        (self.name, self.view.unit, self.view.recipe) = (form.name.clone(), form.unit, form.recipe.clone());
+        self
+    }
+
+    /// It has rows.
+    pub(crate) fn form(&self) -> Form {
+        let (name, dtype, row_shape) = (self.name.clone(), self.dtype, self.shape[1..].into());
+        let View { classes, unit, recipe, .. } = self.view.clone();
+        Form { name, dtype, row_shape, classes, unit, recipe }
+    }
+
     /// Joins columns of one name, at least one, end to end. `share` is as for [`Numbering::join`].
     pub(super) fn join(mut shards: Vec<Self>, share: bool) -> Result<Self> {
         if shards.len() == 1 {
@@ -136,6 +154,14 @@ impl Column {
             return Err(first.fault(ColumnKind::ShardsDisagree.because(format!(
                 "its shards must agree in dtype and row shape, but it is {first_is} and {other_is}; to make them \
                  separate columns, name each as NAME=PATH"
+            ))));
+        }
+        if let Some(other) = shards.iter().find(|shard| shard.unit() != first.unit()) {
+            let [first_is, other_is] =
+                [first, other].map(|it| format!("{} {}", it.unit().map_or("no unit", TimeUnit::name), it.place()));
+            return Err(first.fault(ColumnKind::ShardsDisagree.because(format!(
+                "its shards must agree in their unit of time, but it has {first_is} and {other_is}; open the others \
+                 with the first as --like (like=)"
             ))));
         }
         let mut shape = first.shape.clone();
@@ -183,7 +209,7 @@ impl Column {
     }
 
     /// A column of text, with each code changed to its name's place in `classes`.
-    pub(super) fn recode(&self, classes: &Arc<[String]>) -> Result<Self> {
+    fn recode(&self, classes: &Arc<[String]>) -> Result<Self> {
         let old = self.classes().unwrap_or_default();
         let recode = |views: Vec<&View>| views[0].recode(&self.name, (0..).zip(old), classes);
         Self::made_from(&[self], self.name.clone(), self.dtype, self.shape.clone(), recode)
@@ -286,6 +312,11 @@ impl Column {
         self.view.classes.as_deref()
     }
 
+    /// For a column of timestamps, dates or durations, what its i64 values count.
+    pub fn unit(&self) -> Option<TimeUnit> {
+        self.view.unit
+    }
+
     /// Copies the whole column into memory, row-major. `T` must be its dtype, or `u8` for `bool`.
     pub fn read<T: Element>(&self) -> Result<Vec<T>> {
         self.refuse_quantized()?;
@@ -384,11 +415,18 @@ impl Column {
         Err(self.fault(format!("it is quantized {}, so its rows cannot be read; save it as floats", self.place())))
     }
 
-    fn place(&self) -> String {
+    /// An error in one of its rows. The file is named where the row's number is also its place there.
+    pub(super) fn fault_at(&self, row: u64, reason: impl fmt::Display) -> Error {
+        let file = self.file().filter(|_| self.shards == 1 && self.origin.is_none());
+        let file = file.map(|path| format!(" of {path:?}")).unwrap_or_default();
+        self.fault(ColumnKind::BadValue.because(format!("row {row} (counted from 0){file}: {reason}")))
+    }
+
+    pub(super) fn place(&self) -> String {
         self.file().map_or_else(|| "in memory".into(), |path| format!("in {path:?}"))
     }
 
-    fn fault(&self, reason: impl Into<Reason<ColumnKind>>) -> Error {
+    pub(super) fn fault(&self, reason: impl Into<Reason<ColumnKind>>) -> Error {
         Error::column(&self.name, reason)
     }
 }

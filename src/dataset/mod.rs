@@ -1,8 +1,12 @@
 //! Named columns over many files.
 
+mod arrange;
+mod classes;
 mod column;
+mod convert;
 mod custom;
 mod flatten;
+mod like;
 mod mix;
 mod numbering;
 mod open;

@@ -1,15 +1,12 @@
 //! From sources to a dataset.
 
-use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::sync::Arc;
 
-use unicode_normalization::UnicodeNormalization;
-
 use super::{Column, Dataset, require_for_columns};
 use crate::dtype::DType;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, Result};
 use crate::format::{self, Found, OpenOptions};
 
 /// A part of the data, for [`OpenOptions::join`].
@@ -38,6 +35,18 @@ impl OpenOptions {
         if self.table.classes.is_some() && self.table.label.is_none() {
             return Err(Error::usage("classes belong to a label; name its column too"));
         }
+        if let Some(label) = self.label_to_repeat() {
+            return self.join_as_packed(label, Vec::from_iter(inputs));
+        }
+        let (options, parts) = self.open_each(inputs)?;
+        match &self.table.like {
+            Some(like) => self.conform(like, parts),
+            None => options.arrange(Dataset::join(parts)?),
+        }
+    }
+
+    /// The options of this call, and the columns of each input, whose shards have yet to be joined.
+    pub(super) fn open_each(&self, inputs: impl IntoIterator<Item = Input>) -> Result<(Self, Vec<Dataset>)> {
         let (options, inputs) = (self.begin(), Vec::from_iter(inputs));
         let sources = inputs.iter().filter_map(|input| match input {
             Input::Source(source) => Some(source.as_os_str()),
@@ -50,40 +59,9 @@ impl OpenOptions {
             Input::Source(_) => found.next().expect("each source was opened"),
             Input::Data(data) => data,
         });
-        options.arrange(Dataset::join(all)?)
+        let all = all.collect();
+        Ok((options, all))
     }
-
-    /// Applies the options that name columns.
-    fn arrange(&self, mut data: Dataset) -> Result<Dataset> {
-        let table = &self.table;
-        let skipped = table.skip.iter().filter(|name| !table.has_left_out(name));
-        let read = table.times.iter().chain(table.fills.keys()).filter(|name| !table.skip.contains(name));
-        for name in skipped.chain(&table.codes).chain(read) {
-            data.column(name)?;
-        }
-        if !table.skip.is_empty() {
-            data.columns =
-                data.columns.iter().filter(|it| !table.skip.iter().any(|name| name == it.name())).cloned().collect();
-        }
-        let Some(label) = &table.label else { return Ok(data) };
-        if let Some(classes) = &table.classes {
-            data = data.with_classes(label, classes)?;
-        } else if let Some([one, other]) = data.column(label)?.classes().and_then(look_alike) {
-            let (label, one, other) = (quoted(label), quoted(one), quoted(other));
-            log::warn!("column {label}: {one} and {other} look alike, but are two classes; spell each one way");
-        }
-        data.with_label(label)
-    }
-}
-
-/// Two names that differ only in case, spaces, a full stop or their Unicode form.
-fn look_alike(names: &[String]) -> Option<[&String; 2]> {
-    let mut seen = HashMap::new();
-    // Single letters, as in handwriting, differ by their case.
-    names.iter().filter(|name| name.len() > 1).find_map(|name| {
-        let letters = name.trim_end_matches('.').nfkd().filter(|letter| !letter.is_whitespace());
-        Some([seen.insert(letters.flat_map(char::to_lowercase).collect::<String>(), name)?, name])
-    })
 }
 
 impl Dataset {

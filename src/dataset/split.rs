@@ -1,4 +1,4 @@
-//! Seeded splits, by row or by group.
+//! Seeded splits, by row, by group or by class.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -7,7 +7,7 @@ use super::{Column, Dataset};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::memory::out_of_memory;
-use crate::order::{SplitPart, group_ends, group_key, part_sizes};
+use crate::order::{MAX_STRATIFIED_ROWS, SplitPart, Strata, group_ends, group_key, part_sizes};
 use crate::view::{MAX_ROWS, Marks, Picks};
 use crate::{memory, watch};
 
@@ -48,6 +48,61 @@ impl Dataset {
         let deal = |key, rows| parts[borders.partition_point(|&&first| first <= key)].push(rows);
         watch::part(TASK, 1, 2, || each_group_run(column, seed, deal))?;
         parts.into_iter().map(|marks| self.pick(&marks.finish()?)).collect()
+    }
+
+    /// As [`split`](Self::split), and with parts of the same sizes, but each part gets its share of every value in the
+    /// column `classes`, to within one row. The label may go by the name that it has in its table. This reads the
+    /// column twice.
+    ///
+    /// ```
+    /// let data = bunchline::Dataset::from_vec("y", [vec![0u8; 90], vec![1; 10]].concat(), &[100])?;
+    /// let parts = data.split_stratified("y", [0.8, 0.2], 0)?;
+    /// assert_eq!(parts[1].column("y")?.read::<u8>()?, [vec![0; 18], vec![1; 2]].concat());
+    /// # Ok::<(), bunchline::Error>(())
+    /// ```
+    pub fn split_stratified(&self, classes: &str, shares: impl AsRef<[f64]>, seed: u64) -> Result<Vec<Self>> {
+        let label = self.columns.iter().find(|column| column.view().recipe.label.as_deref() == Some(classes));
+        let column = self.column(classes).or_else(|error| label.ok_or(error))?;
+        let (shares, rows) = (shares.as_ref(), self.rows()?);
+        check(shares, rows)?;
+        if rows > MAX_STRATIFIED_ROWS {
+            return Err(Error::Data(format!("the data has {rows} rows, past a stratified split's limit of 2^43")));
+        }
+        let (keys, sizes) = watch::part(TASK, 0, 2, || count_groups(column, seed))?;
+        let mut strata = Strata::new(shares, &sizes, seed)?;
+        drop(sizes);
+        let (keys, mut parts) = (Keys::new(keys)?, Vec::from_iter(shares.iter().map(|_| Marks::new(rows))));
+        let changed = || Error::column(column.name(), "its values changed while it was split");
+        let deal = |key, mut rows: Range<u64>| {
+            let class = keys.place(key).ok_or_else(changed)?;
+            rows.try_for_each(|row| parts[strata.draw(class, row).ok_or_else(changed)?].push(row..row + 1))
+        };
+        watch::part(TASK, 1, 2, || each_group_run(column, seed, deal))?;
+        parts.into_iter().map(|marks| self.pick(&marks.finish()?)).collect()
+    }
+}
+
+/// Sorted keys. They are hashes, so their leading bits tell a key's place to within a few.
+struct Keys {
+    keys: Vec<u64>,
+    shift: u32,
+    /// The place of the first key with each value of those bits or a higher one.
+    starts: Vec<usize>,
+}
+
+impl Keys {
+    fn new(keys: Vec<u64>) -> Result<Self> {
+        let bits = (keys.len() / 4).max(2).ilog2();
+        let (shift, mut starts) = (64 - bits, memory::filled((1 << bits) + 1, 0, "the list of a split's classes")?);
+        keys.iter().for_each(|key| starts[(key >> shift) as usize + 1] += 1);
+        (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
+        Ok(Self { keys, shift, starts })
+    }
+
+    fn place(&self, key: u64) -> Option<usize> {
+        let lead = (key >> self.shift) as usize;
+        let start = self.starts[lead];
+        self.keys[start..self.starts[lead + 1]].binary_search(&key).ok().map(|within| start + within)
     }
 }
 
@@ -108,7 +163,7 @@ fn each_group_run(column: &Column, seed: u64, mut visit: impl FnMut(u64, Range<u
 
     let (row_bytes, dtype, source) = (column.field()?.row_bytes(), column.dtype(), column.source());
     if row_bytes == 0 {
-        return Err(Error::column(column.name(), "its rows are empty, so they cannot name groups"));
+        return Err(Error::column(column.name(), "its rows are empty, so they cannot name groups or classes"));
     }
     // Text goes by its names, since its codes depend on the other classes.
     let names = column.classes().unwrap_or_default().iter().map(|name| group_key(0, name.bytes().map(u64::from)));

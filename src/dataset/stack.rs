@@ -1,12 +1,11 @@
-//! Columns made from others: stacks, features and labels, and classes.
+//! Columns made from others: stacks, features and labels.
 
-use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use super::{Column, Dataset};
 use crate::dtype::{DType, Field};
-use crate::error::{ColumnKind, Error, Result, quoted};
-use crate::view::View;
+use crate::error::{ColumnKind, Error, Result};
+use crate::view::{Number, View};
 use crate::watch;
 
 impl Dataset {
@@ -50,33 +49,24 @@ impl Dataset {
         let labels = self.column(label)?;
         labels.field()?;
         self.rows()?;
+        let labels = labels.renamed("labels").with_recipe(|recipe| _ = recipe.label.get_or_insert(label.into()));
+        let columns = [self.features(label)?, labels].into_iter().chain(self.mix_weights().cloned());
+        Ok(self.with_columns(Vec::from_iter(columns)))
+    }
+
+    /// The stack of all columns but `label`.
+    pub(super) fn features(&self, label: &str) -> Result<Column> {
         let others: Vec<_> = self.default_columns().into_iter().filter(|column| column.name() != label).collect();
         if others.is_empty() {
             return Err(Error::column(label, "it is the only column of numbers, so there are no features"));
         }
         let remedy = "keep ids apart from the features with bl.stack(names) or Dataset::stack, or use --skip (skip=)";
-        let features = stack("features".into(), &others, DType::F32, remedy)?;
-        Ok(self.with_columns(Vec::from_iter(
-            [features, labels.renamed("labels")].into_iter().chain(self.mix_weights().cloned()),
-        )))
-    }
-
-    /// Fixes the codes of a column of text or integers: each value becomes its place in `classes`, as an i64. A
-    /// value that is not listed is an error.
-    pub fn with_classes(&self, column: &str, classes: impl IntoIterator<Item = impl Into<String>>) -> Result<Self> {
-        let (classes, mut seen): (Arc<[String]>, _) = (classes.into_iter().map(Into::into).collect(), HashSet::new());
-        if let Some(name) = classes.iter().find(|&name| !seen.insert(name)) {
-            return Err(Error::usage(format!("the class {} is listed twice", quoted(name))));
-        }
-        let old = self.column(column)?;
-        let new = if old.classes().is_some() { old.recode(&classes)? } else { code_integers(old, &classes)? };
-        let columns = self.columns.iter().map(|it| if it.name() == column { &new } else { it });
-        Ok(self.with_columns(Vec::from_iter(columns.cloned())))
+        stack("features".into(), &others, DType::F32, remedy)
     }
 }
 
 /// There is at least one column. `remedy` is for an integer that `dtype` cannot hold.
-fn stack(name: String, columns: &[&Column], dtype: DType, remedy: &str) -> Result<Column> {
+pub(super) fn stack(name: String, columns: &[&Column], dtype: DType, remedy: &str) -> Result<Column> {
     let widths = columns.iter().map(|column| Ok(column.field()?.row_elements())).collect::<Result<Vec<_>>>()?;
     let rows = Dataset { columns: columns.iter().copied().cloned().collect(), files: Arc::default() }.rows()?;
     let width = widths.iter().sum();
@@ -91,74 +81,27 @@ fn stack(name: String, columns: &[&Column], dtype: DType, remedy: &str) -> Resul
             (8, _) => |value| value <= i64::MAX.into(),
             _ => continue,
         };
-        let check = |row, value| {
+        let from = column.dtype();
+        let check = |row, element: &[u8]| {
+            let value = Number::of(from, element).whole().expect("it is an integer");
             let reason = || {
                 ColumnKind::BadValue
                     .because(format!("row {row} holds {value}, which {dtype} cannot hold exactly; {remedy}"))
             };
             if fits(value) { Ok(()) } else { Err(Error::column(column.name(), reason())) }
         };
-        watch::part("checking", index, integers.len(), || each_integer(column, check))?;
+        watch::part("checking", index, integers.len(), || column.each_element(check))?;
     }
-    Column::made_from(columns, name.clone(), dtype, vec![rows, width as u64], |views| {
+    let stack = Column::made_from(columns, name.clone(), dtype, vec![rows, width as u64], |views| {
         let members = columns.iter().zip(views).map(|(column, view)| (column.name(), column.dtype(), view));
         match &Vec::from_iter(members.filter(|(_, _, view)| view.row_bytes > 0))[..] {
             [] => Err(Error::column(&name, "its columns hold no elements")),
             members => Ok(View::stack(members, dtype)),
         }
-    })
-}
-
-/// A column of integers, as places in `classes`, which lists them as text.
-fn code_integers(column: &Column, classes: &Arc<[String]>) -> Result<Column> {
-    let (name, field) = (column.name(), column.field()?);
-    if column.dtype().is_float() || field.row_elements() == 0 {
-        return Err(Error::column(
-            name,
-            format!("it holds {}, and only text and integers have classes", column.dtype()),
-        ));
-    }
-    let mut values = BTreeSet::new();
-    each_integer(column, |_, value| {
-        values.insert(value);
-        let reason =
-            || ColumnKind::BadValue.because(format!("it holds more values than the {} classes given", classes.len()));
-        if values.len() > classes.len() + 1 { Err(Error::column(name, reason())) } else { Ok(()) }
     })?;
-    let names: Vec<_> = values.iter().map(i128::to_string).collect();
-    let wide = stack(name.into(), &[column], DType::I64, "it cannot have classes")?;
-    let code = |views: Vec<&View>| views[0].recode(name, values.iter().map(|&value| value as i64).zip(&names), classes);
-    Column::made_from(&[&wide], name.into(), DType::I64, column.shape().to_vec(), code)
-}
-
-/// Calls `visit` with each element of a column of integers, and its row.
-fn each_integer(column: &Column, mut visit: impl FnMut(u64, i128) -> Result<()>) -> Result<()> {
-    const STEP_BYTES: u64 = 1 << 20;
-
-    let (dtype, row_elements) = (column.dtype(), column.field()?.row_elements() as u64);
-    let (mut row, mut within) = (0, 0);
-    let mut visit = |value: i128| {
-        visit(row, value)?;
-        (row, within) = if within + 1 == row_elements { (row + 1, 0) } else { (row, within + 1) };
-        Ok(())
-    };
-    column.source().scan("checking", 0..column.bytes(), STEP_BYTES, |_, bytes| {
-        macro_rules! visit_as {
-            ($element:ty) => {
-                bytemuck::cast_slice::<u8, $element>(bytes).iter().try_for_each(|&value| visit(value.into()))?
-            };
-        }
-        match dtype {
-            DType::I8 => visit_as!(i8),
-            DType::U16 => visit_as!(u16),
-            DType::I16 => visit_as!(i16),
-            DType::U32 => visit_as!(u32),
-            DType::I32 => visit_as!(i32),
-            DType::U64 => visit_as!(u64),
-            DType::I64 => visit_as!(i64),
-            DType::Bool => bytes.iter().try_for_each(|&value| visit(value.min(1).into()))?,
-            _ => visit_as!(u8),
-        }
-        Ok(())
-    })
+    let members = columns.iter().flat_map(|column| match &column.view().recipe.members[..] {
+        [] => vec![column.form()],
+        members => members.into(),
+    });
+    Ok(stack.with_recipe(|recipe| recipe.members = members.collect()))
 }

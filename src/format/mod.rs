@@ -44,6 +44,7 @@ pub(crate) use locate::stem;
 pub use options::OpenOptions;
 pub(crate) use sources::{Found, open_all, open_raw};
 use spill::Spill;
+pub(crate) use table::Like;
 
 /// The error for a file that this build cannot read.
 #[cfg(not(all(

@@ -78,7 +78,9 @@ impl OpenOptions {
 
     /// A copy for one source of that call.
     pub(crate) fn picking(&self, name: Option<&str>) -> Self {
-        Self { picked: name.map(str::to_owned), ..self.clone() }
+        let mut options = Self { picked: name.map(str::to_owned), ..self.clone() };
+        options.table.renames = name.is_some();
+        options
     }
 
     pub(super) fn picked(&self) -> Option<&str> {

@@ -27,6 +27,8 @@ pub(crate) enum Purpose {
     Quotas = 17,
     /// The order in which a split deals out groups.
     Groups = 18,
+    /// The rounding of a stratified split, and the part of each of its rows.
+    Strata = 19,
 }
 
 /// SplitMix64's step: a bijection in which every input bit reaches every output bit.

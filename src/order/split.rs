@@ -13,7 +13,7 @@ pub(crate) const WINDOW_ROWS: u64 = 1024;
 pub(crate) type Window = [u64; WINDOW_ROWS as usize / 64];
 
 /// A number below `limit`.
-fn below(hash: u64, limit: u64) -> u64 {
+pub(super) fn below(hash: u64, limit: u64) -> u64 {
     ((u128::from(hash) * u128::from(limit)) >> 64) as u64
 }
 
@@ -130,7 +130,7 @@ pub(crate) fn group_key(seed: u64, words: impl IntoIterator<Item = u64>) -> u64 
     words.into_iter().fold(key(Purpose::Groups, seed, 0, 0), |hash, word| mix(hash ^ word))
 }
 
-fn row_ends(shares: &[f64], rows: u64) -> impl Iterator<Item = u64> {
+pub(super) fn row_ends(shares: &[f64], rows: u64) -> impl Iterator<Item = u64> {
     let total: f64 = shares.iter().sum();
     shares.iter().scan(0.0, move |sum, share| {
         *sum += share;

@@ -8,12 +8,14 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use crate::codec::Filter;
-use crate::dataset::Dataset;
+use crate::dataset::{Column, Dataset};
 use crate::dtype::Field;
 use crate::error::{Error, Result, quoted};
 use crate::format::{Declared, PackWriter, Packed, Settings};
+use crate::view::Form;
 use crate::watch;
 use reader::Reader;
 pub use verify::{Damage, Verified};
@@ -128,7 +130,7 @@ impl Packer {
         let reader = Reader::new(&columns, rows)?;
         let described = columns.iter().zip(&reader.inputs);
         let described =
-            described.map(|(it, input)| Ok(Declared::new(it.field()?, it.classes(), input.sparse.as_ref())));
+            described.map(|(it, input)| Ok(Declared::new(it.field()?, Some(stored_form(it)), input.sparse.as_ref())));
         let (described, inputs) = (described.collect::<Result<_>>()?, data.files().map(Path::to_owned).collect());
         let mut writer = PackWriter::create(path.as_ref(), described, self.settings, inputs)?;
         writer.check_rows(rows)?;
@@ -151,4 +153,20 @@ impl Packer {
         let columns = fields.iter().map(|field| Declared::new(field.clone(), None, None)).collect();
         PackWriter::create(path.as_ref(), columns, self.settings, Vec::new())
     }
+}
+
+/// A stack whose members' classes would crowd the header is packed without them, since its rows do not need them.
+fn stored_form(column: &Column) -> Form {
+    const MAX_RECIPE_BYTES: usize = 32 << 20;
+
+    let form = column.form();
+    if form.recipe.stored_bytes() <= MAX_RECIPE_BYTES {
+        return form;
+    }
+    log::warn!(
+        "column {}: the classes of its members are past the limit of 32 MiB, so the packed file cannot be given as \
+         --like (like=); pack them as columns of their own",
+        quoted(column.name())
+    );
+    Form { recipe: Arc::default(), ..form }
 }

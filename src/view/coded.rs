@@ -51,7 +51,10 @@ impl Source for Recoded {
         self.source.read(requests)?;
         for cell in requests.iter_mut().flat_map(|request| request.out.as_chunks_mut().0) {
             let code = i64::from_le_bytes(*cell);
-            let Ok(index) = self.changes.binary_search_by_key(&code, |change| change.0) else {
+            // The codes of text count from 0, so most are found without a search.
+            let in_place = self.changes.get(code as usize).filter(|change| change.0 == code).map(|_| code as usize);
+            let Some(index) = in_place.or_else(|| self.changes.binary_search_by_key(&code, |change| change.0).ok())
+            else {
                 return Err(Error::column(
                     &self.column,
                     ColumnKind::BadValue.because(format!("it holds the code {code}, which has no class")),

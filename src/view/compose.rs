@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::coded::Recoded;
 use super::computed::{Constant, Numbers};
+use super::converted::{Conversion, Converted};
 use super::kind::{Checksums, Layout, View};
 use super::picked::picked;
 use super::picks::Picks;
@@ -29,7 +30,7 @@ impl View {
 
     /// The rows that `picks` names, which lie within it.
     pub fn pick(&self, picks: &Picks) -> Self {
-        let Self { rows, row_bytes, block_rows, checksums, classes, unit, calls_user, layout } = self.clone();
+        let Self { rows, row_bytes, block_rows, checksums, classes, unit, recipe, calls_user, layout } = self.clone();
         let layout = match layout {
             Layout::Dense(source) => Layout::Dense(picked(source, rows, row_bytes, picks)),
             Layout::Sparse(whole) => {
@@ -38,10 +39,10 @@ impl View {
             }
             Layout::Windows(windows, earlier) => Layout::Windows(windows, earlier.take(picks)),
         };
-        Self { rows: picks.rows(), row_bytes, block_rows, checksums, classes, unit, calls_user, layout }
+        Self { rows: picks.rows(), row_bytes, block_rows, checksums, classes, unit, recipe, calls_user, layout }
     }
 
-    /// Shards end to end. There is at least one, they agree in their rows' form and classes, and their bytes fit a `u64`.
+    /// Shards end to end. There is at least one, they agree in their rows' form, classes and unit, and their bytes fit a `u64`.
     pub fn join(shards: &[&Self]) -> Self {
         let sparse = shards.iter().map(|shard| match &shard.layout {
             Layout::Sparse(rows) => Some(rows.clone()),
@@ -62,6 +63,7 @@ impl View {
             checksums: Checksums::of(shards.iter().map(|shard| shard.checksums)),
             classes: shards[0].classes.clone(),
             unit: shards[0].unit,
+            recipe: shards[0].recipe.clone(),
             calls_user: shards.iter().any(|shard| shard.calls_user),
             layout,
         }
@@ -82,6 +84,7 @@ impl View {
             checksums: Checksums::of(views().map(|view| view.checksums)),
             classes: None,
             unit: None,
+            recipe: Arc::default(),
             calls_user: views().any(|view| view.calls_user),
             layout: match members {
                 [(_, only, view)] if *only == dtype => view.layout.clone(),
@@ -98,14 +101,35 @@ impl View {
         stored: impl IntoIterator<Item = (i64, &'a String)>,
         classes: &Arc<[String]>,
     ) -> Result<Self> {
-        let Self { rows, row_bytes, block_rows, checksums, classes: _, unit, calls_user, layout: _ } = *self;
+        let Self { rows, row_bytes, block_rows, checksums, classes: _, unit, recipe, calls_user, layout: _ } =
+            self.clone();
         let layout = Layout::Dense(Recoded::source(column, self.source(), stored, classes)?);
-        Ok(Self { rows, row_bytes, block_rows, checksums, classes: Some(classes.clone()), unit, calls_user, layout })
+        Ok(Self {
+            rows,
+            row_bytes,
+            block_rows,
+            checksums,
+            classes: Some(classes.clone()),
+            unit,
+            recipe,
+            calls_user,
+            layout,
+        })
+    }
+
+    /// Its elements as plain numbers of another dtype or unit. One that would lose its value is a fault of `column`.
+    pub fn convert(&self, column: &str, conversion: Conversion) -> Self {
+        let Self { rows, row_bytes, block_rows, checksums, classes: _, unit: _, recipe, calls_user, layout: _ } =
+            self.clone();
+        let row_bytes = row_bytes / conversion.from.size() as u64 * conversion.to.size() as u64;
+        let layout = Layout::Dense(Arc::new(Converted { column: column.into(), source: self.source(), conversion }));
+        Self { rows, row_bytes, block_rows, checksums, classes: None, unit: None, recipe, calls_user, layout }
     }
 
     /// The same bytes, with each row cut into `times` rows of `row_bytes`.
     pub fn cut(&self, times: u64, row_bytes: u64) -> Self {
-        let Self { rows, row_bytes: _, block_rows, checksums, classes, unit, calls_user, layout: _ } = self.clone();
+        let Self { rows, row_bytes: _, block_rows, checksums, classes, unit, recipe, calls_user, layout: _ } =
+            self.clone();
         let block_rows = match (block_rows, checksums) {
             (1, Checksums::None) => 1,
             // A long row has several chunks, and each is read whole.
@@ -120,6 +144,7 @@ impl View {
             checksums,
             classes,
             unit,
+            recipe,
             calls_user,
             layout,
         }
@@ -127,7 +152,8 @@ impl View {
 
     /// Each row `times` times in a row.
     pub fn repeat(&self, times: u64) -> Self {
-        let Self { rows, row_bytes, block_rows: _, checksums, classes, unit, calls_user, layout } = self.clone();
+        let Self { rows, row_bytes, block_rows: _, checksums, classes, unit, recipe, calls_user, layout } =
+            self.clone();
         let layout = match layout {
             Layout::Sparse(once) => Layout::Sparse(once.derive(move |once| {
                 once.pick(&Picks::list((0..rows).flat_map(|row| std::iter::repeat_n(row..row + 1, times as usize)))?)
@@ -137,7 +163,7 @@ impl View {
             }
         };
         // A chunk of labels spans so many rows that blocks of them would leave nothing to shuffle.
-        Self { rows: rows * times, row_bytes, block_rows: 1, checksums, classes, unit, calls_user, layout }
+        Self { rows: rows * times, row_bytes, block_rows: 1, checksums, classes, unit, recipe, calls_user, layout }
     }
 
     /// Runs of `length` of its rows, one every `stride`. Both are from 1 to its rows.
@@ -149,6 +175,7 @@ impl View {
             checksums,
             classes,
             unit,
+            recipe,
             calls_user,
             layout: _,
         } = self.clone();
@@ -161,6 +188,7 @@ impl View {
             checksums,
             classes,
             unit,
+            recipe,
             calls_user,
             layout: Layout::Windows(windows, Picks::range(0..rows)),
         }

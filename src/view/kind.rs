@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::picked::picked;
 use super::picks::Picks;
+use super::recipe::Recipe;
 use super::sparse::{Sparse, SparseRows};
 use super::unit::TimeUnit;
 use super::windows::Windows;
@@ -25,6 +26,7 @@ pub(crate) struct View {
     pub classes: Option<Arc<[String]>>,
     /// What its i64 values count, if they are times.
     pub unit: Option<TimeUnit>,
+    pub recipe: Arc<Recipe>,
     /// Whether reading it may run the user's code, which can take any time.
     pub calls_user: bool,
     pub layout: Layout,
@@ -65,6 +67,7 @@ impl View {
             checksums: Checksums::None,
             classes: None,
             unit: None,
+            recipe: Arc::default(),
             calls_user: false,
             layout,
         }

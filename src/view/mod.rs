@@ -3,11 +3,13 @@
 mod coded;
 mod compose;
 mod computed;
+mod converted;
 mod csr;
 mod kind;
 mod numbers;
 mod picked;
 mod picks;
+mod recipe;
 mod repeated;
 mod sparse;
 mod stack;
@@ -16,12 +18,14 @@ mod tests;
 mod unit;
 mod windows;
 
+pub(crate) use converted::{Conversion, Number};
 #[cfg(feature = "tiledb")]
 pub(crate) use csr::add_element;
 pub(crate) use csr::{Blame, Csr, integer};
 pub(crate) use kind::{Checksums, Layout, View};
 pub(crate) use numbers::{for_each_number, widen};
 pub(crate) use picks::{MAX_ROWS, Marks, Picks};
+pub(crate) use recipe::{Fill, Form, Recipe};
 pub(crate) use sparse::{Sparse, SparseRows, Starts};
 pub use unit::TimeUnit;
 pub(crate) use windows::Windows;

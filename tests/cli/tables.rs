@@ -61,3 +61,21 @@ fn faults_name_the_cell_or_the_flag() {
     folder.assert_fails("feed t.csv --skip n --label Kind", 1, "\"kind\"");
     folder.assert_fails("feed t.csv --classes a,b", 2, "--label");
 }
+
+#[test]
+fn a_test_set_is_packed_like_a_table_or_a_packed_file() {
+    let folder = Folder::new();
+    fs::write(folder.path("train.csv"), "a,b=c,city,kind\n1,2,Oslo,dog\n3,4,Lima,cat\n").unwrap();
+    fs::write(folder.path("test.csv"), "id,kind,city,b=c,a\n7,dog,Rome,,\n").unwrap();
+    let flags = "--label kind --codes city --unknown ? --fill 0.5 --fill b=c=-1";
+    run(&folder, &format!("pack train.csv {flags} -o train.bpk"));
+    for like in ["train.bpk".into(), format!("train.bpk {flags}"), format!("train.csv {flags}")] {
+        run(&folder, &format!("pack test.csv --like {like} -o test.bpk"));
+        assert_eq!(folder.read::<f32>("test.bpk", "features"), [0.5, -1.0, 0.0], "{like}");
+        assert_eq!(folder.read::<i64>("test.bpk", "labels"), [2], "{like}");
+    }
+    folder.assert_fails("inspect test.csv --like train.bpk --label kind --classes dog,cat", 2, "not those of");
+    folder.assert_fails("inspect train.csv --fill z=1", 1, "no such column");
+    folder.assert_fails("inspect train.csv --fill a=x", 2, "age=-1");
+    folder.assert_fails("inspect train.csv --header --no-header", 2, "--no-header");
+}

@@ -51,3 +51,13 @@ fn flatten_merges_two_axes() {
     }
     folder.assert_fails("inspect y=data.bpk --flatten", 1, "no column with two axes");
 }
+
+#[test]
+fn a_stratified_part_has_its_share_of_each_class() {
+    let folder = Folder::new();
+    fs::write(folder.path("y.bin"), [vec![0; 80], vec![1; 10], vec![2; 10]].concat()).unwrap();
+    let split = "y:u8=y.bin --split 0.9,0.1 --part 1 --stratify y";
+    folder.stdout(&format!("pack {split} -o valid.bpk"));
+    assert_eq!(folder.read::<u8>("valid.bpk", "y"), [0, 0, 0, 0, 0, 0, 0, 0, 1, 2]);
+    folder.assert_fails(&format!("inspect {split} --split-by y"), 2, "--split-by");
+}

@@ -13,11 +13,13 @@ mod flat;
 mod kept;
 mod kinds;
 mod labels;
+mod like;
 mod npy;
 mod packed;
 mod packed_faults;
 mod packed_sparse;
 mod stopping;
+mod stratify;
 #[cfg(all(feature = "arrow", feature = "parquet"))]
 mod tables;
 mod tile;

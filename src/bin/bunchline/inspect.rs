@@ -1,6 +1,6 @@
 //! `bunchline inspect`: what the data holds.
 
-use bunchline::{Column, DType};
+use bunchline::{Column, DType, TimeUnit};
 use console::{Alignment, measure_text_width, pad_str};
 use serde::Serialize;
 
@@ -38,6 +38,8 @@ struct Entry<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     classes: Option<&'a [String]>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    unit: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     stats: Option<Figures>,
 }
 
@@ -48,6 +50,7 @@ impl<'a> Entry<'a> {
             dtype: column.dtype().name(),
             shape: column.shape(),
             classes: column.classes(),
+            unit: column.unit().map(TimeUnit::name),
             stats: None,
             sparse: column.is_sparse(),
         }
@@ -79,9 +82,10 @@ fn table(entries: &[Entry]) -> String {
             entry.name.escape_debug().to_string(),
             entry.dtype,
             format!(
-                "{:?}{}{}",
+                "{:?}{}{}{}",
                 entry.shape,
                 if entry.sparse { "  sparse" } else { "" },
+                entry.unit.map(|unit| format!("  unit: {unit}")).unwrap_or_default(),
                 entry.classes.map(classes).unwrap_or_default()
             ),
         )

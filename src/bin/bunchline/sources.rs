@@ -41,6 +41,10 @@ pub struct Sources {
     /// Columns to leave out, before --label takes the rest as features
     #[arg(long, value_name = "A,B,...")]
     skip: Vec<String>,
+    /// Give the data the columns, order, dtypes, classes and fills of this training set. A packed file remembers them,
+    /// and a table is opened with the same flags
+    #[arg(long, value_name = "SOURCE")]
+    like: Option<OsString>,
     /// Where to put converted copies of files that cannot be mapped [default: $BUNCHLINE_TMPDIR, or the system's]
     #[arg(long, value_name = "FOLDER")]
     temp_dir: Option<PathBuf>,
@@ -89,7 +93,10 @@ impl Sources {
     }
 
     pub fn open_with(&self, options: OpenOptions) -> bunchline::Result<Dataset> {
-        terminal::watched(|| self.view.of(options.open_all(&self.sources)?))
+        terminal::watched(|| {
+            let options = self.like.iter().try_fold(options, OpenOptions::like_source)?;
+            self.view.of(options.open_all(&self.sources)?)
+        })
     }
 }
 

@@ -13,7 +13,7 @@ use crate::format::{Array, array_bytes};
 use crate::memory;
 use crate::source::{Backing, Extent, Joined, Part, Plain, Request, Source};
 use crate::store::File;
-use crate::view::{Checksums, Layout, Sparse, SparseRows, View};
+use crate::view::{Checksums, Layout, Recipe, Sparse, SparseRows, TimeUnit, View};
 
 const ALIGNMENT: u64 = 256;
 const PURPOSE: &str = "the index of sparse rows";
@@ -45,6 +45,8 @@ struct Described {
     block_rows: u64,
     checksums: Checksums,
     classes: Option<Vec<String>>,
+    unit: Option<TimeUnit>,
+    recipe: Arc<Recipe>,
     place: Place,
 }
 
@@ -100,10 +102,32 @@ impl Manifest {
     pub fn describe(key: Key, converted: &Converted, origin: &Arc<File>) -> Result<(Self, Arc<dyn Source>)> {
         let mut parts = Parts { sources: Vec::new(), end: 0, zeros: lent(vec![0; ALIGNMENT as usize])? };
         let describe = |Array { name, dtype, shape, view }: &Array| {
-            let View { rows, row_bytes, block_rows, checksums, ref classes, unit: _, calls_user: _, layout: _ } = *view;
+            let View {
+                rows,
+                row_bytes,
+                block_rows,
+                checksums,
+                ref classes,
+                unit,
+                ref recipe,
+                calls_user: _,
+                layout: _,
+            } = *view;
             let (name, dtype, shape) = (name.clone(), dtype.name().into(), shape.clone());
             let (classes, place) = (classes.as_deref().map(Vec::from), parts.place(view, origin)?);
-            Ok(Described { name, dtype, shape, rows, row_bytes, block_rows, checksums, classes, place })
+            Ok(Described {
+                name,
+                dtype,
+                shape,
+                rows,
+                row_bytes,
+                block_rows,
+                checksums,
+                classes,
+                unit,
+                recipe: recipe.clone(),
+                place,
+            })
         };
         let arrays = converted.arrays.iter().map(describe).collect::<Result<_>>()?;
         if parts.end == 0 {
@@ -123,7 +147,9 @@ impl Manifest {
         };
         let in_place = self.arrays.iter().any(|array| matches!(array.place, Place::Origin(_)));
         let file = in_place.then(|| origin.open()).transpose()?;
-        let restore = |Described { name, dtype, shape, rows, row_bytes, block_rows, checksums, classes, place }| {
+        let restore = |described| {
+            let Described { name, dtype, shape, rows, row_bytes, block_rows, checksums, classes, unit, recipe, place } =
+                described;
             let dtype = *DType::ALL.iter().find(|known| known.name() == dtype).ok_or_else(unsound)?;
             let (bytes, due) = (rows.checked_mul(row_bytes), array_bytes(dtype, &shape).map_err(|_| unsound())?);
             let is_shaped = bytes == Some(due) && rows == shape.first().copied().unwrap_or(1);
@@ -157,7 +183,8 @@ impl Manifest {
                 block_rows,
                 checksums,
                 classes: classes.map(Into::into),
-                unit: None,
+                unit,
+                recipe,
                 calls_user: false,
                 layout,
             };

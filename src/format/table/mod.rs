@@ -1,5 +1,7 @@
 //! What the table formats share: their columns are converted side by side into temporary files.
 
+mod change;
+mod like;
 mod options;
 mod setters;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
@@ -10,13 +12,15 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use super::{Array, OpenOptions, Spill, array_bytes};
+use super::{Array, OpenOptions, Spill, array_bytes, notes};
 use crate::dtype::DType;
 use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::memory;
 use crate::source::Source;
 use crate::store::File;
 use crate::view::{Layout, TimeUnit};
+use change::Change;
+pub(crate) use like::Like;
 pub(crate) use options::TableOptions;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
 pub(super) use typed::{Chooser, MAX_NESTING, damaged, in_parallel};
@@ -68,7 +72,9 @@ impl Heading {
 
 /// A column's place in a temporary file.
 struct Region {
+    /// As it is stored.
     heading: Heading,
+    change: Option<Change>,
     spill: usize,
     start: u64,
     row_bytes: u64,
@@ -76,7 +82,8 @@ struct Region {
     names: Mutex<Names>,
 }
 
-/// A text column's names so far, each with its code in the temporary file.
+/// A text column's names so far, each with its code in the temporary file. In a column of numbers that is read from text,
+/// the word that stands for a blank.
 #[derive(Default)]
 struct Names {
     codes: HashMap<String, i64>,
@@ -89,6 +96,8 @@ pub(super) struct Output {
     spills: Vec<Spill>,
     rows: u64,
     regions: Vec<Region>,
+    /// The class of blank text.
+    unknown: Option<String>,
 }
 
 impl Output {
@@ -96,7 +105,12 @@ impl Output {
         let path = file.path();
         memory::require(headings.len() * COLUMN_BYTES, "the description of a table's columns")?;
         let (mut regions, mut end, mut seen) = (Vec::new(), 0u64, HashSet::new());
-        for heading in headings {
+        let mut to_code = Vec::new();
+        for mut heading in headings {
+            let change = Change::of(&mut heading, &options.table);
+            if let Some(Change::ToText(dtype)) = change {
+                to_code.extend(heading.in_place.take().map(|source| (regions.len(), source, dtype)));
+            }
             let fault =
                 |reason: Reason| Error::format(path, reason.within(format!("column {}", quoted(&heading.name))));
             if !seen.insert(heading.name.clone()) {
@@ -105,7 +119,7 @@ impl Output {
             let bytes = array_bytes(heading.dtype, &[&[rows], &heading.row_shape[..]].concat()).map_err(fault)?;
             let row_bytes = array_bytes(heading.dtype, &heading.row_shape).map_err(fault)?;
             let fill = options.table.fill_for(&heading.name);
-            regions.push(Region { heading, spill: 0, start: 0, row_bytes, fill, names: Mutex::default() });
+            regions.push(Region { heading, change, spill: 0, start: 0, row_bytes, fill, names: Mutex::default() });
             end = end.saturating_add(bytes.next_multiple_of(64));
         }
         if end > FREE_BYTES.max(MAX_RATIO.saturating_mul(file.len())) {
@@ -124,7 +138,17 @@ impl Output {
         }
         let spills = ends.into_iter().map(|end| Spill::with_length(path, options, end)).collect::<Result<Vec<_>>>()?;
         spills.first().map_or(Ok(()), |spill| spill.require_room(end))?;
-        Ok(Self { path: path.to_owned(), spills, rows, regions })
+        let output = Self { path: path.to_owned(), spills, rows, regions, unknown: options.table.unknown.clone() };
+        to_code.into_iter().try_for_each(|(column, source, dtype)| output.copy(column, &*source, dtype))?;
+        Ok(output)
+    }
+
+    /// Writes a column that its reader left in place.
+    fn copy(&self, column: usize, source: &(dyn Source + 'static), dtype: DType) -> Result<()> {
+        let bytes = self.rows * self.regions[column].heading.row_shape.iter().product::<u64>() * dtype.size() as u64;
+        let mut writer = self.writer(column, 0..self.rows);
+        source.scan("converting", 0..bytes, 256 << 10, |_, step| writer.bytes(step))?;
+        writer.finish()
     }
 
     /// The columns, once every row of each has been written.
@@ -138,13 +162,17 @@ impl Output {
                 None => Array::in_file(&files[spill], start, heading.dtype, shape)?,
             };
             array.view.unit = heading.unit;
+            let Names { codes, bytes } = names.into_inner().unwrap_or_else(PoisonError::into_inner);
             if heading.text {
-                let Names { codes, bytes } = names.into_inner().unwrap_or_else(PoisonError::into_inner);
                 memory::require(bytes + codes.len() * CLASS_BYTES, "the classes of a column")?;
-                let mut classes: Vec<_> = codes.keys().cloned().collect();
+                let mut classes: Vec<_> = codes.keys().chain(&self.unknown).cloned().collect();
                 classes.sort_unstable();
+                classes.dedup();
                 let stored = codes.iter().map(|(name, &code)| (code, name));
                 array.view = array.view.recode(&heading.name, stored, &classes.into())?;
+            } else if let Some(word) = codes.keys().next() {
+                let (name, word) = (quoted(&heading.name), quoted(word));
+                notes::warn(&self.path, format_args!("column {name}: cells that hold {word} were filled"));
             }
             Ok(array.named(heading.name))
         };

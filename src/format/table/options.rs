@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use super::like::Like;
 use crate::error::quoted;
 use crate::format::notes::{self, Note};
+use crate::view::{Fill, Form};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TableOptions {
@@ -21,23 +23,34 @@ pub(crate) struct TableOptions {
     pub(super) fill: Option<f64>,
     /// The fills of single columns, which come before `fill`.
     pub(crate) fills: BTreeMap<String, f64>,
+    pub(crate) like: Option<Arc<Like>>,
+    /// Whether the source is `NAME=PATH`, whose column may have any name in its file.
+    pub(in crate::format) renames: bool,
     /// The columns that the current call to `open_all` has left out so far.
     left_out: Arc<Mutex<HashSet<String>>>,
 }
 
 impl TableOptions {
-    /// A copy for one call to `open_all`.
+    /// A copy for one call to `open_all`, in which the training set settles what the user did not.
     pub(crate) fn begin(&self) -> Self {
-        Self { left_out: Arc::default(), ..self.clone() }
+        let mut options = Self { left_out: Arc::default(), ..self.clone() };
+        for (name, Form { unit, recipe, .. }) in self.like.iter().flat_map(|like| &like.sources) {
+            options.header = options.header.or(recipe.header);
+            options.unknown = options.unknown.or_else(|| recipe.unknown.clone());
+            options.times.extend(unit.map(|_| name.clone()));
+        }
+        options
     }
 
     /// All that can change what a table is converted to, for the key of a kept conversion.
     pub(in crate::format) fn affecting_conversion(&self) -> String {
-        let Self { label, classes, codes, skip, times, header, unknown, fill, fills, left_out: _ } = self;
+        let Self { label, classes, codes, skip, times, header, unknown, fill, fills, like, renames: _, left_out: _ } =
+            self;
         let [codes, skip, times] = [codes, skip, times].map(BTreeSet::from_iter);
         let fills = Vec::from_iter(fills.iter().map(|(name, fill)| (name, fill.to_bits())));
+        let (fill, like) = (fill.map(f64::to_bits), like.as_deref().map(Like::affecting_conversion));
         // The classes themselves are applied later.
-        format!("{:?}", (label, classes.is_some(), codes, skip, times, header, unknown, fill.map(f64::to_bits), fills))
+        format!("{:?}", (label, classes.is_some(), codes, skip, times, header, unknown, fill, fills, like))
     }
 
     pub(crate) fn has_left_out(&self, name: &str) -> bool {
@@ -50,21 +63,34 @@ impl TableOptions {
 
     /// Whether a column is text even where all its cells look like numbers.
     pub(in crate::format) fn is_text(&self, name: &str) -> bool {
-        self.is_label(name) && self.classes.is_some()
+        if self.like.is_some() {
+            return self.form(name).is_some_and(|form| form.classes.is_some());
+        }
+        (self.is_label(name) && self.classes.is_some()) || (self.unknown.is_some() && self.is_coded(name))
+    }
+
+    fn is_coded(&self, name: &str) -> bool {
+        self.codes.iter().any(|coded| coded == name)
+    }
+
+    /// What the training set has for a column.
+    pub(super) fn form(&self, name: &str) -> Option<&Form> {
+        self.like.as_ref()?.sources.get(name)
     }
 
     /// The value for what a column of numbers lacks.
-    pub(in crate::format) fn fill_for(&self, name: &str) -> Option<f64> {
-        self.fills.get(name).copied().or(self.fill)
+    pub(crate) fn fill_for(&self, name: &str) -> Option<f64> {
+        self.fills.get(name).copied().or(self.fill).or_else(|| self.form(name)?.recipe.fill.map(Fill::value))
     }
 
     pub(in crate::format) fn wants(&self, name: &str) -> bool {
-        self.is_label(name) || self.codes.iter().any(|wanted| wanted == name)
+        self.is_label(name) || self.is_coded(name) || self.form(name).is_some()
     }
 
-    /// Whether the user leaves this column out.
+    /// Whether the user leaves this column out, or the training set has no use for it.
     pub(in crate::format) fn skips(&self, name: &str) -> bool {
-        let skipped = self.skip.iter().any(|skipped| skipped == name);
+        let is_extra = !self.renames && self.like.as_ref().is_some_and(|like| !like.needs(name));
+        let skipped = is_extra || self.skip.iter().any(|skipped| skipped == name);
         if skipped && !notes::hold(|| Note::Skipped(name.into())) {
             self.note_left_out(name);
         }

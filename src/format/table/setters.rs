@@ -29,7 +29,8 @@ impl OpenOptions {
         self
     }
 
-    /// The class that a blank or unseen value gets, in the label and in the columns of [`codes`](Self::codes).
+    /// The class that a blank or unseen value gets, in the label and in the columns of [`codes`](Self::codes). Each
+    /// column with classes then has this one, whether or not a row needs it, and numbers in `codes` become classes too.
     pub fn unknown(mut self, class: impl Into<String>) -> Self {
         self.table.unknown = Some(class.into());
         self

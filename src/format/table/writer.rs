@@ -1,12 +1,14 @@
 //! Writes a run of one column's rows.
 
+use std::fmt::Write;
 use std::ops::Range;
 use std::sync::PoisonError;
 
-use super::{Output, Region, SKIP};
+use super::{Change, Output, Region, SKIP};
 use crate::dtype::DType;
 use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::memory;
+use crate::view::{Conversion, Number};
 
 /// Shared among a table's columns, since a CSV file's are all written at once.
 const BUFFERS_BYTES: usize = 32 << 20;
@@ -35,8 +37,57 @@ impl Output {
 }
 
 impl Writer<'_> {
-    /// Appends elements of the column's dtype.
+    /// Appends elements of the dtype that the column's heading gave.
+    #[inline]
     pub(in crate::format) fn bytes(&mut self, bytes: &[u8]) -> Result<()> {
+        match self.region.change {
+            None | Some(Change::FromText) => self.store(bytes),
+            Some(Change::Numbers(conversion)) => self.convert(conversion, bytes),
+            Some(Change::ToText(dtype)) => self.name_numbers(dtype, bytes),
+        }
+    }
+
+    fn convert(&mut self, conversion: Conversion, bytes: &[u8]) -> Result<()> {
+        bytes.chunks_exact(conversion.from.size()).try_for_each(|element| match conversion.apply(element) {
+            Some(converted) => self.store(&converted[..conversion.to.size()]),
+            None => Err(self.fault(FormatKind::BadCell.because(conversion.refusal(element)))),
+        })
+    }
+
+    fn name_numbers(&mut self, dtype: DType, bytes: &[u8]) -> Result<()> {
+        let mut name = String::new();
+        bytes.chunks_exact(dtype.size()).try_for_each(|element| match Number::of(dtype, element) {
+            // pandas holds integers with gaps as floats with NaNs.
+            Number::Real(value) if value.is_nan() => self.text(""),
+            number => {
+                name.clear();
+                write!(name, "{number}").expect("writing to memory cannot fail");
+                self.text(&name)
+            }
+        })
+    }
+
+    /// As in any column of numbers, one word may stand for a blank.
+    fn parse(&mut self, text: &str) -> Result<()> {
+        let (region, dtype) = (self.region, self.region.heading.dtype);
+        let real = || text.parse().ok().filter(|value: &f64| !value.is_nan()).map(Number::Real);
+        let number = text.parse().ok().map(Number::Whole).or_else(real);
+        if let Some(element) = number.and_then(|number| number.element(dtype)) {
+            return self.store(&element[..dtype.size()]);
+        }
+        let mut words = region.names.lock().unwrap_or_else(PoisonError::into_inner);
+        if !text.is_empty() && !words.codes.contains_key(text) {
+            if number.is_some() || !words.codes.is_empty() || text.contains(|it: char| it.is_ascii_digit()) {
+                let reason = format!("it is {}, where the training set has {dtype}; correct it", quoted(text));
+                return Err(self.fault(FormatKind::BadCell.because(reason)));
+            }
+            words.codes.insert(text.into(), 0);
+        }
+        self.missing(1, || quoted(text))
+    }
+
+    /// Appends elements as they are stored.
+    fn store(&mut self, bytes: &[u8]) -> Result<()> {
         if self.buffer.len() + bytes.len() > self.buffer_bytes {
             self.flush()?;
             if bytes.len() >= self.buffer_bytes {
@@ -46,14 +97,16 @@ impl Writer<'_> {
         memory::extend(&mut self.buffer, bytes, "a column's write buffer")
     }
 
-    /// Appends the fill value in place of elements that are `what`, as in "null".
+    /// Appends the fill value, or the unknown class, in place of elements that are `what`, as in "null".
     pub(in crate::format) fn missing(&mut self, elements: u64, what: impl Fn() -> String) -> Result<()> {
         let dtype = self.region.heading.dtype;
         if self.region.heading.text {
-            return Err(self.fault(
-                FormatKind::BadCell
-                    .because(format!("it is {}, and each row needs a class; correct or remove the row", what())),
-            ));
+            if self.output.unknown.is_some() {
+                return (0..elements).try_for_each(|_| self.text(""));
+            }
+            let remedy = "correct or remove the row, or name a class for such cells with --unknown (unknown=)";
+            let reason = format!("it is {}, and each row needs a class; {remedy}", what());
+            return Err(self.fault(FormatKind::BadCell.because(reason)));
         }
         let Some(fill) = self.region.fill else {
             let remedy = format!("correct it, give a value for such cells with --fill (fill=), or {SKIP}");
@@ -67,11 +120,15 @@ impl Writer<'_> {
                     .because(format!("it is {}, and the fill value {fill} does not fit {dtype}; {remedy}", what())),
             ));
         };
-        (0..elements).try_for_each(|_| self.bytes(&bytes[..dtype.size()]))
+        (0..elements).try_for_each(|_| self.store(&bytes[..dtype.size()]))
     }
 
     /// Appends the code of a name.
     pub(in crate::format) fn text(&mut self, name: &str) -> Result<()> {
+        if matches!(self.region.change, Some(Change::FromText)) {
+            return self.parse(name);
+        }
+        let name = self.output.unknown.as_deref().filter(|_| name.is_empty()).unwrap_or(name);
         let mut names = self.region.names.lock().unwrap_or_else(PoisonError::into_inner);
         let code = match names.codes.get(name) {
             Some(&code) => code,
@@ -92,7 +149,7 @@ impl Writer<'_> {
             }
         };
         drop(names);
-        self.bytes(&code.to_le_bytes())
+        self.store(&code.to_le_bytes())
     }
 
     /// Fails unless exactly the rows that were promised have been written.
@@ -133,18 +190,5 @@ impl Writer<'_> {
 
 /// `value` as an element, in the low bytes. An integer must be exact, and a float may round but not overflow.
 pub(in crate::format) fn encode(value: f64, dtype: DType) -> Option<[u8; 8]> {
-    let float = |bits: u64, finite: bool| (finite == value.is_finite()).then_some(bits);
-    let whole =
-        |range: Range<i128>| (value.fract() == 0.0 && range.contains(&(value as i128))).then_some(value as i128 as u64);
-    let bits = 8 * dtype.size();
-    let element = match dtype {
-        DType::F64 => Some(value.to_bits()),
-        DType::F32 => float((value as f32).to_bits().into(), (value as f32).is_finite()),
-        DType::F16 => float(half::f16::from_f64(value).to_bits().into(), half::f16::from_f64(value).is_finite()),
-        DType::Bool => whole(0..2),
-        DType::U8 | DType::U16 | DType::U32 | DType::U64 => whole(0..1 << bits),
-        DType::I8 | DType::I16 | DType::I32 | DType::I64 => whole(-(1 << (bits - 1))..1 << (bits - 1)),
-        DType::BF16 | DType::QFloat => None,
-    };
-    element.map(u64::to_le_bytes)
+    Number::Real(value).element(dtype)
 }

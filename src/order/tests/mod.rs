@@ -4,3 +4,4 @@ mod golden;
 mod helpers;
 mod plan;
 mod split;
+mod strata;

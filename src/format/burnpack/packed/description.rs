@@ -1,9 +1,12 @@
 //! What a packed file says of itself, and the seal over its header. `docs/packed.md` specifies both.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::dtype::{DType, Field};
 use crate::error::{FormatKind, Reason, quoted};
+use crate::view::{Recipe, TimeUnit};
 
 /// The metadata key.
 pub(super) const KEY: &str = "bunchline.packed";
@@ -43,6 +46,10 @@ pub(super) struct ColumnEntry {
     pub filters: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub classes: Option<Vec<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit: Option<TimeUnit>,
+    #[serde(default, skip_serializing_if = "Recipe::is_empty")]
+    pub recipe: Arc<Recipe>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]

@@ -1,6 +1,7 @@
 //! The writer's choices: the size of tiles and shards, and each column's filters.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use super::description::{ColumnEntry, DENSE, MAX_SHARDS, Part, RESERVED, SPARSE};
 use super::grid::Grid;
@@ -10,7 +11,7 @@ use crate::dtype::{DType, Field};
 use crate::error::{ColumnKind, Error, Reason, Result};
 use crate::format::array_bytes;
 use crate::format::burnpack::limits::{MAX_FILE_BYTES, MAX_TENSOR_BYTES, MAX_TENSORS};
-use crate::view::Sparse;
+use crate::view::{Form, Recipe, Sparse, TimeUnit};
 
 pub(super) const MAX_TILE_BYTES: u64 = 64 << 20;
 /// A plain tile is only the reach of a checksum, so it is about a page. A filtered one must be worth compressing,
@@ -39,18 +40,21 @@ pub(crate) struct Settings {
 pub(crate) struct Declared {
     field: Field,
     classes: Option<Vec<String>>,
+    unit: Option<TimeUnit>,
+    recipe: Arc<Recipe>,
     /// The entries in a typical row and in the longest, if it is sparse.
     entries: Option<[u64; 2]>,
 }
 
 impl Declared {
-    pub fn new(field: Field, classes: Option<&[String]>, sparse: Option<&Sparse>) -> Self {
+    pub fn new(field: Field, form: Option<Form>, sparse: Option<&Sparse>) -> Self {
         let entries = sparse.map(|sparse| {
             let mean = sparse.starts[sparse.rows() as usize].div_ceil(sparse.rows().max(1));
             let longest = sparse.starts.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
             [mean, longest].map(|entries| entries.min(field.row_elements() as u64))
         });
-        Self { field, classes: classes.map(Vec::from), entries }
+        let (classes, unit, recipe) = form.map(|form| (form.classes, form.unit, form.recipe)).unwrap_or_default();
+        Self { field, classes: classes.as_deref().map(Vec::from), unit, recipe, entries }
     }
 
     /// The bytes in a typical row and in the longest.
@@ -166,7 +170,8 @@ fn tile_rows(columns: &[Declared], settings: Settings) -> Result<u64> {
 }
 
 /// Describes a column, and adds its streams.
-fn plan(Declared { field, classes, entries }: Declared, codec: Option<Filter>, streams: &mut Vec<Stream>) -> Planned {
+fn plan(column: Declared, codec: Option<Filter>, streams: &mut Vec<Stream>) -> Planned {
+    let Declared { field, classes, unit, recipe, entries } = column;
     let (dtype, row_shape) = (field.dtype(), field.row_shape());
     let (kind, widest) = if entries.is_some() { (SPARSE, dtype.size().max(4)) } else { (DENSE, dtype.size()) };
     let entry = ColumnEntry {
@@ -176,6 +181,8 @@ fn plan(Declared { field, classes, entries }: Declared, codec: Option<Filter>, s
         row_shape: row_shape.into(),
         filters: codec.map(|codec| Pipeline::names(codec, widest)).unwrap_or_default(),
         classes,
+        unit,
+        recipe,
     };
     let first = streams.len();
     let stream = |part, filters: &[String], dtype: DType, row_shape: &[usize], entries: Option<u64>| {

@@ -50,13 +50,13 @@ fn open_as_read(container: &Container) -> Result<Option<Vec<Array>>> {
     }
     let open = if description.shards.is_empty() { columns } else { set::open };
     let named = |(mut array, entry): (Array, ColumnEntry)| {
-        let Some(classes) = entry.classes.map(Arc::<[String]>::from) else { return Ok(array) };
-        if array.dtype != DType::I64 {
-            return Err(fault(
-                &container.file,
-                FormatKind::Damaged.because(format!("column {} has classes, but is not i64", quoted(&entry.name))),
-            ));
+        if array.dtype != DType::I64 && (entry.classes.is_some() || entry.unit.is_some()) {
+            let (name, what) = (quoted(&entry.name), if entry.classes.is_some() { "classes" } else { "a unit" });
+            let reason = FormatKind::Damaged.because(format!("column {name} has {what}, but is not i64"));
+            return Err(fault(&container.file, reason));
         }
+        (array.view.unit, array.view.recipe) = (entry.unit, entry.recipe);
+        let Some(classes) = entry.classes.map(Arc::<[String]>::from) else { return Ok(array) };
         array.view = array.view.recode(&entry.name, (0..).zip(&*classes), &classes)?;
         Ok(array)
     };

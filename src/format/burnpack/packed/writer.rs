@@ -259,7 +259,7 @@ impl PackWriter {
     fn require_header(&self) -> Result<()> {
         let entries = self.layout.columns.iter().map(|column| &column.entry);
         let classes = entries.clone().flat_map(|entry| entry.classes.iter().flatten()).map(|name| name.len() + 3);
-        let bytes = entries.map(|entry| 128 + 2 * entry.name.len()).chain(classes).sum();
+        let bytes = entries.map(|entry| 128 + 2 * entry.name.len() + entry.recipe.stored_bytes()).chain(classes).sum();
         memory::require_margin("packing").and_then(|()| memory::require_for_header(bytes))
     }
 

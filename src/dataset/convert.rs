@@ -1,0 +1,60 @@
+//! A column in another dtype or unit of time.
+
+use super::Column;
+use crate::dtype::DType;
+use crate::error::Result;
+use crate::view::{Conversion, Number, TimeUnit, View};
+
+impl Column {
+    /// Its values as `dtype` and in `unit`, without a copy. It is read at once for a value that would be lost.
+    pub(super) fn convert(&self, dtype: DType, unit: Option<TimeUnit>) -> Result<Self> {
+        self.convert_or(dtype, unit, Conversion::refusal)
+    }
+
+    /// Its values as i64, which can be coded.
+    pub(super) fn as_integers(&self) -> Result<Self> {
+        self.convert_or(DType::I64, None, |conversion, element| {
+            format!("it holds {}, and only text and i64 have classes; correct it", Number::of(conversion.from, element))
+        })
+    }
+
+    fn convert_or(
+        &self,
+        dtype: DType,
+        unit: Option<TimeUnit>,
+        refusal: fn(Conversion, &[u8]) -> String,
+    ) -> Result<Self> {
+        let Some(conversion) = Conversion::new((self.dtype(), self.unit()), (dtype, unit)) else {
+            return Ok(self.clone());
+        };
+        if conversion.may_lose() {
+            self.each_element(|row, element| match conversion.apply(element) {
+                Some(_) => Ok(()),
+                None => Err(self.fault_at(row, refusal(conversion, element))),
+            })?;
+        }
+        Self::made_from(&[self], self.name().into(), dtype, self.shape().into(), |views| {
+            // A stack of one member converts to floats with vector instructions.
+            let is_stacked = matches!(dtype, DType::F32 | DType::F64) && unit.is_none() && views[0].row_bytes > 0;
+            Ok(match is_stacked {
+                true => View::stack(&[(self.name(), self.dtype(), views[0])], dtype),
+                false => views[0].convert(self.name(), conversion),
+            })
+        })
+    }
+
+    /// Calls `visit` with the row and the bytes of each element.
+    pub(super) fn each_element(&self, mut visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
+        const STEP_BYTES: u64 = 1 << 20;
+
+        let (size, row_elements) = (self.dtype().size(), self.field()?.row_elements());
+        let (mut row, mut within) = (0, 0);
+        self.source().scan("checking", 0..self.bytes(), STEP_BYTES, |_, bytes| {
+            bytes.chunks_exact(size).try_for_each(|element| {
+                visit(row, element)?;
+                (row, within) = if within + 1 == row_elements { (row + 1, 0) } else { (row, within + 1) };
+                Ok(())
+            })
+        })
+    }
+}
