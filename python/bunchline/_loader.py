@@ -45,7 +45,7 @@ class Loader:
         batch_size: Rows in a batch, on each rank.
         columns: Names, `col`s or `stack`s. A list yields tuples, a dict dicts, and a single column bare tensors. The
             default is a tuple of all columns, or the only one, bare.
-        label, classes, fill, codes, unknown, times, header, skip, cache_dir: As for `bunchline.open`.
+        label, classes, fill, codes, unknown, times, header, skip, like, cache_dir: As for `bunchline.open`.
         shuffle: Whether each epoch has a new random order.
         seed: The seed of the order, the same on every rank.
         weights: A column of numbers. Rows are then drawn with replacement, in proportion to them.
@@ -86,6 +86,7 @@ class Loader:
         times: str | Iterable[str] = (),
         header: bool | None = None,
         skip: str | Iterable[str] = (),
+        like: _dataset.Dataset | str | os.PathLike[str] | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
         shuffle: bool = True,
         seed: int = 0,
@@ -122,6 +123,7 @@ class Loader:
             times=times,
             header=header,
             skip=skip,
+            like=like,
             cache_dir=cache_dir,
         )
         self._framework = _frameworks.load(framework)
