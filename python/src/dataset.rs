@@ -68,6 +68,12 @@ enum Part {
     Source(OsString),
 }
 
+#[derive(FromPyObject)]
+enum Train {
+    Data(Py<Dataset>),
+    Source(OsString),
+}
+
 /// Python's `OpenSettings`.
 #[derive(FromPyObject)]
 struct OpenSettings {
@@ -80,7 +86,7 @@ struct OpenSettings {
     times: Vec<String>,
     header: Option<bool>,
     skip: Vec<String>,
-    like: Option<Part>,
+    like: Option<Train>,
     temp_dir: Option<OsString>,
     cache_dir: Option<OsString>,
 }
@@ -113,8 +119,8 @@ impl Dataset {
         let like = settings.like.take();
         let (inputs, options): (Vec<_>, _) = (parts.into_iter().map(input).collect(), settings.options());
         let open = || match &like {
-            Some(Part::Data(train)) => options.like(&train.get().0).join(inputs),
-            Some(Part::Source(train)) => options.like_source(train)?.join(inputs),
+            Some(Train::Data(train)) => options.like(&train.get().0).join(inputs),
+            Some(Train::Source(train)) => options.like_source(train)?.join(inputs),
             None => options.join(inputs),
         };
         watched(py, open).map(Self)

@@ -126,13 +126,12 @@ def test_a_stratified_split_gives_each_part_its_share_of_each_class():
 @pytest.mark.parametrize("suffix", ["parquet", "arrow"])
 def test_a_click_log_needs_no_preparation(tmp_path, suffix):
     pa = pytest.importorskip("pyarrow")
-    import pyarrow.feather
-    import pyarrow.parquet
+    from pyarrow import feather, parquet
 
     def save(name, **columns):
         path, table = tmp_path / f"{name}.{suffix}", pa.table(columns)
-        save = pa.parquet.write_table if suffix == "parquet" else pa.feather.write_feather
-        save(table, path, compression="none" if suffix == "parquet" else "uncompressed")
+        saver = parquet.write_table if suffix == "parquet" else feather.write_feather
+        saver(table, path, compression="none" if suffix == "parquet" else "uncompressed")
         return path
 
     big = 2**53 + 1

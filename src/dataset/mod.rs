@@ -14,6 +14,8 @@ mod split;
 mod stack;
 mod stats;
 mod take;
+#[cfg(all(test, feature = "cpu"))]
+mod tests;
 mod windows;
 
 use std::collections::{HashMap, HashSet};

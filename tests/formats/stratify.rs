@@ -43,7 +43,8 @@ fn the_split_of_a_seed_is_frozen() {
     let small = rows(&labelled(vec![0u8, 0, 1, 0, 1, 2, 0, 1, 0, 0]), &[0.7, 0.3], 0);
     let checksum = |rows: &Vec<i64>| (1..).zip(rows).map(|(nth, row)| nth * row).sum::<i64>();
     let large = Vec::from_iter(rows(&labelled(skewed()), &[0.65, 0.2, 0.1, 0.05], 7).iter().map(checksum));
-    assert_eq!((small, large), (vec![], vec![]));
+    assert_eq!(small, [vec![0, 1, 2, 4, 5, 8, 9], vec![3, 6, 7]]);
+    assert_eq!(large, [17_707_583_653, 1_671_831_973, 403_815_403, 101_907_090]);
 }
 
 #[test]

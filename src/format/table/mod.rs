@@ -1,6 +1,6 @@
 //! What the table formats share: their columns are converted side by side into temporary files.
 
-mod change;
+mod heading;
 mod like;
 mod options;
 mod setters;
@@ -10,7 +10,7 @@ mod writer;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use super::{Array, OpenOptions, Spill, array_bytes, notes};
 use crate::dtype::DType;
@@ -18,8 +18,9 @@ use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::memory;
 use crate::source::Source;
 use crate::store::File;
-use crate::view::{Layout, TimeUnit};
-use change::Change;
+use crate::view::Layout;
+use heading::Change;
+pub(super) use heading::Heading;
 pub(crate) use like::Like;
 pub(crate) use options::TableOptions;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
@@ -41,34 +42,6 @@ const MAX_SPILLS: u64 = 8;
 const MIN_SPILL_BYTES: u64 = 16 << 20;
 /// The remedy for a column that cannot be read.
 pub(super) const SKIP: &str = "leave the column out with --skip (skip=)";
-
-/// A column of a table.
-#[derive(Clone, Debug)]
-pub(super) struct Heading {
-    pub(super) name: String,
-    pub(super) dtype: DType,
-    pub(super) row_shape: Vec<u64>,
-    /// Whether it is text, to be stored as codes.
-    pub(super) text: bool,
-    /// What its values count, if they are times.
-    pub(super) unit: Option<TimeUnit>,
-    /// Its rows, if the file holds them as they are. They are then not written.
-    pub(super) in_place: Option<Arc<dyn Source>>,
-}
-
-impl Heading {
-    pub(super) fn numbers(name: &str, dtype: DType) -> Self {
-        Self { name: name.into(), dtype, row_shape: Vec::new(), text: false, unit: None, in_place: None }
-    }
-
-    pub(super) fn times(name: &str, unit: TimeUnit) -> Self {
-        Self { unit: Some(unit), ..Self::numbers(name, DType::I64) }
-    }
-
-    pub(super) fn text(name: &str) -> Self {
-        Self { text: true, ..Self::numbers(name, DType::I64) }
-    }
-}
 
 /// A column's place in a temporary file.
 struct Region {
@@ -202,8 +175,27 @@ pub(super) fn nothing_to_read(path: &Path, left_out: &[(String, String)]) -> Err
 #[cfg(test)]
 mod tests {
     use std::io::Write;
+    use std::sync::Arc;
 
     use super::*;
+    use crate::view::{Form, TimeUnit};
+
+    #[test]
+    fn a_fill_is_not_scaled_with_the_times_around_it() {
+        let mut origin = tempfile::NamedTempFile::new().unwrap();
+        origin.write_all(b"x").unwrap();
+        let (name, unit, mut options) = ("t".into(), Some(TimeUnit::Milliseconds), OpenOptions::default().fill(-1.0));
+        let form = Form { name, dtype: DType::I64, row_shape: vec![], classes: None, unit, recipe: Arc::default() };
+        options.table.like = Some(Arc::new(Like::new(vec![form])));
+        let file = crate::store::Location::local(origin.path()).open().unwrap();
+        let output = Output::new(&file, 2, vec![Heading::times("t", TimeUnit::Seconds)], &options).unwrap();
+        let mut writer = output.writer(0, 0..2);
+        writer.bytes(&7i64.to_le_bytes()).and_then(|()| writer.missing(1, String::new)).unwrap();
+        writer.finish().unwrap();
+        let (view, mut values) = (output.finish().unwrap().remove(0).view, [0i64; 2]);
+        view.source().read_at(0, bytemuck::cast_slice_mut(&mut values)).unwrap();
+        assert_eq!((values, view.unit), ([7000, -1], unit));
+    }
 
     #[test]
     fn columns_keep_their_values_over_several_files() {

@@ -1,8 +1,39 @@
-//! How the cells that a reader gives differ from those that are stored.
+//! A table's column as its reader gives it, and how that differs from what is stored.
 
-use super::{Heading, TableOptions};
+use std::sync::Arc;
+
+use super::options::TableOptions;
 use crate::dtype::DType;
-use crate::view::Conversion;
+use crate::source::Source;
+use crate::view::{Conversion, TimeUnit};
+
+/// A column of a table.
+#[derive(Clone, Debug)]
+pub(in crate::format) struct Heading {
+    pub(in crate::format) name: String,
+    pub(in crate::format) dtype: DType,
+    pub(in crate::format) row_shape: Vec<u64>,
+    /// Whether it is text, to be stored as codes.
+    pub(in crate::format) text: bool,
+    /// What its values count, if they are times.
+    pub(in crate::format) unit: Option<TimeUnit>,
+    /// Its rows, if the file holds them as they are. They are then not written.
+    pub(in crate::format) in_place: Option<Arc<dyn Source>>,
+}
+
+impl Heading {
+    pub(in crate::format) fn numbers(name: &str, dtype: DType) -> Self {
+        Self { name: name.into(), dtype, row_shape: Vec::new(), text: false, unit: None, in_place: None }
+    }
+
+    pub(in crate::format) fn times(name: &str, unit: TimeUnit) -> Self {
+        Self { unit: Some(unit), ..Self::numbers(name, DType::I64) }
+    }
+
+    pub(in crate::format) fn text(name: &str) -> Self {
+        Self { text: true, ..Self::numbers(name, DType::I64) }
+    }
+}
 
 /// These happen as a table is written, where a fill can be of the final type and a fault can name its line.
 #[derive(Clone, Copy, Debug)]
