@@ -16,6 +16,7 @@ mod folders;
 mod kept;
 mod kinds;
 mod labels;
+mod like;
 mod npy;
 mod packed;
 mod packed_faults;
@@ -23,6 +24,7 @@ mod packed_sparse;
 #[cfg(all(feature = "arrow", feature = "parquet"))]
 mod shards;
 mod stopping;
+mod stratify;
 #[cfg(all(feature = "arrow", feature = "parquet"))]
 mod tables;
 mod tile;

@@ -1,5 +1,7 @@
 //! What the table formats share: their columns are converted side by side into temporary files.
 
+mod heading;
+mod like;
 mod options;
 mod setters;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
@@ -8,7 +10,7 @@ mod writer;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use super::notes::{self, Note};
 use super::{Array, OpenOptions, Spill, array_bytes};
@@ -17,7 +19,10 @@ use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::memory;
 use crate::source::Source;
 use crate::store::File;
-use crate::view::{Layout, TimeUnit};
+use crate::view::Layout;
+use heading::Change;
+pub(super) use heading::Heading;
+pub(crate) use like::Like;
 pub(crate) use options::TableOptions;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
 pub(super) use typed::{Chooser, MAX_NESTING, damaged, in_parallel};
@@ -40,37 +45,11 @@ pub(super) const NULLS: &str = "only nulls";
 /// The remedy for a column that cannot be read.
 pub(super) const SKIP: &str = "leave the column out with --skip (skip=)";
 
-/// A column of a table.
-#[derive(Clone, Debug)]
-pub(super) struct Heading {
-    pub(super) name: String,
-    pub(super) dtype: DType,
-    pub(super) row_shape: Vec<u64>,
-    /// Whether it is text, to be stored as codes.
-    pub(super) text: bool,
-    /// What its values count, if they are times.
-    pub(super) unit: Option<TimeUnit>,
-    /// Its rows, if the file holds them as they are. They are then not written.
-    pub(super) in_place: Option<Arc<dyn Source>>,
-}
-
-impl Heading {
-    pub(super) fn numbers(name: &str, dtype: DType) -> Self {
-        Self { name: name.into(), dtype, row_shape: Vec::new(), text: false, unit: None, in_place: None }
-    }
-
-    pub(super) fn times(name: &str, unit: TimeUnit) -> Self {
-        Self { unit: Some(unit), ..Self::numbers(name, DType::I64) }
-    }
-
-    pub(super) fn text(name: &str) -> Self {
-        Self { text: true, ..Self::numbers(name, DType::I64) }
-    }
-}
-
 /// A column's place in a temporary file.
 struct Region {
+    /// As it is stored.
     heading: Heading,
+    change: Option<Change>,
     spill: usize,
     start: u64,
     row_bytes: u64,
@@ -78,7 +57,8 @@ struct Region {
     names: Mutex<Names>,
 }
 
-/// A text column's names so far, each with its code in the temporary file.
+/// A text column's names so far, each with its code in the temporary file. In a column of numbers that is read from text,
+/// the word that stands for a blank.
 #[derive(Default)]
 struct Names {
     codes: HashMap<String, i64>,
@@ -91,6 +71,8 @@ pub(super) struct Output {
     spills: Vec<Spill>,
     rows: u64,
     regions: Vec<Region>,
+    /// The class of blank text.
+    unknown: Option<String>,
 }
 
 impl Output {
@@ -108,7 +90,12 @@ impl Output {
     ) -> Result<Self> {
         memory::require(headings.len() * COLUMN_BYTES, "the description of a table's columns")?;
         let (mut regions, mut end, mut seen) = (Vec::new(), 0u64, HashSet::new());
-        for heading in headings {
+        let mut to_code = Vec::new();
+        for mut heading in headings {
+            let change = Change::of(&mut heading, &options.table);
+            if let Some(Change::ToText(dtype)) = change {
+                to_code.extend(heading.in_place.take().map(|source| (regions.len(), source, dtype)));
+            }
             let fault =
                 |reason: Reason| Error::format(path, reason.within(format!("column {}", quoted(&heading.name))));
             if !seen.insert(heading.name.clone()) {
@@ -117,7 +104,7 @@ impl Output {
             let bytes = array_bytes(heading.dtype, &[&[rows], &heading.row_shape[..]].concat()).map_err(fault)?;
             let row_bytes = array_bytes(heading.dtype, &heading.row_shape).map_err(fault)?;
             let fill = options.table.fill_for(&heading.name);
-            regions.push(Region { heading, spill: 0, start: 0, row_bytes, fill, names: Mutex::default() });
+            regions.push(Region { heading, change, spill: 0, start: 0, row_bytes, fill, names: Mutex::default() });
             end = end.saturating_add(bytes.next_multiple_of(64));
         }
         if end > FREE_BYTES.max(MAX_RATIO.saturating_mul(stored)) {
@@ -136,7 +123,17 @@ impl Output {
         }
         let spills = ends.into_iter().map(|end| Spill::with_length(path, options, end)).collect::<Result<Vec<_>>>()?;
         spills.first().map_or(Ok(()), |spill| spill.require_room(end))?;
-        Ok(Self { path: path.to_owned(), spills, rows, regions })
+        let output = Self { path: path.to_owned(), spills, rows, regions, unknown: options.table.unknown.clone() };
+        to_code.into_iter().try_for_each(|(column, source, dtype)| output.copy(column, &*source, dtype))?;
+        Ok(output)
+    }
+
+    /// Writes a column that its reader left in place.
+    fn copy(&self, column: usize, source: &(dyn Source + 'static), dtype: DType) -> Result<()> {
+        let bytes = self.rows * self.regions[column].heading.row_shape.iter().product::<u64>() * dtype.size() as u64;
+        let mut writer = self.writer(column, 0..self.rows);
+        source.scan("converting", 0..bytes, 256 << 10, |_, step| writer.bytes(step))?;
+        writer.finish()
     }
 
     /// The columns, once every row of each has been written.
@@ -151,13 +148,17 @@ impl Output {
                 None => Array::in_file(&files[spill], start, heading.dtype, shape)?,
             };
             array.view.unit = heading.unit;
+            let Names { codes, bytes } = names.into_inner().unwrap_or_else(PoisonError::into_inner);
             if heading.text {
-                let Names { codes, bytes } = names.into_inner().unwrap_or_else(PoisonError::into_inner);
                 memory::require(bytes + codes.len() * CLASS_BYTES, "the classes of a column")?;
-                let mut classes: Vec<_> = codes.keys().cloned().collect();
+                let mut classes: Vec<_> = codes.keys().chain(&self.unknown).cloned().collect();
                 classes.sort_unstable();
+                classes.dedup();
                 let stored = codes.iter().map(|(name, &code)| (code, name));
                 array.view = array.view.recode(&heading.name, stored, &classes.into())?;
+            } else if let Some(word) = codes.keys().next() {
+                let (name, word) = (quoted(&heading.name), quoted(word));
+                notes::warn(&self.path, format_args!("column {name}: cells that hold {word} were filled"));
             }
             Ok(array.named(heading.name))
         };
@@ -187,8 +188,27 @@ pub(super) fn nothing_to_read(path: &Path, left_out: &[(String, String)]) -> Err
 #[cfg(test)]
 mod tests {
     use std::io::Write;
+    use std::sync::Arc;
 
     use super::*;
+    use crate::view::{Form, TimeUnit};
+
+    #[test]
+    fn a_fill_is_not_scaled_with_the_times_around_it() {
+        let mut origin = tempfile::NamedTempFile::new().unwrap();
+        origin.write_all(b"x").unwrap();
+        let (name, unit, mut options) = ("t".into(), Some(TimeUnit::Milliseconds), OpenOptions::default().fill(-1.0));
+        let form = Form { name, dtype: DType::I64, row_shape: vec![], classes: None, unit, recipe: Arc::default() };
+        options.table.like = Some(Arc::new(Like::new(vec![form])));
+        let file = crate::store::Location::local(origin.path()).open().unwrap();
+        let output = Output::new(&file, 2, vec![Heading::times("t", TimeUnit::Seconds)], &options).unwrap();
+        let mut writer = output.writer(0, 0..2);
+        writer.bytes(&7i64.to_le_bytes()).and_then(|()| writer.missing(1, String::new)).unwrap();
+        writer.finish().unwrap();
+        let (view, mut values) = (output.finish().unwrap().remove(0).view, [0i64; 2]);
+        view.source().read_at(0, bytemuck::cast_slice_mut(&mut values)).unwrap();
+        assert_eq!((values, view.unit), ([7000, -1], unit));
+    }
 
     #[test]
     fn columns_keep_their_values_over_several_files() {
