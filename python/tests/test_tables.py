@@ -148,3 +148,39 @@ def test_a_click_log_needs_no_preparation(tmp_path, suffix):
         ("int64", [4, 5]),
         ("int64", [[1, 1, 0], [2, 2, 1]]),
     ]
+
+
+@pytest.mark.parametrize("form", ["frame", "parquet"])
+def test_times_categories_and_columns_of_nulls_follow_the_training_set(tmp_path, form):
+    pa = pytest.importorskip("pyarrow")
+    from pyarrow import parquet
+
+    def opened(name, columns, **options):
+        if form == "frame":
+            return bl.table(pa.table(columns), **options)
+        parquet.write_table(pa.table(columns), tmp_path / name)
+        return bl.open(tmp_path / name, cache_dir=tmp_path, **options)
+
+    words = pa.array(["a", ""]).dictionary_encode()
+    columns = {"at": pa.array([1, None], pa.timestamp("ms")), "x": [0.5, 1.5], "site": words, "os": ["mac", "bsd"]}
+    train = opened("train.parquet", columns, times="at", codes=["site", "os"], unknown="?", fill=-1)
+    assert (train.columns["at"].unit, train.columns["site"].classes) == ("ms", ("?", "a"))
+    later = {"at": pa.array([7000, None], pa.timestamp("us")), "x": pa.nulls(2), "site": words, "os": pa.nulls(2)}
+    for _ in range(2):
+        test = opened("test.parquet", later, like=bl.pack(train, tmp_path / "train.bpk"))
+        assert test.columns == train.columns
+        assert [values for _, values in batch(test)] == [[7, -1], [-1, -1], [1, 0], [0, 0]]
+    with pytest.raises(ValueError, match='row 1.*"x".*"b2", where the training set has f64'):
+        opened("test.parquet", {**later, "x": pa.array(["2.5", "b2"]).dictionary_encode()}, like=train)
+
+
+def test_class_labels_of_hugging_face_keep_their_names():
+    datasets = pytest.importorskip("datasets")
+
+    def labelled(names, codes):
+        features = datasets.Features({"x": datasets.Value("int8"), "y": datasets.ClassLabel(names=names)})
+        return datasets.Dataset.from_dict({"x": [1, 2], "y": codes}, features)
+
+    train = bl.open(labelled(["pos", "neg"], [0, 1]), label="y", unknown="?")
+    assert train.columns["labels"].classes == ("pos", "neg", "?")
+    assert batch(bl.open(labelled(["neg", "mixed"], [0, 1]), like=train))[1] == ("int64", [1, 2])

@@ -79,3 +79,13 @@ fn a_test_set_is_packed_like_a_table_or_a_packed_file() {
     folder.assert_fails("inspect train.csv --fill a=x", 2, "age=-1");
     folder.assert_fails("inspect train.csv --header --no-header", 2, "--no-header");
 }
+
+#[test]
+fn inspect_shows_the_unit_of_times() {
+    let folder = Folder::new();
+    fs::write(folder.path("t.csv"), "day,x\n1970-01-03,1\n").unwrap();
+    run(&folder, "pack t.csv --times day -o t.bpk");
+    assert!(folder.stdout("inspect t.bpk").contains("[1]  unit: D\n"));
+    let columns = &folder.json("inspect t.bpk")["columns"];
+    assert_eq!((&columns[0]["unit"], columns[1].get("unit")), (&json!("D"), None));
+}

@@ -101,7 +101,9 @@ impl RecordBatches {
         let rows = picks.as_ref().map_or(stored, Picks::rows);
         let parts = (0..rows).step_by(PART_ROWS as usize).map(|start| start..rows.min(start + PART_ROWS)).collect();
         let table = Held { table: self, borders, picks, parts };
-        let mut arrays = convert(&table, &options.clone().pack_hint(false))?;
+        let mut options = options.clone().pack_hint(false);
+        options.table.named_later = self.classes.keys().cloned().collect();
+        let mut arrays = convert(&table, &options)?;
         for array in &mut arrays {
             let name = array.name.as_deref().unwrap_or_default();
             if let Some(classes) = self.classes.get(name) {

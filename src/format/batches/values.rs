@@ -125,6 +125,7 @@ fn plain(array: &dyn Array, out: &mut Writer) -> Result<()> {
         around_nulls(array, out, |mut rows, out| rows.try_for_each(|row| out.decimal(digits(row), scale.into())))
     };
     let bytes = match *array.data_type() {
+        DataType::Null => return out.nulls(array.len() as u64),
         DataType::Decimal32(_, scale) => {
             return decimals(scale, &|row| array.as_primitive::<Decimal32Type>().value(row).into());
         }

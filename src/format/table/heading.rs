@@ -49,6 +49,9 @@ pub(super) enum Change {
 impl Change {
     /// Makes `heading` that of the stored column.
     pub(super) fn of(heading: &mut Heading, options: &TableOptions) -> Option<Self> {
+        if options.named_later.contains(&heading.name) {
+            return None;
+        }
         if !heading.text && heading.unit.is_none() && options.unknown.is_some() && options.is_text(&heading.name) {
             heading.text = true;
             return Some(Self::ToText(std::mem::replace(&mut heading.dtype, DType::I64)));

@@ -26,6 +26,8 @@ pub(crate) struct TableOptions {
     pub(crate) like: Option<Arc<Like>>,
     /// Whether the source is `NAME=PATH`, whose column may have any name in its file.
     pub(in crate::format) renames: bool,
+    /// Columns of integers that are codes already, and get their names once they are read.
+    pub(in crate::format) named_later: Vec<String>,
     /// The columns that the current call to `open_all` has left out so far.
     left_out: Arc<Mutex<HashSet<String>>>,
 }
@@ -44,8 +46,21 @@ impl TableOptions {
 
     /// All that can change what a table is converted to, for the key of a kept conversion.
     pub(in crate::format) fn affecting_conversion(&self) -> String {
-        let Self { label, classes, codes, skip, times, header, unknown, fill, fills, like, renames: _, left_out: _ } =
-            self;
+        let Self {
+            label,
+            classes,
+            codes,
+            skip,
+            times,
+            header,
+            unknown,
+            fill,
+            fills,
+            like,
+            renames: _,
+            named_later: _,
+            left_out: _,
+        } = self;
         let [codes, skip, times] = [codes, skip, times].map(BTreeSet::from_iter);
         let fills = Vec::from_iter(fills.iter().map(|(name, fill)| (name, fill.to_bits())));
         let (fill, like) = (fill.map(f64::to_bits), like.as_deref().map(Like::affecting_conversion));
