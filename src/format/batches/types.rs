@@ -6,7 +6,7 @@ use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_K
 use arrow_schema::{DataType, Field, FieldRef, TimeUnit as Unit};
 
 use crate::dtype::DType;
-use crate::format::table::{Heading, MAX_NESTING, ONLY_NULLS};
+use crate::format::table::{Heading, MAX_NESTING, NULLS};
 use crate::view::TimeUnit;
 
 /// Arrow's extension type for a column whose writer could not convert it. Its metadata says what that holds.
@@ -42,7 +42,7 @@ pub(super) fn heading(field: &Field) -> Result<Heading, String> {
     if field.data_type().is_null() && field.extension_type_name() == Some(OPAQUE) {
         let described = serde_json::from_str::<serde_json::Value>(field.extension_type_metadata().unwrap_or_default());
         let holds = described.unwrap_or_default()["type_name"].as_str().map(|name| name.replace(char::is_control, " "));
-        return Err(holds.unwrap_or_else(|| ONLY_NULLS.into()));
+        return Err(holds.unwrap_or_else(|| NULLS.into()));
     }
     let lists = levels(field).count() - 1;
     let found = match of_values(field.name(), leaf_of(field).data_type()) {
@@ -85,7 +85,7 @@ fn of_values(name: &str, data_type: &DataType) -> Result<Heading, &'static str> 
             Unit::Nanosecond => TimeUnit::Nanoseconds,
         }),
         Dictionary(_, values) => of_values(name, values),
-        Null => Err(ONLY_NULLS),
+        Null => Err(NULLS),
         Decimal256(..) => Err("decimals of over 38 digits"),
         Interval(_) => Err("calendar intervals"),
         Binary | LargeBinary | FixedSizeBinary(_) | BinaryView => Err("bytes"),

@@ -25,7 +25,7 @@ pub(super) use heading::Heading;
 pub(crate) use like::Like;
 pub(crate) use options::TableOptions;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
-pub(super) use typed::{Chooser, MAX_NESTING, ONLY_NULLS, damaged, in_parallel};
+pub(super) use typed::{Chooser, MAX_NESTING, damaged, in_parallel};
 pub(super) use writer::Writer;
 pub(super) use writer::encode;
 

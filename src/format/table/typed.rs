@@ -13,7 +13,6 @@ pub(in crate::format) const MAX_NESTING: usize = 32;
 /// Each holds a page or a buffer in memory, and all write to one file.
 const MAX_THREADS: usize = 8;
 /// What a column of Arrow's null type holds.
-pub(in crate::format) const ONLY_NULLS: &str = "only nulls";
 const TIMES: &str = "dates or times, which --times or times= keeps as i64";
 
 /// Decides which of a file's columns are converted.
@@ -43,7 +42,7 @@ impl<'a> Chooser<'a> {
             let reason = FormatKind::Unsupported.because(format!("column {} holds {holds}{remedy}", quoted(name)));
             Err(Error::format(self.path, reason))
         };
-        let found = found.or_else(|holds| self.of_nulls(name).filter(|_| holds == ONLY_NULLS).ok_or(holds));
+        let found = found.or_else(|holds| self.of_nulls(name).filter(|_| holds == NULLS).ok_or(holds));
         let holds = match found {
             _ if self.options.skips(name) || self.only.is_some_and(|only| only != name) => return Ok(None),
             Ok(heading) if heading.unit.is_some() && wanted && !as_times => return refuse(TIMES, ""),
@@ -51,7 +50,9 @@ impl<'a> Chooser<'a> {
                 return refuse("text", ", not times; save it as timestamps or dates");
             }
             Ok(heading) if wanted => return Ok(Some(heading)),
-            Err(holds) if wanted && holds != NULLS => return refuse(&holds, ", and only numbers, times and text can be read"),
+            Err(holds) if wanted && holds != NULLS => {
+                return refuse(&holds, ", and only numbers, times and text can be read");
+            }
             Ok(_) if name.starts_with("__index_level_") => "the index of pandas".into(),
             Ok(heading) if heading.unit.is_some() => TIMES.into(),
             Ok(heading) if !heading.text => return Ok(Some(heading)),
