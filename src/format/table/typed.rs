@@ -12,7 +12,6 @@ use crate::{memory, parallel};
 pub(in crate::format) const MAX_NESTING: usize = 32;
 /// Each holds a page or a buffer in memory, and all write to one file.
 const MAX_THREADS: usize = 8;
-/// What a column of Arrow's null type holds.
 const TIMES: &str = "dates or times, which --times or times= keeps as i64";
 
 /// Decides which of a file's columns are converted.
