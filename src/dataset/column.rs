@@ -148,7 +148,11 @@ impl Column {
         }
         Self::share_classes(&mut shards)?;
         let first = &shards[0];
-        let differs = |shard: &&Self| shard.dtype != first.dtype || shard.shape.get(1..) != first.shape.get(1..);
+        let differs = |shard: &&Self| {
+            shard.dtype != first.dtype
+                || shard.shape.get(1..) != first.shape.get(1..)
+                || shard.is_ragged() != first.is_ragged()
+        };
         if let Some(other) = shards.iter().find(differs) {
             let [first_is, other_is] = [first, other].map(|it| format!("{} {:?} {}", it.dtype, it.shape, it.place()));
             return Err(first.fault(ColumnKind::ShardsDisagree.because(format!(
@@ -305,7 +309,7 @@ impl Column {
     pub fn is_sparse(&self) -> bool {
         match self.view.layout {
             Layout::Sparse(_) => true,
-            Layout::Dense(_) | Layout::Windows(..) => false,
+            Layout::Dense(_) | Layout::Ragged(_) | Layout::Windows(..) => false,
         }
     }
 
@@ -341,6 +345,7 @@ impl Column {
             let reason = format!("{} shards hold it, and it has no rows to join; open one alone", self.shards);
             return Err(self.fault(reason));
         }
+        self.refuse_ragged()?;
         let (source, bytes, mut values) = (self.source(), self.bytes(), Vec::new());
         crate::memory::reserve(&mut values, bytes as usize / size_of::<T>(), "a column")
             .map_err(|_| self.fault(ColumnKind::Limit.because(format!("its {bytes} bytes do not fit in memory"))))?;
@@ -360,6 +365,7 @@ impl Column {
     /// What each row holds.
     pub(crate) fn field(&self) -> Result<Field> {
         self.refuse_quantized()?;
+        self.refuse_ragged()?;
         let Some(row_shape) = self.shape.get(1..) else {
             return Err(self.fault(format!("it is a scalar {}, so it has no rows; leave it out", self.place())));
         };

@@ -12,6 +12,7 @@ mod like;
 mod mix;
 mod numbering;
 mod open;
+mod ragged;
 mod split;
 mod stack;
 mod stats;

@@ -6,8 +6,10 @@ use super::coded::Recoded;
 use super::computed::{Constant, Numbers};
 use super::converted::{Conversion, Converted};
 use super::kind::{Checksums, Layout, View};
+use super::lists::Lists;
 use super::picked::picked;
 use super::picks::Picks;
+use super::ragged::RaggedRows;
 use super::repeated::Repeated;
 use super::sparse::Sparse;
 use super::stack::{Member, Stack};
@@ -43,6 +45,10 @@ impl View {
                 let picks = picks.clone();
                 Layout::Sparse(whole.derive(move |whole| whole.pick(&picks)))
             }
+            Layout::Ragged(whole) => {
+                let picks = picks.clone();
+                Layout::Ragged(whole.derive(move |whole| whole.pick(&picks)))
+            }
             Layout::Windows(windows, earlier) => Layout::Windows(windows, earlier.take(picks)),
         };
         Self { rows: picks.rows(), row_bytes, block_rows, checksums, classes, unit, recipe, calls_user, layout }
@@ -53,14 +59,20 @@ impl View {
         let sparse = shards.iter().map(|shard| match &shard.layout {
             Layout::Sparse(rows) => Some(rows.clone()),
             // Which windows are cached by their frames is frozen, because a budget's cache rows follow from it.
-            Layout::Dense(_) | Layout::Windows(..) => None,
+            Layout::Dense(_) | Layout::Ragged(_) | Layout::Windows(..) => None,
         });
-        let layout = match sparse.collect::<Option<Vec<_>>>() {
-            Some(all) => Layout::Sparse(all[0].with_entries({
+        let ragged = shards.iter().map(|shard| shard.ragged().cloned()).collect::<Option<Vec<_>>>();
+        let layout = match (sparse.collect::<Option<Vec<_>>>(), ragged) {
+            (_, Some(all)) => Layout::Ragged(RaggedRows::new(move || {
+                Lists::join(&all.iter().map(|shard| shard.opened()).collect::<Result<Vec<_>>>()?)
+            })),
+            (Some(all), _) => Layout::Sparse(all[0].with_entries({
                 let all = all.clone();
                 move || Sparse::join(&all.iter().map(|shard| shard.opened()).collect::<Result<Vec<_>>>()?)
             })),
-            None => Layout::Dense(Arc::new(Joined::new(shards.iter().map(|shard| (shard.source(), shard.bytes()))))),
+            (None, None) => {
+                Layout::Dense(Arc::new(Joined::new(shards.iter().map(|shard| (shard.source(), shard.bytes())))))
+            }
         };
         Self {
             rows: shards.iter().fold(0, |rows, shard| rows.saturating_add(shard.rows)),
@@ -161,9 +173,8 @@ impl View {
         let Self { rows, row_bytes, block_rows: _, checksums, classes, unit, recipe, calls_user, layout } =
             self.clone();
         let layout = match layout {
-            Layout::Sparse(once) => Layout::Sparse(once.derive(move |once| {
-                once.pick(&Picks::list((0..rows).flat_map(|row| std::iter::repeat_n(row..row + 1, times as usize)))?)
-            })),
+            Layout::Sparse(once) => Layout::Sparse(once.derive(move |once| once.repeat(times))),
+            Layout::Ragged(once) => Layout::Ragged(once.derive(move |once| once.repeat(times))),
             Layout::Dense(_) | Layout::Windows(..) => {
                 Layout::Dense(Arc::new(Repeated { source: self.source(), times, row_bytes }))
             }

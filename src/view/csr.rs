@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use half::{bf16, f16};
 
-use super::sparse::{Sparse, Starts};
+use super::lists::Starts;
+use super::sparse::Sparse;
 use crate::dtype::{DType, NO_ELEMENT};
 use crate::error::{Error, FormatKind, Reason, Result};
 use crate::memory::Scratch;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::picked::picked;
 use super::picks::Picks;
+use super::ragged::RaggedRows;
 use super::recipe::Recipe;
 use super::sparse::{Sparse, SparseRows};
 use super::unit::TimeUnit;
@@ -38,6 +39,8 @@ pub(crate) enum Layout {
     Dense(Arc<dyn Source>),
     /// Lists of entries.
     Sparse(Arc<SparseRows>),
+    /// Rows whose first axis varies. In their shape that axis is 0, and so are their `row_bytes`.
+    Ragged(Arc<RaggedRows>),
     /// These of some overlapping runs of frames.
     Windows(Windows, Picks),
 }
@@ -83,9 +86,18 @@ impl View {
         match &self.layout {
             Layout::Dense(source) => source.clone(),
             Layout::Sparse(rows) => rows.clone(),
+            Layout::Ragged(rows) => rows.clone(),
             Layout::Windows(windows, picks) => {
                 picked(Arc::new(windows.clone()), windows.count(), self.row_bytes, picks)
             }
+        }
+    }
+
+    /// Its rows, if they are ragged.
+    pub fn ragged(&self) -> Option<&Arc<RaggedRows>> {
+        match &self.layout {
+            Layout::Ragged(rows) => Some(rows),
+            Layout::Dense(_) | Layout::Sparse(_) | Layout::Windows(..) => None,
         }
     }
 
@@ -93,7 +105,7 @@ impl View {
     pub fn sparse(&self) -> Result<Option<&Sparse>> {
         match &self.layout {
             Layout::Sparse(rows) => rows.opened().map(Some),
-            Layout::Dense(_) | Layout::Windows(..) => Ok(None),
+            Layout::Dense(_) | Layout::Ragged(_) | Layout::Windows(..) => Ok(None),
         }
     }
 }

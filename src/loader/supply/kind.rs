@@ -38,7 +38,7 @@ impl Supply {
         Ok(match &view.layout {
             Layout::Sparse(rows) if whole => Self::Sparse(Entries::new(rows.opened()?.clone(), view.block_rows)?),
             Layout::Windows(windows, picks) => Self::Windows(Frames::of_windows(column, windows, picks)?.into()),
-            Layout::Dense(_) | Layout::Sparse(_) => Self::Dense(Dense::of(view)),
+            Layout::Dense(_) | Layout::Sparse(_) | Layout::Ragged(_) => Self::Dense(Dense::of(view)),
         })
     }
 

@@ -55,7 +55,7 @@ impl Labels {
         let (elements, splice) = (element(transform.part.start)..element(transform.part.end), splice()?);
         let windows = match &column.view().layout {
             Layout::Windows(windows, picks) if splice.is_none() => Some(Frames::of_windows(column, windows, picks)?),
-            Layout::Windows(..) | Layout::Dense(_) | Layout::Sparse(_) => None,
+            Layout::Windows(..) | Layout::Dense(_) | Layout::Sparse(_) | Layout::Ragged(_) => None,
         };
         Ok(Some(Self {
             column: column.clone(),
