@@ -51,8 +51,9 @@ class Loader:
         weights: A column of numbers. Rows are then drawn with replacement, in proportion to them.
         balance: A column of labels. Rows are then drawn with replacement, so that all labels come equally often.
         draws: The rows in such an epoch, or in one of a `mix`, over all ranks. The default is the data's rows.
-        tail: What happens to rows that make no whole batch: "drop", "short", or "pad" with zeros. The default is
-            "drop" when shuffling, and otherwise "short".
+        tail: What happens to rows that make no whole batch: "drop", "short", "pad" with zeros, or "wrap". That is
+            "short" with one size on all ranks: a rank that lacks a row repeats one, for which "@mask" is false. The
+            default is "drop" when shuffling, and otherwise "short".
         device: "auto", "cpu", "cuda", "cuda:N", or the framework's device object.
         framework: "torch", "jax" or "numpy". The default is "torch" where it is installed, and otherwise "numpy".
         cache: A budget of device memory, in bytes or as in "4GiB". Larger data streams through it. The default is

@@ -192,7 +192,7 @@ def test_poor_mixing_is_a_warning_at_the_callers_line():
         ({"columns": [0]}, TypeError, "a column is a name"),
         ({"columns": {"x", "y"}}, TypeError, "has no order"),
         ({"columns": bl.col("x").cast("u8")}, ValueError, "cannot cast f32 to u8"),
-        ({"tail": "keep"}, ValueError, "use drop, short or pad"),
+        ({"tail": "keep"}, ValueError, "use drop, short, pad or wrap"),
         ({"reuse": "never"}, ValueError, "use device or streams"),
         ({"device": "tpu"}, ValueError, "use auto, cpu, cuda or cuda:N"),
         ({"device": "cuda:99"}, RuntimeError, "device is 'cuda:99', but torch sees"),

@@ -20,12 +20,12 @@ pub struct Bunch {
 }
 
 impl Bunch {
-    /// Rows in each tensor, padding included.
+    /// Rows in each tensor, padding and repeats included.
     pub fn rows(&self) -> usize {
         self.tensors[0].rows()
     }
 
-    /// Rows that are not padding. They come first.
+    /// Rows that are neither padding nor repeats. They come first.
     pub fn real_rows(&self) -> usize {
         self.real_rows
     }

@@ -60,6 +60,8 @@ pub(crate) struct Gatherer {
 pub(crate) struct Draft {
     slabs: Vec<Slab>,
     rows: usize,
+    /// How many of the last rows are repeats.
+    repeats: usize,
 }
 
 impl Draft {
@@ -115,7 +117,7 @@ impl Gatherer {
 
     /// Empty slabs. On a GPU this may wait for the work that still reads used ones.
     pub fn begin(&self) -> Result<Draft> {
-        Ok(Draft { slabs: Pool::acquire(&*self.backend, &self.pools)?, rows: 0 })
+        Ok(Draft { slabs: Pool::acquire(&*self.backend, &self.pools)?, rows: 0, repeats: 0 })
     }
 
     /// Appends the rows of `fill` that `order` puts at `positions`.
@@ -138,6 +140,17 @@ impl Gatherer {
         Ok(())
     }
 
+    /// Marks the draft's last row as a repeat, which is not a real row. No row may follow it.
+    pub fn mark_repeat(&self, draft: &mut Draft, fill: &[Cached]) -> Result<()> {
+        draft.repeats = 1;
+        for (output, slab) in self.outputs.iter().zip(&mut draft.slabs) {
+            if let (Cached::Present, Some(target)) = (&fill[output.cached], slab.target(draft.rows - 1..draft.rows)) {
+                self.backend.set(target, output.padding)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Closes a draft as `bunches` bunches. The last may be short, or with `pad` is filled up.
     pub fn finish(&self, mut draft: Draft, bunches: u64, pad: bool) -> Result<Bunches> {
         let end = if pad { bunches as usize * self.bunch_size } else { draft.rows };
@@ -148,7 +161,7 @@ impl Gatherer {
         }
         let ready = Arc::new(self.backend.record(Queue::Gather)?);
         let slabs = draft.slabs.into_iter().map(|slab| slab.seal(end, ready.clone())).collect();
-        Ok(Bunches::new(slabs, self.bunch_size, draft.rows, bunches as usize))
+        Ok(Bunches::new(slabs, self.bunch_size, draft.rows - draft.repeats, bunches as usize))
     }
 }
 

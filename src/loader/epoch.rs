@@ -21,6 +21,7 @@ pub(super) struct Standing {
     /// Counts the times that the user set the next point. Epochs from before then no longer move it.
     pub generation: u64,
     pub waited: Duration,
+    warned_of_empty: bool,
 }
 
 /// With the process that made it.
@@ -105,6 +106,17 @@ impl Epoch {
         self.is_ready()
     }
 
+    #[cold]
+    fn warn_of_empty(&self) {
+        if !std::mem::replace(&mut self.standing.lock().warned_of_empty, true) {
+            log::warn!(
+                "rank {} has no rows left for the epoch's last batch, and a mean over an empty batch is NaN; use the \
+                 tail \"wrap\", which repeats a row there, and leave the repeat out of metrics with \"@mask\"",
+                self.engine.pipeline().rank
+            );
+        }
+    }
+
     fn report(&mut self) {
         let mut standing = self.standing.lock();
         let first = !std::mem::replace(&mut self.begun, true);
@@ -138,6 +150,9 @@ impl Iterator for Epoch {
             return Some(Err(error));
         }
         let bunch = self.ready.next();
+        if bunch.as_ref().is_some_and(|bunch| bunch.rows() == 0) {
+            self.warn_of_empty();
+        }
         self.step += u64::from(bunch.is_some());
         self.ended = bunch.is_none();
         self.report();

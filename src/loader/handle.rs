@@ -172,9 +172,15 @@ impl Loader {
         self.fresh_plan().steps()
     }
 
-    /// Rows that this rank delivers in a whole epoch, without padding.
+    /// Rows that this rank delivers in a whole epoch, without padding or repeats.
     pub fn rows(&self) -> u64 {
-        self.fresh_plan().rows()
+        let plan = self.fresh_plan();
+        plan.rows() - plan.repeats()
+    }
+
+    /// Rows that [`Tail::Wrap`] adds to this rank's whole epoch: 0 or 1.
+    pub fn repeats(&self) -> u64 {
+        self.fresh_plan().repeats()
     }
 
     /// Rows in a bunch.

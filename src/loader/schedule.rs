@@ -26,6 +26,8 @@ pub(super) enum Task {
 pub(super) struct Gather {
     draft: Option<Draft>,
     rows: Option<(Arc<Buffer>, Fill, Range<u64>)>,
+    /// Whether the rows are the repeat that ends an epoch.
+    repeat: bool,
     /// The bunches that the slab then has, or 0 if a part is still to come.
     bunches: u64,
 }
@@ -66,6 +68,9 @@ impl Task {
                         None => Order::Permuted(&fill.order),
                     };
                     gatherer.gather(&mut draft, &buffer, order, positions)?;
+                    if gather.repeat {
+                        gatherer.mark_repeat(&mut draft, &buffer)?;
+                    }
                 }
                 match gather.bunches {
                     0 => Ok(Outcome::Part(draft)),
@@ -84,7 +89,7 @@ struct OpenFill {
     rows_left: Option<u64>,
 }
 
-/// A bunch that spans fills, as some do after a change of world size, is gathered in parts, one after another.
+/// A bunch that spans fills, as some do after a change of world size or with a repeat, is gathered in parts.
 #[derive(Default)]
 enum Partial {
     #[default]
@@ -293,7 +298,7 @@ impl Schedule {
         let start = plan.rows_until(*step) + gathered;
         let mut bunches = if gathered > 0 { 1 } else { self.slab_bunches.min(plan.steps() - *step) };
         let mut count = plan.rows_until(*step + bunches) - start;
-        let mut rows = None;
+        let (mut rows, repeat) = (None, plan.is_repeat(start));
         if count > 0 {
             let fill = self.fills.front_mut()?;
             let buffer = fill.ready.clone()?;
@@ -323,6 +328,6 @@ impl Schedule {
         };
         self.running_gathers += 1;
         let ticket = Ticket::Slab(self.first_slab + self.slabs.len() as u64 - 1);
-        Some((ticket, Task::Gather(Box::new(Gather { draft, rows, bunches }))))
+        Some((ticket, Task::Gather(Box::new(Gather { draft, rows, repeat, bunches }))))
     }
 }

@@ -31,6 +31,9 @@ pub enum Tail {
     Short,
     /// They make a whole bunch, filled up with zeros.
     Pad,
+    /// They make a smaller bunch, of one size on all ranks. A rank that is a row short repeats one from the epoch's
+    /// start, for which `@mask` is false.
+    Wrap,
 }
 
 impl Tail {
@@ -46,6 +49,7 @@ impl fmt::Display for Tail {
             Self::Drop => "drop",
             Self::Short => "short",
             Self::Pad => "pad",
+            Self::Wrap => "wrap",
         })
     }
 }
@@ -146,11 +150,17 @@ impl Shares {
         if position < larger * (size + 1) { position / (size + 1) } else { (position - larger) / size }
     }
 
+    /// If `rank` has a row less than the first rank, how many ranks before it do too.
+    fn short_before(&self, rank: u64) -> Option<u64> {
+        let larger = self.rows % self.world;
+        rank.checked_sub(larger).filter(|_| larger > 0)
+    }
+
     /// Steps until the epoch ends.
     fn steps(&self, bunch_size: u64, tail: Tail) -> u64 {
         match tail {
             Tail::Drop => self.rows / self.world / bunch_size,
-            Tail::Short | Tail::Pad => self.all_steps(bunch_size),
+            Tail::Short | Tail::Pad | Tail::Wrap => self.all_steps(bunch_size),
         }
     }
 
@@ -160,7 +170,7 @@ impl Shares {
     }
 }
 
-/// Ascending ranges of positions, addressed as if joined end to end.
+/// Ranges of positions, addressed as if joined end to end.
 #[derive(Clone, Debug, Default)]
 struct Positions {
     /// Each range with the count of positions before it.
@@ -222,6 +232,8 @@ pub(crate) struct Plan {
     /// The shares, at the present world size, of what the earlier steps left.
     shares: Shares,
     mine: Positions,
+    /// Whether the last of `mine` is a repeat, which wraps around to the epoch's start.
+    wraps: bool,
     first_step: u64,
 }
 
@@ -241,6 +253,7 @@ impl Plan {
             left = untaken.flat_map(|rest| left.slice(rest)).collect();
         }
         let shares = Shares { rows: left.len(), world };
+        let repeat = shares.short_before(rank).filter(|_| tail == Tail::Wrap).map(|nth| nth % rows..nth % rows + 1);
 
         let first_shares = Shares { rows, world: earlier.first().map_or(world, |&(world, _)| world) };
         let steps = first_shares.all_steps(bunch_size);
@@ -269,7 +282,8 @@ impl Plan {
             blocks,
             short_block,
             shares,
-            mine: left.slice(shares.of(rank)).collect(),
+            wraps: repeat.is_some(),
+            mine: left.slice(shares.of(rank)).chain(repeat).collect(),
             first_step,
         };
         plan.first_step = first_step.min(plan.steps());
@@ -294,14 +308,24 @@ impl Plan {
         self.shares.steps(self.geometry.bunch_size, self.tail)
     }
 
-    /// The rows that this rank delivers in its first `steps` steps, without padding.
+    /// The rows that this rank delivers in its first `steps` steps, with a repeat but without padding.
     pub fn rows_until(&self, steps: u64) -> u64 {
         (steps.min(self.steps()) * self.geometry.bunch_size).min(self.mine.len())
     }
 
-    /// The rows that this rank delivers in all, without padding.
+    /// The rows that this rank delivers in all, with a repeat but without padding.
     pub fn rows(&self) -> u64 {
         self.rows_until(self.steps())
+    }
+
+    /// How many of those rows are repeats: the last one, or none.
+    pub fn repeats(&self) -> u64 {
+        self.wraps.into()
+    }
+
+    /// Whether this rank's `row`th row is a repeat.
+    pub fn is_repeat(&self, row: u64) -> bool {
+        self.wraps && row + 1 == self.mine.len()
     }
 
     /// The rows of this rank's share that the tail drops.
@@ -321,6 +345,11 @@ impl Plan {
         let run = self.mine.slice(row..self.rows()).next().expect("the rank delivers this row");
         let fill = self.fill_at(run.start);
         let within = run.start - fill.positions.start..run.end.min(fill.positions.end) - fill.positions.start;
+        if self.is_repeat(row) && !self.geometry.is_resident() && fill.draws.is_none() {
+            // Its fill is long gone, or another rank's, so the row is loaded on its own.
+            let at = fill.positions.start + fill.order.apply(within.start);
+            return (Fill { positions: at..at + 1, order: Bijection::identity(1), draws: None }, 0..1);
+        }
         (fill, within)
     }
 

@@ -65,19 +65,23 @@ pub fn sparse(path: &Path, rows: u64, row_bytes: u64) -> File {
     file
 }
 
-/// The numbers of a bunch's real rows. Checks that its columns agree, and that its padding is right.
+/// The numbers of a bunch's real rows. Checks that its columns agree, and that its padding or repeat is right.
 pub fn numbers(bunch: &Bunch) -> Result<Vec<u64>> {
     let (mut y, real) = (bunch["y"].to_vec::<u64>()?, bunch.real_rows());
-    assert!(y.drain(real..).all(|padding| padding == 0));
+    let x = bunch.get("x").map(|x| x.to_vec::<u32>()).transpose()?;
+    // No row's features are zeros, as those of padding are.
+    let repeats = x.as_ref().is_some_and(|x| x.len() == 3 * (real + 1) && x[3 * real..] != [0; 3]);
+    assert!(y.drain(real + usize::from(repeats)..).all(|padding| padding == 0));
     let rows = || (0..bunch.rows()).map(|nth| y.get(nth).copied());
-    if let Some(x) = bunch.get("x") {
-        assert_eq!(x.to_vec::<u32>()?, rows().flat_map(|row| row.map_or([0; 3], features)).collect::<Vec<_>>());
+    if let Some(x) = x {
+        assert_eq!(x, rows().flat_map(|row| row.map_or([0; 3], features)).collect::<Vec<_>>());
     }
     if let Some(numbers) = bunch.get("@row") {
         assert_eq!(numbers.to_vec::<i64>()?, rows().map(|row| row.map_or(-1, |row| row as i64)).collect::<Vec<_>>());
     }
     if let Some(mask) = bunch.get("@mask") {
-        assert_eq!(mask.to_vec::<u8>()?, rows().map(|row| u8::from(row.is_some())).collect::<Vec<_>>());
+        assert_eq!(mask.to_vec::<u8>()?, (0..bunch.rows()).map(|nth| u8::from(nth < real)).collect::<Vec<_>>());
     }
+    y.truncate(real);
     Ok(y)
 }

@@ -22,6 +22,7 @@ mod simulated_direct;
 mod soak;
 mod stream;
 mod subsets;
+mod wrap;
 
 use std::fmt::Debug;
 use std::process::Command;

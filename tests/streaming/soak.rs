@@ -27,7 +27,8 @@ impl Random {
 
     /// Settings in which four ranks have a step, and the number of rows.
     fn settings(&mut self) -> (LoaderBuilder, u64) {
-        let (bunch_size, tail) = (self.pick(&[1, 3, 8, 13]), self.pick(&[Tail::Drop, Tail::Short, Tail::Pad]));
+        let (bunch_size, tail) =
+            (self.pick(&[1, 3, 8, 13]), self.pick(&[Tail::Drop, Tail::Short, Tail::Pad, Tail::Wrap]));
         let steps = self.pick(&[1, 8, 40]);
         let rows = if tail == Tail::Drop { 4 * bunch_size } else { 1 } + self.below(steps * bunch_size);
         let settings = builder(&numbered(rows))

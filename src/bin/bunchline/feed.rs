@@ -16,7 +16,7 @@ use crate::{Result, Sources, size, terminal};
 pub struct Args {
     #[command(flatten)]
     sources: Sources,
-    /// The columns to deliver; @row is a row's number, and @mask is false for padding [default: all that have rows]
+    /// The columns to deliver; @row is a row's number, and @mask is false for padding and repeats [default: all that have rows]
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     columns: Option<Vec<String>>,
     /// Deliver a column in another type, as in labels=i32
@@ -77,6 +77,7 @@ enum TailName {
     Drop,
     Short,
     Pad,
+    Wrap,
 }
 
 fn parse_cast(text: &str) -> std::result::Result<(String, DType), String> {
@@ -117,6 +118,7 @@ impl Args {
                 TailName::Drop => Tail::Drop,
                 TailName::Short => Tail::Short,
                 TailName::Pad => Tail::Pad,
+                TailName::Wrap => Tail::Wrap,
             });
         }
         if let Some(bytes) = self.cache {
