@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any, Literal
 
-Tail = Literal["drop", "short", "pad"]
+Tail = Literal["drop", "short", "pad", "wrap"]
 Reuse = Literal["device", "streams"]
 FrameworkName = Literal["torch", "jax", "numpy"]
 

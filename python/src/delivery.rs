@@ -64,6 +64,10 @@ impl Delivery {
 
     fn prepare(&mut self, py: Python<'_>, bunch: &Bunch) -> PyResult<()> {
         let fresh = !self.is_within_slab();
+        if fresh && bunch.rows() == 0 {
+            // The epoch has logged a warning about this bunch.
+            call(py, &py.import("bunchline._warnings")?.getattr("pass_on")?.unbind(), ())?;
+        }
         if let Some(current_stream) = &self.handover.current_stream {
             let handle = call(py, current_stream, ())?.extract()?;
             if fresh || self.reader != Some(handle) {

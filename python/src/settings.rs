@@ -62,7 +62,8 @@ pub fn tail(name: &str) -> PyResult<Tail> {
         "drop" => Ok(Tail::Drop),
         "short" => Ok(Tail::Short),
         "pad" => Ok(Tail::Pad),
-        _ => Err(PyValueError::new_err(format!("unknown tail {name:?}; use drop, short or pad"))),
+        "wrap" => Ok(Tail::Wrap),
+        _ => Err(PyValueError::new_err(format!("unknown tail {name:?}; use drop, short, pad or wrap"))),
     }
 }
 

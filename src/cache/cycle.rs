@@ -177,7 +177,7 @@ impl Cache {
         match self.tail {
             _ if self.held.is_full() => rows - self.kept_rows,
             Tail::Drop => rows - rows % self.bunch_size,
-            Tail::Short | Tail::Pad => rows,
+            Tail::Short | Tail::Pad | Tail::Wrap => rows,
         }
     }
 

@@ -22,7 +22,7 @@ impl Saver {
     pub fn create(path: &Path, loader: &Loader, epochs: u64, shard_bytes: Option<u64>) -> Result<Self> {
         let rows = match loader.tail() {
             Tail::Pad => loader.steps() * loader.bunch_size() as u64,
-            _ => loader.rows(),
+            _ => loader.rows() + loader.repeats(),
         };
         let (rows, fields) = (rows.saturating_mul(epochs), Vec::from_iter(loader.fields().cloned()));
         let bytes = rows.saturating_mul(fields.iter().map(|field| field.row_bytes() as u64).sum());
