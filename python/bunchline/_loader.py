@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from . import _columns, _dataset, _frameworks, _native, _placement, _warnings
 from ._arguments import FrameworkName, Reuse, Tail, optional_whole, size, whole
@@ -64,7 +64,8 @@ class Loader:
         direct: Whether rows are taken straight from the files' pages wherever that can be done, or never. The batches
             are the same, and `route` tells which one they take. By default a GPU streams that way where the data
             fits in half of this rank's share of the host's memory, and the CPU gathers only resident rows that way.
-        rank: This process's number. The default comes from the process group or torchrun's variables.
+        rank: This process's number. The default comes from the process group or torchrun's variables. "launcher" also
+            takes it, the world size and the local GPU from multi-process JAX, srun or mpirun.
         world_size: The number of processes, with the same default. 1 turns sharding off.
         reuse: When a dropped batch's GPU memory is written again. "device" is safe on any stream. "streams" never
             waits for the whole GPU, but covers only the stream that was current when the batch was taken.
@@ -98,7 +99,7 @@ class Loader:
         block_rows: int = 1,
         threads: int | None = None,
         direct: bool | None = None,
-        rank: int | None = None,
+        rank: int | Literal["launcher"] | None = None,
         world_size: int | None = None,
         reuse: Reuse = "device",
     ) -> None:
@@ -116,8 +117,14 @@ class Loader:
         self._framework = _frameworks.load(framework)
         self._asked_device = device
         self._follows_group = rank is None and world_size is None
+        self._follows_launcher = rank == "launcher"
         listed, form = (None, None) if columns is None else _columns.parse(columns)
-        given_rank, (rank, world_size) = rank, _placement.share(rank, world_size)
+        if not isinstance(rank, str):
+            given_rank, (rank, world_size) = rank, _placement.share(rank, world_size)
+        elif self._follows_launcher:
+            given_rank, (rank, world_size) = None, _placement.launcher_share(world_size)
+        else:
+            raise TypeError(f'rank is a whole number or "launcher", not {rank!r}')
         _placement.warn_of_workers(given_rank, world_size)
         settings = LoaderSettings(
             columns=listed,
@@ -150,14 +157,20 @@ class Loader:
     def _build(self, settings: LoaderSettings) -> None:
         data = _dataset.with_stacks(self._dataset, settings.columns or ())
         self._native, self._device, self._fallback = _placement.build_on(
-            self._asked_device, self._framework, lambda device: _native.Loader(data._native, settings, device)
+            self._asked_device,
+            self._framework,
+            lambda device: _native.Loader(data._native, settings, device),
+            local_rank=_placement.launcher_local_rank() if self._follows_launcher else None,
         )
         self._settings = settings
         _warnings.pass_on()
 
     def _current(self) -> _native.Loader:
         """The native loader, made anew if a process group has started since, as one does inside Lightning's `fit`."""
-        share = _placement.group_share() if self._follows_group else None
+        if self._follows_launcher:
+            share = _placement.framework_share()
+        else:
+            share = _placement.group_share() if self._follows_group else None
         if share and share != (self._settings.rank, self._settings.world_size):
             state = self._native.state()
             self._build(replace(self._settings, rank=share[0], world_size=share[1]))
@@ -171,15 +184,41 @@ class Loader:
                 self._native.set_epoch(position["epoch"])
         return self._native
 
-    def __iter__(self) -> Iterator[Any]:
-        """The next epoch, or the rest of a loaded state's. An epoch is spent once its first batch is taken."""
+    def _delivering(self) -> _native.Loader:
+        """The current native loader, in the types that the framework has now."""
         native = self._current()
         if (narrowing := self._framework.narrowing()) != self._settings.narrowing:
             # JAX's 64-bit types have been turned on or off.
             state = native.state()
             self._build(replace(self._settings, narrowing=narrowing))
             self._native.load_state(state)
-        return self._native.epoch(self._handover)
+        return self._native
+
+    def _epoch(self) -> _native.Epoch:
+        native = self._delivering()
+        # Only now is it plain that no process group has come to share the rows out.
+        if self._follows_group and self._settings.world_size == 1 and not _placement.group_share():
+            _placement.warn_of_launcher()
+        return native.epoch(self._handover)
+
+    def __iter__(self) -> Iterator[Any]:
+        """The next epoch, or the rest of a loaded state's. An epoch is spent once its first batch is taken."""
+        return self._epoch()
+
+    def peek(self) -> Any:
+        """A copy of the next batch. It leaves the state alone, and what it reads is not read again.
+
+        That is the next batch of the pass that is under way, and otherwise the first of the next pass that has one.
+        """
+        return self._delivering().peek(self._handover)
+
+    def map(self, function: Callable[[Any, int], Any]) -> Loader:
+        """A loader that gives `function(batch, seed)` for each batch, and shares this one's epoch and state.
+
+        `seed` is below 2**31, and follows from the loader's seed, the epoch, the rank and the step. So what is drawn
+        from it is the same after a resume. Each function of a chain gets a seed of its own.
+        """
+        return _Mapped(self, (function,))
 
     def __len__(self) -> int:
         """The batches in a whole epoch, the same on every rank."""
@@ -250,6 +289,46 @@ class Loader:
             f"{self._framework.name} on {self._device}" + (f" ({self._fallback})" if self._fallback else ""),
         ]
         return f"<bunchline.Loader: {', '.join(parts)}>"
+
+
+class _Mapped(Loader):
+    """A loader with functions after it. It has no state of its own, so it never calls `Loader.__init__`."""
+
+    def __init__(self, source: Loader, functions: tuple[Callable[[Any, int], Any], ...]) -> None:
+        if not callable(functions[-1]):
+            raise TypeError(f"map needs a function of a batch and a seed, not {type(functions[-1]).__name__}")
+        self._source, self._functions = source, functions
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._source, name)
+
+    def _current(self) -> _native.Loader:
+        return self._source._current()
+
+    def _apply(self, batch: Any, seed: Callable[[int], int]) -> Any:
+        # A function may itself move the loader on.
+        seeds = [seed(nth) for nth in range(len(self._functions))]
+        try:
+            for function, its_seed in zip(self._functions, seeds, strict=True):
+                batch = function(batch, its_seed)
+        except StopIteration as error:
+            raise RuntimeError("a mapped function raised StopIteration, which would end the epoch early") from error
+        return batch
+
+    def __iter__(self) -> Iterator[Any]:
+        epoch = self._source._epoch()
+        # Unlike a generator, `map` goes on after an exception, as the epoch does.
+        return map(lambda batch: self._apply(batch, epoch.last_seed), epoch)
+
+    def peek(self) -> Any:
+        return self._apply(self._source.peek(), self._current().next_seed)
+
+    def map(self, function: Callable[[Any, int], Any]) -> Loader:
+        return _Mapped(self._source, (*self._functions, function))
+
+    def __repr__(self) -> str:
+        names = ", ".join(getattr(function, "__name__", type(function).__name__) for function in self._functions)
+        return f"{repr(self._source).removesuffix('>')}, mapped by {names}>"
 
 
 class _Sampler:

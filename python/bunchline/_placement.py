@@ -5,8 +5,10 @@ import os
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
+from . import _native
 from ._arguments import whole
 from ._frameworks import Framework
 from ._warnings import warn
@@ -15,6 +17,7 @@ T = TypeVar("T")
 
 # One byte that forked children share, since a DataLoader forks new workers for each epoch.
 _WARNED_OF_WORKERS = mmap.mmap(-1, 1)
+_warned_of_launcher = False
 
 
 def _variable(name: str) -> int | None:
@@ -30,6 +33,46 @@ def group_share() -> tuple[int, int] | None:
     if distributed and distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
     return None
+
+
+def jax_share() -> tuple[int, int] | None:
+    """This process's number and the number of processes, once `jax.distributed.initialize` has been called."""
+    if getattr(sys.modules.get("jax.distributed"), "is_initialized", lambda: False)():
+        return sys.modules["jax"].process_index(), sys.modules["jax"].process_count()
+    return None
+
+
+def framework_share() -> tuple[int, int] | None:
+    """The rank and world size of PyTorch or of JAX. Either may number its processes otherwise than the launcher."""
+    return group_share() or jax_share()
+
+
+def launcher_share(world_size: int | None) -> tuple[int, int]:
+    """The rank and world size that `rank="launcher"` stands for. `world_size` is as the user gave it."""
+    if world_size is not None:
+        raise ValueError('rank="launcher" finds the world size too; leave world_size out')
+    return (framework_share() or _native.launch() or (0, 1))[:2]
+
+
+def launcher_local_rank() -> int | None:
+    """This process's number on its machine. Faulty variables are an error only where they give the share."""
+    with suppress(ValueError):
+        if launch := _native.launch():
+            return launch[2]
+    return None
+
+
+def warn_of_launcher() -> None:
+    """Warns, once in a process, if others beside it get the same rows. The loader has no rank and no process group."""
+    global _warned_of_launcher
+    if _warned_of_launcher:
+        return
+    if launcher := _native.launcher_of_several() or ((jax_share() or (0, 1))[1] > 1 and "JAX"):
+        _warned_of_launcher = True
+        warn(
+            f"this is one of several processes under {launcher}, and without a rank each gets all rows; "
+            'share them out with rank="launcher", or keep them all with world_size=1'
+        )
 
 
 def share(rank: int | None, world_size: int | None) -> tuple[int, int]:
@@ -61,9 +104,9 @@ def warn_of_workers(rank: int | None, world_size: int) -> None:
         )
 
 
-def _local_gpu(framework: Framework, gpus: list[int]) -> int:
+def _local_gpu(framework: Framework, gpus: list[int], local_rank: int | None) -> int:
     chosen = framework.chosen_gpu()
-    return gpus[(_variable("LOCAL_RANK") or 0) % len(gpus)] if chosen is None else chosen
+    return gpus[(local_rank or _variable("LOCAL_RANK") or 0) % len(gpus)] if chosen is None else chosen
 
 
 def _name(device: Any) -> str:
@@ -74,7 +117,11 @@ def _name(device: Any) -> str:
 
 
 def build_on(
-    device: Any, framework: Framework, build: Callable[[str], T], preferred: str | None = None
+    device: Any,
+    framework: Framework,
+    build: Callable[[str], T],
+    preferred: str | None = None,
+    local_rank: int | None = None,
 ) -> tuple[T, str, str | None]:
     """Builds on the device that is meant. Also returns its name and, if "auto" fell back to the CPU, the reason."""
     name, origin = _name(device), "device"
@@ -91,7 +138,7 @@ def build_on(
         if name == "auto":
             return build("cpu"), "cpu", reason
         raise RuntimeError(f"{origin} is {name!r}, but {reason}")
-    gpu = name if ":" in name else preferred or f"cuda:{_local_gpu(framework, gpus)}"
+    gpu = name if ":" in name else preferred or f"cuda:{_local_gpu(framework, gpus, local_rank)}"
     if int(gpu.removeprefix("cuda:")) not in gpus:
         raise RuntimeError(f"{origin} is {gpu!r}, but {framework.name} sees only the GPUs {gpus}")
     try:

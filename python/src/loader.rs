@@ -1,6 +1,6 @@
 //! The loader and its epochs.
 
-use bunchline::{Bunch, LoaderBuilder, State};
+use bunchline::{Bunch, Launch, LoaderBuilder, State, Step};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
@@ -91,6 +91,17 @@ fn build(builder: LoaderBuilder, aligned: bool) -> bunchline::Result<bunchline::
     builder.slab_bunches(1).build()
 }
 
+/// The launcher's rank, world size and local rank.
+#[pyfunction]
+pub fn launch() -> PyResult<Option<(usize, usize, Option<usize>)>> {
+    Ok(Launch::detect().or_raise()?.map(|launch| (launch.rank, launch.world_size, launch.local_rank)))
+}
+
+#[pyfunction]
+pub fn launcher_of_several() -> Option<&'static str> {
+    Launch::of_several()
+}
+
 #[pyclass(module = "bunchline._native")]
 pub struct Loader {
     /// `None` only while it is dropped.
@@ -120,7 +131,16 @@ impl Loader {
     fn epoch(this: Bound<'_, Self>, handover: Handover) -> PyResult<Epoch> {
         let process = this.try_borrow()?.process;
         process.check()?;
-        Ok(Epoch { loader: Some(this.unbind()), inner: None, delivery: Delivery::new(handover), process })
+        Ok(Epoch { loader: Some(this.unbind()), inner: None, step: None, delivery: Delivery::new(handover), process })
+    }
+
+    fn peek<'py>(&self, py: Python<'py>, handover: Handover) -> PyResult<Bound<'py, PyAny>> {
+        let loader = self.get()?;
+        Delivery::new(handover).deliver(py, watched(py, || loader.peek())?)
+    }
+
+    fn next_seed(&self, nth: u32) -> PyResult<u32> {
+        Ok(self.get()?.next_step().seed(nth))
     }
 
     fn set_epoch(&mut self, epoch: u64) -> PyResult<()> {
@@ -180,6 +200,8 @@ pub struct Epoch {
     loader: Option<Py<Loader>>,
     /// From the first bunch to the end.
     inner: Option<bunchline::Epoch>,
+    /// That of the latest bunch.
+    step: Option<Step>,
     delivery: Delivery,
     process: Process,
 }
@@ -196,6 +218,7 @@ impl Epoch {
                 check_signals(py)?;
             }
         }
+        self.step = Some(epoch.step());
         let bunch = epoch.next().transpose().or_raise();
         if !matches!(bunch, Ok(Some(_))) {
             drop_detached(self.inner.take());
@@ -208,6 +231,10 @@ impl Epoch {
 impl Epoch {
     fn __iter__(this: Py<Self>) -> Py<Self> {
         this
+    }
+
+    fn last_seed(&self, nth: u32) -> PyResult<u32> {
+        self.step.map(|step| step.seed(nth)).ok_or_else(|| PyValueError::new_err("no batch has been taken yet"))
     }
 
     fn __next__<'py>(&mut self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyAny>>> {

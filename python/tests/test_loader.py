@@ -222,3 +222,17 @@ def test_integers_are_cast_to_any_integer_type_or_refused():
     assert (batch.dtype, batch.tolist()) == (np.int32, [0, 255, 256])
     with pytest.raises(OverflowError, match="in row 2, 256 does not fit u8"):
         list(bl.Loader(data, columns=bl.col("y").cast("uint8"), **options))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_empty_batch_is_warned_of_once_and_the_tail_wrap_avoids_it():
+    options = {"shuffle": False, "rank": 1, "world_size": 2, "framework": "numpy", "columns": ["x", "@mask"]}
+    short = bl.Loader({"x": np.arange(9)}, 4, **options)
+    batches = iter(short)
+    next(batches)
+    # Raised as an error, the warning does not cost the batch.
+    with pytest.raises(RuntimeWarning, match='rank 1 has no rows.*"wrap"'):
+        next(batches)
+    assert [len(x) for x, _ in [*batches, *short]] == [0, 4, 0]
+    wrapped = bl.Loader({"x": np.arange(9)}, 4, tail="wrap", **options)
+    assert [(x.tolist(), mask.tolist()) for x, mask in wrapped] == [([5, 6, 7, 8], [True] * 4), ([0], [False])]

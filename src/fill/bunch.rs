@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::ops::{Index, Range};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::pool::Slab;
 use crate::device::{Device, Origin, Queue, Stream, Target};
@@ -76,7 +76,7 @@ impl Tensor {
         Self { slab, rows }
     }
 
-    fn origin(&self) -> Origin<'_> {
+    pub(super) fn origin(&self) -> Origin<'_> {
         self.slab.origin(self.rows.clone())
     }
 
@@ -230,6 +230,45 @@ impl Bunches {
     pub(super) fn new(slabs: Vec<Arc<Slab>>, bunch_size: usize, real_rows: usize, bunches: usize) -> Self {
         Self { slabs, bunch_size, real_rows, left: 0..bunches }
     }
+
+    fn view(&mut self, index: usize) -> Bunch {
+        let start = index * self.bunch_size;
+        let view = |slab: Arc<Slab>| Tensor::new(start..slab.rows().min(start + self.bunch_size), slab);
+        // The last bunch takes the slabs along, so that they go back as soon as the user is done.
+        let tensors = match self.left.is_empty() {
+            true => self.slabs.drain(..).map(view).collect(),
+            false => self.slabs.iter().cloned().map(view).collect(),
+        };
+        Bunch { tensors, real_rows: self.bunch_size.min(self.real_rows - start) }
+    }
+
+    pub fn downgrade(&self) -> WeakBunches {
+        let Self { bunch_size, real_rows, .. } = *self;
+        WeakBunches {
+            slabs: self.slabs.iter().map(Arc::downgrade).collect(),
+            bunch_size,
+            real_rows,
+            end: self.left.end,
+        }
+    }
+}
+
+/// A way to look at [`Bunches`] that keeps none of their memory.
+#[derive(Default)]
+pub(crate) struct WeakBunches {
+    slabs: Vec<Weak<Slab>>,
+    bunch_size: usize,
+    real_rows: usize,
+    end: usize,
+}
+
+impl WeakBunches {
+    /// The slab's bunch at `index`, while the slab lives.
+    pub fn get(&self, index: usize) -> Option<Bunch> {
+        let slabs = self.slabs.iter().map(Weak::upgrade).collect::<Option<_>>()?;
+        let Self { bunch_size, real_rows, end, .. } = *self;
+        (index < end).then(|| Bunches { slabs, bunch_size, real_rows, left: index..index + 1 }.view(index))
+    }
 }
 
 impl Iterator for Bunches {
@@ -240,14 +279,7 @@ impl Iterator for Bunches {
         if index == 0 {
             self.slabs.iter().for_each(|slab| slab.hand_over());
         }
-        let start = index * self.bunch_size;
-        let view = |slab: Arc<Slab>| Tensor::new(start..slab.rows().min(start + self.bunch_size), slab);
-        // The last bunch takes the slabs along, so that they go back as soon as the user is done.
-        let tensors = match self.left.is_empty() {
-            true => self.slabs.drain(..).map(view).collect(),
-            false => self.slabs.iter().cloned().map(view).collect(),
-        };
-        Some(Bunch { tensors, real_rows: self.bunch_size.min(self.real_rows - start) })
+        Some(self.view(index))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

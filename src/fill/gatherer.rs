@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::bunch::Bunches;
+use super::bunch::{Bunch, Bunches};
 use super::joined::Joined;
 use super::pool::{Pool, Reuse, Slab};
 use super::size::SlabSize;
@@ -60,8 +60,8 @@ pub(crate) struct Gatherer {
 pub(crate) struct Draft {
     slabs: Vec<Slab>,
     rows: usize,
-    /// How many of the last rows are repeats.
-    repeats: usize,
+    /// How many of the last of them are not real rows.
+    unreal: usize,
 }
 
 impl Draft {
@@ -117,7 +117,7 @@ impl Gatherer {
 
     /// Empty slabs. On a GPU this may wait for the work that still reads used ones.
     pub fn begin(&self) -> Result<Draft> {
-        Ok(Draft { slabs: Pool::acquire(&*self.backend, &self.pools)?, rows: 0, repeats: 0 })
+        Ok(Draft { slabs: Pool::acquire(&*self.backend, &self.pools)?, rows: 0, unreal: 0 })
     }
 
     /// Appends the rows of `fill` that `order` puts at `positions`.
@@ -142,13 +142,28 @@ impl Gatherer {
 
     /// Marks the draft's last row as a repeat, which is not a real row. No row may follow it.
     pub fn mark_repeat(&self, draft: &mut Draft, fill: &[Cached]) -> Result<()> {
-        draft.repeats = 1;
+        draft.unreal = 1;
         for (output, slab) in self.outputs.iter().zip(&mut draft.slabs) {
             if let (Cached::Present, Some(target)) = (&fill[output.cached], slab.target(draft.rows - 1..draft.rows)) {
                 self.backend.set(target, output.padding)?;
             }
         }
         Ok(())
+    }
+
+    /// One of its own bunches again, in other slabs.
+    pub fn copy(&self, bunch: &Bunch) -> Result<Bunch> {
+        let mut draft = self.begin()?;
+        (draft.rows, draft.unreal) = (bunch.rows(), bunch.rows() - bunch.real_rows());
+        for (tensor, slab) in bunch.tensors().iter().zip(&mut draft.slabs) {
+            if let Some(target) = slab.target(0..bunch.rows()) {
+                self.backend.copy(Queue::Gather, tensor.origin(), target)?;
+            }
+        }
+        let copy = self.finish(draft, 1, false)?.next().expect("it was closed as one bunch");
+        // The original's owner may write to it as soon as this returns.
+        copy[0].synchronize()?;
+        Ok(copy)
     }
 
     /// Closes a draft as `bunches` bunches. The last may be short, or with `pad` is filled up.
@@ -161,7 +176,7 @@ impl Gatherer {
         }
         let ready = Arc::new(self.backend.record(Queue::Gather)?);
         let slabs = draft.slabs.into_iter().map(|slab| slab.seal(end, ready.clone())).collect();
-        Ok(Bunches::new(slabs, self.bunch_size, draft.rows - draft.repeats, bunches as usize))
+        Ok(Bunches::new(slabs, self.bunch_size, draft.rows - draft.unreal, bunches as usize))
     }
 }
 

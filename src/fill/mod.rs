@@ -6,8 +6,8 @@ mod joined;
 mod pool;
 mod size;
 
-pub(crate) use bunch::Bunches;
 pub use bunch::{Bunch, Tensor};
+pub(crate) use bunch::{Bunches, WeakBunches};
 pub(crate) use gatherer::{Draft, Gatherer, Output, delivered_row_bytes};
 pub use pool::Reuse;
 pub(crate) use size::{SlabSize, check_bunch_size, slab_reserve};

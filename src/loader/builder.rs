@@ -14,6 +14,14 @@ pub(super) enum CacheSize {
     Rows(u64),
 }
 
+/// Where the rank and the world size come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Ranking {
+    Default,
+    Given,
+    Launcher,
+}
+
 /// The settings of a [`Loader`](crate::Loader).
 #[derive(Clone, Debug)]
 #[must_use]
@@ -31,6 +39,7 @@ pub struct LoaderBuilder {
     pub(super) block_rows: u64,
     pub(super) device: Device,
     pub(super) threads: Option<usize>,
+    pub(super) ranking: Ranking,
     pub(super) rank: usize,
     pub(super) world_size: usize,
     pub(super) reuse: Reuse,
@@ -55,6 +64,7 @@ impl LoaderBuilder {
             block_rows: 1,
             device: Device::Auto,
             threads: None,
+            ranking: Ranking::Default,
             rank: 0,
             world_size: 1,
             reuse: Reuse::default(),
@@ -151,9 +161,18 @@ impl LoaderBuilder {
         Self { threads: Some(threads), ..self }
     }
 
-    /// Delivers the share of `rank` among `world_size` ranks. Default: 0 of 1.
+    /// Delivers the share of `rank` among `world_size` ranks. Default: 0 of 1, with a warning if a launcher has started
+    /// several processes.
     pub fn rank(self, rank: usize, world_size: usize) -> Self {
-        Self { rank, world_size, ..self }
+        Self { ranking: Ranking::Given, rank, world_size, ..self }
+    }
+
+    /// Takes the rank and the world size from torchrun, srun or mpirun, as [`Launch::detect`](crate::Launch::detect)
+    /// does, and makes [`Device::Auto`] the GPU of the local rank. Without a launcher it is rank 0 of 1.
+    ///
+    /// Replaces [`rank`](Self::rank).
+    pub fn rank_from_launcher(self) -> Self {
+        Self { ranking: Ranking::Launcher, rank: 0, world_size: 1, ..self }
     }
 
     /// When a dropped bunch's GPU memory is written again. Default: [`Reuse::AfterDevice`].

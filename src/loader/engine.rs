@@ -10,7 +10,7 @@ use std::time::Instant;
 use super::pipeline::Pipeline;
 use super::schedule::{Schedule, Task, Ticket};
 use crate::error::{Error, Result};
-use crate::fill::Bunches;
+use crate::fill::{Bunch, Bunches};
 use crate::fork;
 use crate::order::{Plan, Point};
 
@@ -163,6 +163,28 @@ impl Engine {
     ///
     /// Asking for anything but what follows the last answer drops the work done ahead.
     pub fn take(&self, plan: &Arc<Plan>, step: u64, deadline: Option<Instant>) -> Result<Option<Bunches>> {
+        self.await_slab(plan, step, deadline, |guarded| {
+            let bunches = guarded.schedule.take_slab()?;
+            let end = step + bunches.len() as u64;
+            let next_epoch = || Point::start(plan.epoch().wrapping_add(1));
+            guarded.next_slab = Some(if end == plan.steps() { next_epoch() } else { plan.point(end) });
+            Some(bunches)
+        })
+    }
+
+    /// A view of the bunch at `step` of `plan`, which stays there for [`take`](Self::take).
+    pub fn look(&self, plan: &Arc<Plan>, step: u64, deadline: Instant) -> Result<Option<Bunch>> {
+        self.await_slab(plan, step, Some(deadline), |guarded| guarded.schedule.first_slab()?.downgrade().get(0))
+    }
+
+    /// Works towards the slab that starts at `step` of `plan`, until `found` gives something.
+    fn await_slab<T>(
+        &self,
+        plan: &Arc<Plan>,
+        step: u64,
+        deadline: Option<Instant>,
+        found: impl Fn(&mut Guarded) -> Option<T>,
+    ) -> Result<Option<T>> {
         self.check_process()?;
         let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
         if threads.is_empty() {
@@ -189,12 +211,9 @@ impl Engine {
             && !shared.pipeline.calls_user;
         let mut helped = false;
         loop {
-            if let Some(bunches) = guard.schedule.take_slab() {
-                let end = step + bunches.len() as u64;
-                let next_epoch = || Point::start(plan.epoch().wrapping_add(1));
-                guard.next_slab = Some(if end == plan.steps() { next_epoch() } else { plan.point(end) });
+            if let Some(found) = found(&mut guard) {
                 shared.wake_worker(&guard);
-                return Ok(Some(bunches));
+                return Ok(Some(found));
             }
             if let Some(error) = guard.schedule.take_failure() {
                 guard.next_slab = None;

@@ -2,14 +2,18 @@
 
 use std::fmt;
 use std::iter::FusedIterator;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
 use super::engine::Engine;
+use super::pipeline::Pipeline;
 use crate::error::{Error, Result};
-use crate::fill::{Bunch, Bunches};
+use crate::fill::{Bunch, Bunches, WeakBunches};
 use crate::fork;
-use crate::order::{Plan, Point};
+use crate::order::{Plan, Point, Step};
+
+/// The bunches that an epoch fetched last, with the step of the first, for its loader to peek at.
+type Fetched = Mutex<(u64, WeakBunches)>;
 
 /// Where a loader stands. Its epochs write here as they deliver.
 #[derive(Default)]
@@ -18,6 +22,8 @@ pub(super) struct Standing {
     pub next: Point,
     /// The step after the last bunch received, while its epoch is the latest and has not ended.
     pub received: Option<(Arc<Plan>, u64)>,
+    /// Alive while the epoch of that bunch can go on.
+    reader: Weak<Fetched>,
     /// Counts the times that the user set the next point. Epochs from before then no longer move it.
     pub generation: u64,
     pub waited: Duration,
@@ -40,6 +46,23 @@ impl SharedStanding {
             fork::lock(&self.0)
         })
     }
+
+    /// The plan and the step of the next bunch, and that bunch if an epoch holds it already.
+    pub fn upcoming(&self, pipeline: &Pipeline) -> (Arc<Plan>, u64, Option<Bunch>) {
+        let standing = self.lock();
+        if let Some(((plan, step), reader)) = standing.received.as_ref().zip(standing.reader.upgrade())
+            && *step < plan.steps()
+        {
+            let (first, bunches) = &*fork::lock(&reader);
+            return (plan.clone(), *step, step.checked_sub(*first).and_then(|nth| bunches.get(nth as usize)));
+        }
+        let mut plan = pipeline.plan(&standing.next);
+        if plan.first_step() == plan.steps() {
+            plan = pipeline.plan(&Point::start(plan.epoch().wrapping_add(1)));
+        }
+        let step = plan.first_step();
+        (plan, step, None)
+    }
 }
 
 /// The bunches of one epoch, from [`Loader::epoch`](crate::Loader::epoch).
@@ -53,6 +76,7 @@ pub struct Epoch {
     plan: Arc<Plan>,
     step: u64,
     ready: Bunches,
+    fetched: Arc<Fetched>,
     /// Found while waiting, and not yet reported.
     error: Option<Error>,
     begun: bool,
@@ -65,13 +89,18 @@ impl Epoch {
         locked.received = None;
         let (plan, generation) = (engine.pipeline().plan(&locked.next), locked.generation);
         drop(locked);
-        let (step, ready) = (plan.first_step(), Bunches::default());
-        Self { engine, standing, generation, plan, step, ready, error: None, begun: false, ended: false }
+        let (step, ready, fetched) = (plan.first_step(), Bunches::default(), Arc::default());
+        Self { engine, standing, generation, plan, step, ready, fetched, error: None, begun: false, ended: false }
     }
 
     /// The epoch's number, from 0.
     pub fn number(&self) -> u64 {
         self.plan.epoch()
+    }
+
+    /// The step of the bunch that comes next, which has seeds for randomness of your own.
+    pub fn step(&self) -> Step {
+        self.plan.step(self.step)
     }
 
     /// The bunches still to come.
@@ -99,7 +128,11 @@ impl Epoch {
         let start = Instant::now();
         let checked = if self.begun { Ok(()) } else { self.engine.check_files() };
         match checked.and_then(|()| self.engine.take(&self.plan, self.step, deadline)) {
-            Ok(bunches) => self.ready = bunches.unwrap_or_default(),
+            Ok(Some(bunches)) => {
+                *fork::lock(&self.fetched) = (self.step, bunches.downgrade());
+                self.ready = bunches;
+            }
+            Ok(None) => {}
             Err(error) => self.error = Some(error),
         }
         self.standing.lock().waited += start.elapsed();
@@ -130,7 +163,10 @@ impl Epoch {
             Some((plan, step)) if Arc::ptr_eq(plan, &self.plan) && !self.ended => *step = self.step,
             // The last bunch came from another epoch, which has not ended.
             Some((plan, _)) if !Arc::ptr_eq(plan, &self.plan) && self.ended => {}
-            received => *received = (!self.ended).then(|| (self.plan.clone(), self.step)),
+            received => {
+                *received = (!self.ended).then(|| (self.plan.clone(), self.step));
+                standing.reader = Arc::downgrade(&self.fetched);
+            }
         }
     }
 }
@@ -146,7 +182,7 @@ impl Iterator for Epoch {
             self.fetch(None);
         }
         if let Some(error) = self.error.take() {
-            self.ended = true;
+            (self.ended, self.fetched) = (true, Arc::default());
             return Some(Err(error));
         }
         let bunch = self.ready.next();

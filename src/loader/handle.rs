@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::builder::LoaderBuilder;
 use super::engine::Engine;
@@ -14,7 +14,9 @@ use crate::dataset::Dataset;
 use crate::device::Device;
 use crate::dtype::Field;
 use crate::error::{Error, Result};
-use crate::order::{Geometry, MIXED_BLOCKS, Picking, Plan, Point, Tail};
+use crate::fill::Bunch;
+use crate::order::{Geometry, MIXED_BLOCKS, Picking, Plan, Point, Step, Tail};
+use crate::watch;
 
 /// Feeds a [`Dataset`] to a device in shuffled bunches, like PyTorch's `DataLoader`.
 ///
@@ -44,9 +46,11 @@ impl LoaderBuilder {
     pub fn build(mut self) -> Result<Loader> {
         let resume = self.resume.take();
         let unjoined = self.columns.is_none().then(|| self.data.unjoined_shards()).flatten();
+        let unheeded = self.unheeded_launcher();
         let (setup, fallback) = self.set_up()?;
         let mut loader = Loader::new(setup, fallback, resume.as_ref())?;
         loader.warn(unjoined);
+        loader.warn(unheeded);
         Ok(loader)
     }
 }
@@ -106,6 +110,27 @@ impl Loader {
         Epoch::new(self.engine.clone(), self.standing.clone())
     }
 
+    /// A copy of the next bunch. It leaves the state alone, and what it reads is not read again.
+    ///
+    /// That is the next bunch of the epoch that is being read, and otherwise the first of the next epoch that has one.
+    pub fn peek(&self) -> Result<Bunch> {
+        self.engine.check_files()?;
+        let (plan, step, mut found) = self.standing.upcoming(self.engine.pipeline());
+        loop {
+            if let Some(bunch) = found {
+                return self.engine.pipeline().gatherer.copy(&bunch);
+            }
+            watch::check()?;
+            found = self.engine.look(&plan, step, Instant::now() + watch::POLL)?;
+        }
+    }
+
+    /// The step of the bunch that [`peek`](Self::peek) gives.
+    pub fn next_step(&self) -> Step {
+        let (plan, step, _) = self.standing.upcoming(self.engine.pipeline());
+        plan.step(step)
+    }
+
     /// Chooses the epoch that [`epoch`](Self::epoch) gives next. A loaded state's own epoch keeps its position.
     pub fn set_epoch(&mut self, epoch: u64) {
         let next = self.standing.lock().next.clone();
@@ -156,7 +181,7 @@ impl Loader {
                 match engine(geometry) {
                     Ok(resized) => self.engine = resized,
                     Err(error) => {
-                        self.engine = crate::watch::unstoppable(|| engine(old))?;
+                        self.engine = watch::unstoppable(|| engine(old))?;
                         return Err(error);
                     }
                 }
@@ -181,6 +206,11 @@ impl Loader {
     /// Rows that [`Tail::Wrap`] adds to this rank's whole epoch: 0 or 1.
     pub fn repeats(&self) -> u64 {
         self.fresh_plan().repeats()
+    }
+
+    /// This loader's rank, and the world size.
+    pub fn rank(&self) -> (usize, usize) {
+        self.setup.rank()
     }
 
     /// Rows in a bunch.

@@ -170,6 +170,10 @@ impl Schedule {
         self.gather_cursor = Some((plan.clone(), step));
     }
 
+    pub fn first_slab(&self) -> Option<&Bunches> {
+        self.slabs.front()?.as_ref()
+    }
+
     pub fn take_slab(&mut self) -> Option<Bunches> {
         let bunches = self.slabs.front_mut()?.take()?;
         self.slabs.pop_front();

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::budget::Needs;
-use super::builder::{CacheSize, LoaderBuilder};
+use super::builder::{CacheSize, LoaderBuilder, Ranking};
 use super::columns::Columns;
 use super::mapped::MappedFiles;
 use super::pipeline::Pipeline;
@@ -14,6 +14,7 @@ use crate::dataset::WEIGHT;
 use crate::device::{self, Backend};
 use crate::error::{Error, Result};
 use crate::fill::{self, Gatherer, SlabSize};
+use crate::launcher::Launch;
 use crate::order::{Geometry, MAX_WORLD_SIZE, Picking, Tail, most_blocks, most_drawn_blocks};
 
 /// The default budget for rows in order, where a larger cache would mix nothing.
@@ -44,9 +45,22 @@ impl LoaderBuilder {
         }
     }
 
+    /// A warning, if the other processes of a launcher will get the same rows without anyone having asked for that.
+    pub(super) fn unheeded_launcher(&self) -> Option<String> {
+        let launcher = Launch::of_several().filter(|_| self.ranking == Ranking::Default)?;
+        Some(format!(
+            "{launcher} has started several processes, and without a rank each gets all rows; share them out with \
+             `--rank launcher` or `rank_from_launcher()`, or keep them all with `--world-size 1` or `rank(0, 1)`"
+        ))
+    }
+
     /// Checks the settings against the data, and opens the device. Where that fell back to the CPU, the text says why.
-    pub(super) fn set_up(self) -> Result<(Setup, Option<String>)> {
+    pub(super) fn set_up(mut self) -> Result<(Setup, Option<String>)> {
         fill::check_bunch_size(self.bunch_size)?;
+        let launch = if self.ranking == Ranking::Launcher { Launch::detect()? } else { None };
+        if let Some(launch) = launch {
+            (self.rank, self.world_size) = (launch.rank, launch.world_size);
+        }
         let Self { rank, world_size, .. } = self;
         if rank >= world_size || world_size as u64 > MAX_WORLD_SIZE {
             let limits = format!("ranks count from 0, and the world size is from 1 to {MAX_WORLD_SIZE}");
@@ -70,7 +84,7 @@ impl LoaderBuilder {
                 self.bunch_size
             )));
         }
-        let (backend, fallback) = device::open(self.device)?;
+        let (backend, fallback) = device::open_for(self.device, launch.and_then(|it| it.local_rank).unwrap_or(0))?;
         Ok((Setup { settings: self, columns, tail, backend, reduced_budget: None }, fallback))
     }
 }

@@ -8,6 +8,7 @@ pub(crate) mod draw;
 mod pick;
 mod plan;
 mod split;
+mod step;
 #[cfg(test)]
 mod tests;
 
@@ -17,3 +18,4 @@ pub(crate) use pick::{Blocks, Picking};
 pub use plan::Tail;
 pub(crate) use plan::{Fill, Geometry, MAX_WORLD_SIZE, MIXED_BLOCKS, Plan, Point, most_blocks, most_drawn_blocks};
 pub(crate) use split::{SplitPart, WINDOW_ROWS, Window, group_ends, group_key, part_sizes};
+pub use step::Step;

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bijection::{Bijection, Purpose, key};
 use super::pick::Picking;
+use super::step::Step;
 
 /// Blocks that a fill mixes at least, where storage allows.
 pub(crate) const MIXED_BLOCKS: u64 = 1024;
@@ -219,6 +220,7 @@ pub(crate) struct Plan {
     geometry: Geometry,
     tail: Tail,
     epoch: u64,
+    rank: u64,
     picking: Picking,
     /// The steps taken at earlier world sizes.
     earlier: Vec<(u64, u64)>,
@@ -274,6 +276,7 @@ impl Plan {
             geometry,
             tail,
             epoch: point.epoch,
+            rank,
             picking: point.picking,
             earlier,
             first_shares,
@@ -337,6 +340,12 @@ impl Plan {
     pub fn point(&self, step: u64) -> Point {
         let latest = (step > 0).then_some((self.shares.world, step));
         Point { epoch: self.epoch, steps: self.earlier.iter().copied().chain(latest).collect(), picking: self.picking }
+    }
+
+    /// The step that follows `step` steps of this plan.
+    pub fn step(&self, step: u64) -> Step {
+        let number = self.earlier.iter().fold(step, |sum, (_, steps)| sum + steps);
+        Step { loader_seed: self.geometry.seed, epoch: self.epoch, rank: self.rank, number }
     }
 
     /// The fill with this rank's `row`th row, and the positions within it of that row and of those that follow

@@ -9,6 +9,7 @@ mod faults;
 #[cfg(feature = "cpu")]
 mod in_place;
 mod memory;
+mod peek;
 mod quality;
 mod ranks;
 mod resume;

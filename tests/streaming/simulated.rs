@@ -13,6 +13,13 @@ fn in_each_order(child: &str) {
 }
 
 #[test]
+fn a_launchers_local_rank_chooses_the_gpu() {
+    let step = [("SLURM_PROCID", "7"), ("SLURM_STEP_NUM_TASKS", "8"), ("SLURM_LOCALID", "3")];
+    let devices = [("BUNCHLINE_SIM_DEVICES", "2"), ("BUNCHLINE_DEVICE", "")];
+    sim::assert_passes("--exact simulated::child::local_gpu", &[&step[..], &devices].concat());
+}
+
+#[test]
 fn the_suite_passes_when_work_runs_late() {
     suite("late");
 }
@@ -185,6 +192,15 @@ mod child {
         }
         let rows = uploaded_rows(settings.rank(2, 4), u64::MAX).0;
         assert!((2500..=2500 + 2 * FILL).contains(&rows), "one rank of four uploaded {rows} rows");
+    }
+
+    #[test]
+    #[ignore = "needs the simulated driver"]
+    fn local_gpu() {
+        let settings = Loader::builder(&numbered(64)).bunch_size(4);
+        let (shared, whole) = (settings.clone().rank_from_launcher().build().unwrap(), settings.build().unwrap());
+        assert_eq!((shared.rank(), shared.device(), shared.warnings()), ((7, 8), bunchline::Device::Cuda(1), &[][..]));
+        assert_eq!((whole.rank(), whole.device(), whole.warnings().len()), ((0, 1), bunchline::Device::Cuda(0), 1));
     }
 
     /// Nothing is read until the end, since a read waits on the host and so would order the streams by itself.

@@ -2,7 +2,7 @@
 
 use bunchline::{Loader, LoaderBuilder, Tail};
 
-use crate::data::numbered;
+use crate::data::{numbered, numbers};
 use crate::ranks::world;
 use crate::{assert_accounted, builder, epoch, saved, take};
 
@@ -79,6 +79,13 @@ fn stops_and_changes_of_world_size_lose_no_row() {
     });
 }
 
+fn assert_peeks_right(loader: &Loader, epochs: &[Vec<Vec<u64>>]) {
+    let (step, rows) = (loader.next_step(), numbers(&loader.peek().unwrap()).unwrap());
+    if let Some(epoch) = epochs.get(step.epoch() as usize) {
+        assert_eq!(rows, epoch[step.number() as usize]);
+    }
+}
+
 #[test]
 fn live_abandoned_and_resumed_epochs_give_the_bunches_of_a_quiet_run() {
     soak(|random| {
@@ -93,6 +100,7 @@ fn live_abandoned_and_resumed_epochs_give_the_bunches_of_a_quiet_run() {
                 0 => loader.set_epoch(random.below(3)),
                 1 => loader.load_state(&states[random.below(states.len() as u64) as usize]).unwrap(),
                 2 => states.push(saved(&loader)),
+                3 => assert_peeks_right(&loader, &expected),
                 _ => {}
             }
             if live.is_empty() || random.below(3) == 0 {

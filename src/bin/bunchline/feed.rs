@@ -55,12 +55,13 @@ pub struct Args {
     /// Always copy rows out of the files
     #[arg(long)]
     no_direct: bool,
-    /// The rank whose share is delivered, from 0
-    #[arg(long, value_name = "R", default_value_t = 0)]
-    rank: usize,
-    /// How many ranks share the data
-    #[arg(long, value_name = "W", default_value_t = 1)]
-    world_size: usize,
+    /// The rank whose share is delivered, from 0, or `launcher` to take it and the world size from torchrun, srun or
+    /// mpirun [default: 0]
+    #[arg(long, value_name = "R", value_parser = parse_rank)]
+    rank: Option<Rank>,
+    /// How many ranks share the data [default: 1]
+    #[arg(long, value_name = "W")]
+    world_size: Option<usize>,
     /// Write the delivered rows, in order, to a burnpack file
     #[arg(long, value_name = "OUT.bpk")]
     save: Option<PathBuf>,
@@ -78,6 +79,19 @@ enum TailName {
     Short,
     Pad,
     Wrap,
+}
+
+#[derive(Clone, Copy)]
+enum Rank {
+    Number(usize),
+    Launcher,
+}
+
+fn parse_rank(text: &str) -> std::result::Result<Rank, &'static str> {
+    match text {
+        "launcher" => Ok(Rank::Launcher),
+        _ => text.parse().map(Rank::Number).map_err(|_| "give a number from 0, or launcher"),
+    }
 }
 
 fn parse_cast(text: &str) -> std::result::Result<(String, DType), String> {
@@ -108,8 +122,16 @@ impl Args {
             .bunch_size(self.bunch_size)
             .shuffle(!self.no_shuffle)
             .seed(self.seed)
-            .device(self.device)
-            .rank(self.rank, self.world_size);
+            .device(self.device);
+        builder = match (self.rank, self.world_size) {
+            (None, None) => builder,
+            (None, Some(size)) => builder.rank(0, size),
+            (Some(Rank::Number(rank)), size) => builder.rank(rank, size.unwrap_or(1)),
+            (Some(Rank::Launcher), None) => builder.rank_from_launcher(),
+            (Some(Rank::Launcher), Some(_)) => {
+                return Err(Error::Usage("--rank launcher finds the world size too; drop --world-size".into()).into());
+            }
+        };
         if let Some(columns) = self.columns(data)? {
             builder = builder.columns(columns);
         }

@@ -100,7 +100,7 @@ impl Uploads {
         }
         // Pages that are pinned cannot make room for others, so even a wish must leave the host some.
         let (share, room) = match wish {
-            None => ("half of this rank's share", host::usable_bytes() / host::local_ranks() / 2),
+            None => ("half of this rank's share", host::usable_bytes() / crate::launcher::local_ranks() / 2),
             Some(_) => ("nine tenths", host::usable_bytes() / 10 * 9),
         };
         let too_large = format!("the data needs over {share} of the host's available memory, {} MiB", room >> 20);

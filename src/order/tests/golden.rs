@@ -81,3 +81,27 @@ fn splits() {
     assert_eq!((window, before, members[0]), (618_475_290_624, 70_368_744_177_664, 5_262_464_964_971_462_824));
     assert_eq!([group_key(0, [5]), group_key(7, [1, 2])], [13_448_807_142_816_221_863, 6_200_072_260_784_752_843]);
 }
+
+#[test]
+fn seeds_of_steps() {
+    let plan = |seed, point: &Point, rank| {
+        Plan::new(Geometry { seed, ..geometry(1000, 16, 1000) }, Tail::Drop, point, rank, 2)
+    };
+    let cases = [(0, 0, 0, 0, 0), (7, 0, 0, 0, 0), (7, 3, 0, 0, 0), (7, 3, 1, 0, 0), (7, 3, 1, 5, 0), (7, 3, 1, 5, 1)];
+    assert_eq!(
+        cases.map(|(seed, epoch, rank, step, nth)| plan(seed, &Point::start(epoch), rank).step(step).seed(nth)),
+        [1_723_712_013, 1_857_821_285, 1_809_048_146, 1_239_788_868, 86_256_673, 381_721_112]
+    );
+    // Steps count on through a change of world size.
+    let resumed = plan(7, &Point { steps: vec![(4, 3)], ..Point::start(3) }, 1);
+    assert_eq!(resumed.step(2), plan(7, &Point::start(3), 1).step(5));
+}
+
+#[test]
+fn the_rows_that_wrap() {
+    let plan =
+        |rank| Plan::new(Geometry { seed: 7, ..geometry(20_011, 64, 3200) }, Tail::Wrap, &Point::start(0), rank, 5);
+    let last = |rank| row_at(&plan(rank), plan(rank).rows() - 1);
+    assert_eq!([0, 1, 4].map(|rank| plan(rank).repeats()), [0, 1, 1]);
+    assert_eq!([1, 2, 3, 4].map(last), [0, 1, 2, 3].map(|nth| row_at(&plan(0), nth)));
+}
