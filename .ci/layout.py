@@ -13,7 +13,7 @@ from pathlib import Path
 Name = tuple[str, ...]
 
 # Helpers that every module may use.
-COMMON = {"dtype", "error", "fork", "host", "memory", "parallel", "prefetch", "temporary", "watch"}
+COMMON = {"dtype", "error", "fork", "host", "launcher", "memory", "parallel", "prefetch", "temporary", "watch"}
 # What each module may use beside those.
 MAY_USE = {
     "order": set(),

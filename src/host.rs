@@ -6,11 +6,7 @@ use std::path::Path;
 
 use rustix::process::{Resource, getrlimit};
 
-/// The ranks that share this machine, as torchrun, Open MPI or Slurm report them.
-pub(crate) fn local_ranks() -> u64 {
-    let count = |name| std::env::var(name).ok()?.parse().ok().filter(|&ranks| ranks > 0);
-    ["LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE"].into_iter().find_map(count).unwrap_or(1)
-}
+use crate::launcher::local_ranks;
 
 /// This rank's share of the processors.
 pub(crate) fn cores() -> usize {
@@ -18,9 +14,13 @@ pub(crate) fn cores() -> usize {
 }
 
 /// This rank's share of [`total_bytes`].
+///
+/// The default cache follows from it, and the order from that, so this way of counting the ranks is frozen.
 #[cfg(feature = "cpu")]
 pub(crate) fn share_bytes() -> u64 {
-    total_bytes() / local_ranks()
+    let count = |name| std::env::var(name).ok()?.parse::<u64>().ok().filter(|&ranks| ranks > 0);
+    let names = ["LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "SLURM_NTASKS_PER_NODE"];
+    total_bytes() / names.into_iter().find_map(count).unwrap_or(1)
 }
 
 /// The machine's memory, or the container's limit if that is less.

@@ -21,6 +21,7 @@ mod fill;
 mod fork;
 mod format;
 mod host;
+mod launcher;
 mod loader;
 mod memory;
 mod order;
@@ -45,8 +46,9 @@ pub use error::{BoxError, ColumnKind, Error, FormatKind, Result};
 pub use fill::{Bunch, Reuse, Tensor};
 pub use format::{BurnpackWriter, CacheDir, CacheEntry, EntryState, OpenOptions, PackWriter, Packed};
 pub use half::{bf16, f16};
+pub use launcher::Launch;
 pub use loader::{Epoch, Loader, LoaderBuilder, Route, State};
-pub use order::Tail;
+pub use order::{Step, Tail};
 pub use pack::{Compression, Damage, Packer, Verified};
 pub use source::RowSource;
 pub use tile::Tile;
@@ -61,6 +63,10 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/ranks.md")]
+struct Ranks;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/views.md")]

@@ -29,6 +29,8 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<loader::Loader>()?;
     module.add_class::<pack::Writer>()?;
     module.add_class::<tensor::Tensor>()?;
+    module.add_function(wrap_pyfunction!(loader::launch, module)?)?;
+    module.add_function(wrap_pyfunction!(loader::launcher_of_several, module)?)?;
     module.add_function(wrap_pyfunction!(pack::pack, module)?)?;
     module.add_function(wrap_pyfunction!(pack::verify, module)?)?;
     module.add_function(wrap_pyfunction!(readers::close_readers, module)?)?;

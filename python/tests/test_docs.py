@@ -9,7 +9,16 @@ ROOT = Path(__file__).resolve().parent.parent.parent
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/python.md", "docs/views.md", "docs/sparse.md", "docs/windows.md", "docs/sources.md"]
+    "page",
+    [
+        "README.md",
+        "docs/python.md",
+        "docs/views.md",
+        "docs/sparse.md",
+        "docs/windows.md",
+        "docs/sources.md",
+        "docs/ranks.md",
+    ],
 )
 def test_snippets_run(page, monkeypatch):
     pytest.importorskip("torch")

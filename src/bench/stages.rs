@@ -103,6 +103,7 @@ impl Stages<'_> {
             .columns(workload.columns())
             .bunch_size(workload.bunch_size.min(cache_rows as usize))
             .tail(Tail::Short)
+            .rank(0, 1)
             .cache_rows(cache_rows)
             .device(self.backend.device());
         let loader = direct.into_iter().fold(builder, |builder, direct| builder.direct(direct)).build()?;

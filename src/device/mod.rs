@@ -23,7 +23,7 @@ pub(crate) use ends::Ends;
 pub(crate) use in_place::{FillRows, InPlace};
 pub(crate) use memory::{Memory, Origin, Span, Target};
 pub use name::Device;
-pub(crate) use open::open;
+pub(crate) use open::{open, open_for};
 pub(crate) use place::Place;
 pub(crate) use policy::FreeSlab;
 pub use stream::Stream;

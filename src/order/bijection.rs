@@ -27,6 +27,8 @@ pub(crate) enum Purpose {
     Quotas = 17,
     /// The order in which a split deals out groups.
     Groups = 18,
+    /// The seeds that steps hand to the user.
+    Steps = 32,
 }
 
 /// SplitMix64's step: a bijection in which every input bit reaches every output bit.

@@ -87,3 +87,26 @@ fn a_fallback_to_the_cpu_is_one_warning() {
     assert!(warning.starts_with("warning: using the CPU: ") && warning.lines().count() == 1, "{warning}");
     assert_eq!(serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["device"], "cpu");
 }
+
+/// The rows that `feed` saves and what it warns of, as the second of three tasks that srun started.
+fn under_srun(folder: &Folder, flags: &str) -> (Vec<i64>, String) {
+    let mut command = folder.command(&format!("feed data.bpk --no-shuffle --bunch-size 11 --save out.bpk {flags}"));
+    let output = command.envs([("SLURM_PROCID", "1"), ("SLURM_STEP_NUM_TASKS", "3")]).output().unwrap();
+    let warnings = String::from_utf8(output.stderr).unwrap();
+    assert!(output.status.success(), "{warnings}");
+    (folder.read("out.bpk", "y"), warnings)
+}
+
+#[test]
+fn the_launcher_gives_the_rank_if_asked_and_is_otherwise_warned_of() {
+    let folder = Folder::new();
+    assert_eq!(under_srun(&folder, "--rank launcher --tail wrap"), ((34..67).chain([0]).collect(), String::new()));
+    assert_eq!(under_srun(&folder, "--world-size 1"), ((0..100).collect(), String::new()));
+    let (rows, warnings) = under_srun(&folder, "--epochs 2");
+    assert_eq!((rows.len(), warnings.matches("--rank launcher").count()), (200, 1), "{warnings}");
+    let (_, warnings) = under_srun(&folder, "--rank launcher --epochs 2");
+    assert_eq!(warnings.matches("the tail \"wrap\"").count(), 1, "{warnings}");
+    assert_eq!(folder.json("feed data.bpk --no-shuffle --rank launcher")["rows"], 100);
+    folder.assert_fails("feed data.bpk --rank launcher --world-size 2", 2, "drop --world-size");
+    folder.assert_fails("feed data.bpk --rank first", 2, "a number from 0, or launcher");
+}

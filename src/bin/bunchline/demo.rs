@@ -32,7 +32,7 @@ pub fn run(args: Args) -> Result {
     let (train_file, test_file) = (unpack(TRAIN)?, unpack(TEST)?);
     let (train, test) = (Dataset::open(train_file.path())?, Dataset::open(test_file.path())?);
     let columns = [col("images").normalize(MEAN, STD), col("labels").cast(DType::I64)];
-    let builder = |data| Loader::builder(data).columns(columns.clone()).bunch_size(BUNCH_SIZE);
+    let builder = |data| Loader::builder(data).columns(columns.clone()).bunch_size(BUNCH_SIZE).rank(0, 1);
     let loader = builder(&train).device(args.device).build()?;
     let held_out = builder(&test).device(loader.device()).shuffle(false).build()?;
 

@@ -69,6 +69,11 @@ pub(super) struct Cuda {
 }
 
 impl Cuda {
+    /// The GPUs that the driver sees.
+    pub fn count() -> Result<usize> {
+        driver::device_count()
+    }
+
     pub fn open(ordinal: usize) -> Result<Self> {
         let context = Context::get(ordinal)?;
         let stream = || OwnedStream::new(context);
