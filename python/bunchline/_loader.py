@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NoReturn
 
-from . import _columns, _dataset, _frameworks, _native, _placement, _warnings
+from . import _columns, _dataset, _frames, _frameworks, _native, _placement, _warnings
 from ._arguments import FrameworkName, Reuse, Tail, optional_whole, size, whole
 from ._columns import Col, Columns, Form
 
@@ -45,7 +45,7 @@ class Loader:
         batch_size: Rows in a batch, on each rank.
         columns: Names, `col`s or `stack`s. A list yields tuples, a dict dicts, and a single column bare tensors. The
             default is a tuple of all columns, or the only one, bare.
-        label, classes, fill, codes, skip, cache_dir: As for `bunchline.open`.
+        label, classes, fill, codes, unknown, times, header, skip, like, cache_dir: As for `bunchline.open`.
         shuffle: Whether each epoch has a new random order.
         seed: The seed of the order, the same on every rank.
         weights: A column of numbers. Rows are then drawn with replacement, in proportion to them.
@@ -82,9 +82,13 @@ class Loader:
         columns: Columns | None = None,
         label: str | int | None = None,
         classes: Iterable[str | int] | None = None,
-        fill: float | None = None,
+        fill: _dataset.Fill = None,
         codes: str | Iterable[str] = (),
+        unknown: str | None = None,
+        times: str | Iterable[str] = (),
+        header: bool | None = None,
         skip: str | Iterable[str] = (),
+        like: _dataset.Dataset | str | os.PathLike[str] | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
         shuffle: bool = True,
         seed: int = 0,
@@ -103,6 +107,9 @@ class Loader:
         world_size: int | None = None,
         reuse: Reuse = "device",
     ) -> None:
+        listed, form = (None, None) if columns is None else _columns.parse(columns)
+        named = [name for column in listed or () for name in column._stack or [column.name]]
+        data = _frames.by_name(data, named + [name for name in (weights, balance) if isinstance(name, str)])
         if cache is not None and cache_rows is not None:
             raise ValueError("give cache or cache_rows, not both")
         if direct not in (None, False, True):
@@ -112,13 +119,22 @@ class Loader:
         if not isinstance(weights, str | None) or not isinstance(balance, str | None):
             raise TypeError("weights and balance name a column; add an array as one with bl.open([data, {'w': array}])")
         self._dataset = _dataset.open(
-            data, label=label, classes=classes, fill=fill, codes=codes, skip=skip, cache_dir=cache_dir
+            data,
+            label=label,
+            classes=classes,
+            fill=fill,
+            codes=codes,
+            unknown=unknown,
+            times=times,
+            header=header,
+            skip=skip,
+            like=like,
+            cache_dir=cache_dir,
         )
         self._framework = _frameworks.load(framework)
         self._asked_device = device
         self._follows_group = rank is None and world_size is None
         self._follows_launcher = rank == "launcher"
-        listed, form = (None, None) if columns is None else _columns.parse(columns)
         if not isinstance(rank, str):
             given_rank, (rank, world_size) = rank, _placement.share(rank, world_size)
         elif self._follows_launcher:

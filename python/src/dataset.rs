@@ -4,12 +4,13 @@
 
 use std::ffi::OsString;
 
-use bunchline::{DType, Input, OpenOptions, Tile};
+use bunchline::{DType, Input, OpenOptions, Tile, TimeUnit};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::error::OrRaise;
+use crate::frames::Frame;
 use crate::lazy::Reader;
 use crate::shutdown::Kept;
 use crate::watch::watched;
@@ -65,6 +66,13 @@ fn to_bytes<'py, T: Copy>(
 #[derive(FromPyObject)]
 enum Part {
     Data(Py<Dataset>),
+    Frame(Py<Frame>),
+    Source(OsString),
+}
+
+#[derive(FromPyObject)]
+enum Train {
+    Data(Py<Dataset>),
     Source(OsString),
 }
 
@@ -74,18 +82,26 @@ struct OpenSettings {
     label: Option<String>,
     classes: Option<Vec<String>>,
     fill: Option<f64>,
+    fills: Vec<(String, f64)>,
     codes: Vec<String>,
+    unknown: Option<String>,
+    times: Vec<String>,
+    header: Option<bool>,
     skip: Vec<String>,
+    like: Option<Train>,
     temp_dir: Option<OsString>,
     cache_dir: Option<OsString>,
 }
 
 impl OpenSettings {
     fn options(self) -> OpenOptions {
-        let mut options = bunchline::Dataset::options().codes(self.codes).skip(self.skip);
+        let mut options = bunchline::Dataset::options().codes(self.codes).times(self.times).skip(self.skip);
         options = self.label.into_iter().fold(options, OpenOptions::label);
         options = self.classes.into_iter().fold(options, OpenOptions::classes);
         options = self.fill.into_iter().fold(options, OpenOptions::fill);
+        options = self.fills.into_iter().fold(options, |options, (column, value)| options.fill_column(column, value));
+        options = self.unknown.into_iter().fold(options, OpenOptions::unknown);
+        options = self.header.into_iter().fold(options, OpenOptions::header);
         options = self.cache_dir.into_iter().fold(options, OpenOptions::cache_dir);
         self.temp_dir.into_iter().fold(options, OpenOptions::temp_dir)
     }
@@ -97,13 +113,20 @@ pub struct Dataset(pub bunchline::Dataset);
 #[pymethods]
 impl Dataset {
     #[staticmethod]
-    fn open(py: Python<'_>, parts: Vec<Part>, settings: OpenSettings) -> PyResult<Self> {
+    fn open(py: Python<'_>, parts: Vec<Part>, mut settings: OpenSettings) -> PyResult<Self> {
         let input = |part| match part {
-            Part::Data(data) => Input::Data(data.get().0.clone()),
-            Part::Source(source) => Input::Source(source),
+            Part::Data(data) => Ok(Input::Data(data.get().0.clone())),
+            Part::Frame(frame) => Frame::lend(frame.bind(py)).map(Input::Batches),
+            Part::Source(source) => Ok(Input::Source(source)),
         };
-        let (inputs, options): (Vec<_>, _) = (parts.into_iter().map(input).collect(), settings.options());
-        watched(py, || options.join(inputs)).map(Self)
+        let like = settings.like.take();
+        let (inputs, options) = (parts.into_iter().map(input).collect::<PyResult<Vec<_>>>()?, settings.options());
+        let open = || match &like {
+            Some(Train::Data(train)) => options.like(&train.get().0).join(inputs),
+            Some(Train::Source(train)) => options.like_source(train)?.join(inputs),
+            None => options.join(inputs),
+        };
+        watched(py, open).map(Self)
     }
 
     #[staticmethod]
@@ -149,6 +172,10 @@ impl Dataset {
         self.0.columns().iter().map(bunchline::Column::classes).collect()
     }
 
+    fn units(&self) -> Vec<Option<&str>> {
+        self.0.columns().iter().map(|column| column.unit().map(TimeUnit::name)).collect()
+    }
+
     fn sparse(&self) -> Vec<bool> {
         self.0.columns().iter().map(bunchline::Column::is_sparse).collect()
     }
@@ -186,6 +213,10 @@ impl Dataset {
             None => self.0.split(shares, seed),
         });
         Ok(parts?.into_iter().map(Self).collect())
+    }
+
+    fn split_stratified(&self, py: Python<'_>, shares: Vec<f64>, seed: u64, classes: &str) -> PyResult<Vec<Self>> {
+        Ok(watched(py, || self.0.split_stratified(classes, shares, seed))?.into_iter().map(Self).collect())
     }
 
     fn flatten(&self, py: Python<'_>, names: Vec<String>) -> PyResult<Self> {

@@ -1,8 +1,14 @@
 //! Named columns over many files.
 
+mod arrange;
+#[cfg(feature = "arrow")]
+mod batches;
+mod classes;
 mod column;
+mod convert;
 mod custom;
 mod flatten;
+mod like;
 mod mix;
 mod numbering;
 mod open;
@@ -10,6 +16,8 @@ mod split;
 mod stack;
 mod stats;
 mod take;
+#[cfg(all(test, feature = "cpu"))]
+mod tests;
 mod windows;
 
 use std::collections::{HashMap, HashSet};

@@ -2,6 +2,8 @@
 
 mod array;
 mod arrow;
+#[cfg(feature = "arrow")]
+mod batches;
 mod burnpack;
 mod csr;
 mod csv;
@@ -22,6 +24,7 @@ mod options;
 mod parquet;
 mod raw;
 mod safetensors;
+mod shards;
 mod sources;
 mod spill;
 mod table;
@@ -35,6 +38,8 @@ mod tokens;
 
 pub(crate) use array::Array;
 use array::{MAX_AXES, array_bytes, cut_off, header, require_length};
+#[cfg(feature = "arrow")]
+pub use batches::RecordBatches;
 pub use burnpack::{BurnpackWriter, PackWriter, Packed};
 pub(crate) use burnpack::{Declared, Portion, Settings};
 pub(crate) use csr::sparse_matrix;
@@ -44,6 +49,7 @@ pub(crate) use locate::stem;
 pub use options::OpenOptions;
 pub(crate) use sources::{Found, open_all, open_raw};
 use spill::Spill;
+pub(crate) use table::Like;
 
 /// The error for a file that this build cannot read.
 #[cfg(not(all(

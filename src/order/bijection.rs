@@ -27,6 +27,8 @@ pub(crate) enum Purpose {
     Quotas = 17,
     /// The order in which a split deals out groups.
     Groups = 18,
+    /// The rounding of a stratified split, and the part of each of its rows.
+    Strata = 19,
     /// The seeds that steps hand to the user.
     Steps = 32,
 }

@@ -9,6 +9,7 @@ mod pick;
 mod plan;
 mod split;
 mod step;
+mod strata;
 #[cfg(test)]
 mod tests;
 
@@ -19,3 +20,4 @@ pub use plan::Tail;
 pub(crate) use plan::{Fill, Geometry, MAX_WORLD_SIZE, MIXED_BLOCKS, Plan, Point, most_blocks, most_drawn_blocks};
 pub(crate) use split::{SplitPart, WINDOW_ROWS, Window, group_ends, group_key, part_sizes};
 pub use step::Step;
+pub(crate) use strata::{MAX_STRATIFIED_ROWS, Strata};

@@ -1,6 +1,8 @@
 //! Storage through the public API: tiles, file formats and datasets.
 
 mod archives;
+#[cfg(feature = "arrow")]
+mod batches;
 mod burnpack;
 #[cfg(all(feature = "deflate", feature = "safetensors"))]
 mod converted;
@@ -9,15 +11,20 @@ mod damage;
 mod dataset;
 mod fashion;
 mod flat;
+mod folders;
 #[cfg(all(feature = "arrow", feature = "cpu", feature = "deflate", feature = "parquet"))]
 mod kept;
 mod kinds;
 mod labels;
+mod like;
 mod npy;
 mod packed;
 mod packed_faults;
 mod packed_sparse;
+#[cfg(all(feature = "arrow", feature = "parquet"))]
+mod shards;
 mod stopping;
+mod stratify;
 #[cfg(all(feature = "arrow", feature = "parquet"))]
 mod tables;
 mod tile;
