@@ -120,7 +120,8 @@ class Col:
 def col(name: str) -> Col:
     """Names a column to deliver, as in `col("x").normalize(72.9, 90.0).cast("bf16")`.
 
-    A loader also has "@row" (i64: the row's number, -1 for padding) and "@mask" (bool: false for padding).
+    A loader also has "@row" (i64: the row's number, -1 for padding) and "@mask" (bool: false for padding and
+    for the repeats of the tail "wrap").
     """
     if not isinstance(name, str):
         raise TypeError(f"a column is a name or a col(name), not {name!r}")

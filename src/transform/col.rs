@@ -16,7 +16,7 @@ use crate::error::{ColumnKind, Error, Result};
 /// ```
 ///
 /// Two virtual columns exist in a loader: `@row` (i64: the row's number in the files, -1 for padding) and `@mask`
-/// (bool: false for padding).
+/// (bool: false for padding, and for the repeats of [`Tail::Wrap`](crate::Tail::Wrap)).
 pub fn col(name: impl Into<String>) -> Col {
     Col {
         name: name.into(),
