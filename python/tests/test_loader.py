@@ -46,6 +46,7 @@ def test_the_columns_choose_the_form_of_a_batch():
     assert first(columns=bl.col("x").normalize(torch.arange(4), [1, 1, 2, 0]))[0].tolist() == [0, -1, -1, 0]
 
 
+@pytest.mark.filterwarnings("ignore:rank 1 has no rows")
 def test_tails():
     def last(**options):
         return list(bl.Loader(numbered(9), 4, shuffle=False, columns=["y", "@row", "@mask"], **options))[-1]
