@@ -21,6 +21,7 @@ mod fill;
 mod fork;
 mod format;
 mod host;
+mod launcher;
 mod loader;
 mod memory;
 mod order;
@@ -49,8 +50,9 @@ pub use fill::{Bunch, Reuse, Tensor};
 pub use format::RecordBatches;
 pub use format::{BurnpackWriter, CacheDir, CacheEntry, EntryState, OpenOptions, PackWriter, Packed};
 pub use half::{bf16, f16};
+pub use launcher::Launch;
 pub use loader::{Epoch, Loader, LoaderBuilder, Route, State};
-pub use order::Tail;
+pub use order::{Step, Tail};
 pub use pack::{Compression, Damage, Packer, Verified};
 pub use source::RowSource;
 pub use tile::Tile;
@@ -65,6 +67,10 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/guide.md")]
 struct Guide;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/ranks.md")]
+struct Ranks;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/views.md")]

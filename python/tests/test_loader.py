@@ -46,6 +46,7 @@ def test_the_columns_choose_the_form_of_a_batch():
     assert first(columns=bl.col("x").normalize(torch.arange(4), [1, 1, 2, 0]))[0].tolist() == [0, -1, -1, 0]
 
 
+@pytest.mark.filterwarnings("ignore:rank 1 has no rows")
 def test_tails():
     def last(**options):
         return list(bl.Loader(numbered(9), 4, shuffle=False, columns=["y", "@row", "@mask"], **options))[-1]
@@ -192,7 +193,7 @@ def test_poor_mixing_is_a_warning_at_the_callers_line():
         ({"columns": [0]}, TypeError, "a column is a name"),
         ({"columns": {"x", "y"}}, TypeError, "has no order"),
         ({"columns": bl.col("x").cast("u8")}, ValueError, "cannot cast f32 to u8"),
-        ({"tail": "keep"}, ValueError, "use drop, short or pad"),
+        ({"tail": "keep"}, ValueError, "use drop, short, pad or wrap"),
         ({"reuse": "never"}, ValueError, "use device or streams"),
         ({"device": "tpu"}, ValueError, "use auto, cpu, cuda or cuda:N"),
         ({"device": "cuda:99"}, RuntimeError, "device is 'cuda:99', but torch sees"),
@@ -222,3 +223,17 @@ def test_integers_are_cast_to_any_integer_type_or_refused():
     assert (batch.dtype, batch.tolist()) == (np.int32, [0, 255, 256])
     with pytest.raises(OverflowError, match="in row 2, 256 does not fit u8"):
         list(bl.Loader(data, columns=bl.col("y").cast("uint8"), **options))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_empty_batch_is_warned_of_once_and_the_tail_wrap_avoids_it():
+    options = {"shuffle": False, "rank": 1, "world_size": 2, "framework": "numpy", "columns": ["x", "@mask"]}
+    short = bl.Loader({"x": np.arange(9)}, 4, **options)
+    batches = iter(short)
+    next(batches)
+    # Raised as an error, the warning does not cost the batch.
+    with pytest.raises(RuntimeWarning, match='rank 1 has no rows.*"wrap"'):
+        next(batches)
+    assert [len(x) for x, _ in [*batches, *short]] == [0, 4, 0]
+    wrapped = bl.Loader({"x": np.arange(9)}, 4, tail="wrap", **options)
+    assert [(x.tolist(), mask.tolist()) for x, mask in wrapped] == [([5, 6, 7, 8], [True] * 4), ([0], [False])]

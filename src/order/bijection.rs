@@ -29,6 +29,8 @@ pub(crate) enum Purpose {
     Groups = 18,
     /// The rounding of a stratified split, and the part of each of its rows.
     Strata = 19,
+    /// The seeds that steps hand to the user.
+    Steps = 32,
 }
 
 /// SplitMix64's step: a bijection in which every input bit reaches every output bit.

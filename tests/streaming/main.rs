@@ -9,6 +9,7 @@ mod faults;
 #[cfg(feature = "cpu")]
 mod in_place;
 mod memory;
+mod peek;
 mod quality;
 mod ranks;
 mod resume;
@@ -22,6 +23,7 @@ mod simulated_direct;
 mod soak;
 mod stream;
 mod subsets;
+mod wrap;
 
 use std::fmt::Debug;
 use std::process::Command;
