@@ -63,7 +63,7 @@ class Framework(ABC):
         return Handover(self.cut, self.whole_slabs, current_stream, form.keys, form.bare)
 
 
-def _numpy_dtype(dtype: str) -> str:
+def numpy_dtype(dtype: str) -> str:
     return "|b1" if dtype == "bool" else "<u2" if dtype == "bf16" else f"<{dtype[0]}{int(dtype[1:]) // 8}"
 
 
@@ -72,7 +72,7 @@ class _Writable:
 
     def __init__(self, tensor: Tensor) -> None:
         self.tensor = tensor
-        typestr, data = _numpy_dtype(tensor.dtype), (tensor.address, False)
+        typestr, data = numpy_dtype(tensor.dtype), (tensor.address, False)
         self.__array_interface__ = {"version": 3, "shape": tensor.shape, "typestr": typestr, "data": data}
 
 

@@ -7,7 +7,7 @@ use std::ffi::OsString;
 use bunchline::{DType, Input, OpenOptions, Tile, TimeUnit};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyByteArray, PyBytes};
 
 use crate::error::OrRaise;
 use crate::frames::Frame;
@@ -47,6 +47,9 @@ impl AsRef<[u8]> for HostArray {
 
 /// The shape, then the bytes of the mean, deviation, minimum and maximum, then those of the count and the NaNs.
 type Figures<'py> = (Vec<usize>, Vec<Bound<'py, PyBytes>>, Vec<Bound<'py, PyBytes>>);
+
+/// A column's name, dtype, shape and bytes.
+type Read<'a, 'py> = (&'a str, &'a str, &'a [u64], Bound<'py, PyByteArray>);
 
 /// Unlike `PyBytes::new`, this raises `MemoryError`. Each list is freed once it is copied.
 fn to_bytes<'py, T: Copy>(
@@ -176,6 +179,12 @@ impl Dataset {
         self.0.columns().iter().map(|column| column.unit().map(TimeUnit::name)).collect()
     }
 
+    /// The count of a column's classes and the first of them, since there can be millions.
+    fn first_classes(&self, column: &str, most: usize) -> PyResult<Option<(usize, &[String])>> {
+        let classes = self.0.column(column).or_raise()?.classes();
+        Ok(classes.map(|classes| (classes.len(), &classes[..most.min(classes.len())])))
+    }
+
     fn sparse(&self) -> Vec<bool> {
         self.0.columns().iter().map(bunchline::Column::is_sparse).collect()
     }
@@ -238,6 +247,20 @@ impl Dataset {
         let stats = watched(py, || self.0.stats(column).and_then(pooled))?;
         let figures = to_bytes(py, [stats.mean, stats.std, stats.min, stats.max], f64::to_le_bytes)?;
         Ok((stats.shape, figures, to_bytes(py, [stats.count, stats.nans], u64::to_le_bytes)?))
+    }
+
+    /// A copy of each column that a loader would deliver.
+    fn read<'py>(&self, py: Python<'py>) -> PyResult<Vec<Read<'_, 'py>>> {
+        let columns = self.0.default_columns();
+        let read: Vec<_> = watched(py, || columns.iter().map(|column| column.read_bytes()).collect())?;
+        let copy = |bytes: Vec<u8>| {
+            PyByteArray::new_with(py, bytes.len(), |out| {
+                out.copy_from_slice(&bytes);
+                Ok(())
+            })
+        };
+        let each = columns.into_iter().zip(read);
+        each.map(|(column, bytes)| Ok((column.name(), column.dtype().name(), column.shape(), copy(bytes)?))).collect()
     }
 
     fn columns(&self) -> Vec<(&str, &str, Vec<u64>)> {
