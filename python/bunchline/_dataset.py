@@ -9,11 +9,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from . import _frames, _native, _scipy, _selection, _warnings
+from . import _frames, _looking, _native, _scipy, _selection, _warnings
 from ._arguments import names, whole
 from ._arrays import dtype_name, is_instance, is_scipy, on_host
 from ._columns import Col, stack
@@ -57,6 +57,10 @@ class OpenSettings:
 
 class Dataset:
     """Named columns of rows, in mapped files or in memory. `bunchline.open` makes one."""
+
+    # Without these, Python and NumPy would take `__getitem__` as a way to read all the data, row by row.
+    __iter__: ClassVar[None] = None
+    __reversed__: ClassVar[None] = None
 
     def __init__(self, native: _native.Dataset) -> None:
         if not isinstance(native, _native.Dataset):
@@ -155,9 +159,18 @@ class Dataset:
         """The number of rows. Raises `ValueError` if the columns differ in it."""
         return self._native.rows()
 
+    def __getitem__(self, rows: Any) -> dict[str, Any]:
+        """Reads one row, or the rows that `take` would choose, into a new NumPy array for each column.
+
+        Sparse rows come dense, and text as its codes. bf16 comes as f32 unless ml_dtypes is installed.
+        """
+        return _looking.rows(self._native, rows)
+
     def __repr__(self) -> str:
-        columns = ", ".join(f"{name!r}: {dtype}{shape}" for name, dtype, shape in self._native.columns())
-        return f"Dataset({columns})"
+        return _looking.text(self._native)
+
+    def _repr_html_(self) -> str:
+        return _looking.markup(self._native)
 
 
 class _Raw(Dataset):

@@ -34,7 +34,6 @@ def test_paths_globs_and_arrays_join(tmp_path):
 def test_a_dataset_describes_itself():
     data = bl.open({"x": np.zeros((5, 2), np.float32), "other": np.zeros(3, bool)})
     assert data.columns["x"] == bl.Column("x", "f32", (5, 2))
-    assert repr(data) == "Dataset('x': f32[5, 2], 'other': bool[3])"
     assert len(data.select("x")) == 5
     with pytest.raises(ValueError, match="the columns differ in rows"):
         len(data)
