@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use bunchline::{DType, Dataset, Element, Input, OpenOptions, Packer, Result};
 use tempfile::TempDir;
 
-use crate::{assert_refused, names};
+use crate::{assert_refused, fixture, names};
 
 const TRAIN: &str = "id,age,price,city,kind\n1,30,0.5,Oslo,dog\n2,,1.5,Lima,cat\n3,50,2.5,007,owl\n";
 
@@ -92,6 +92,19 @@ fn a_labelled_set_a_part_of_it_and_its_packed_file_give_the_same() {
         assert_eq!(names(&folder.test(train, "city,price,age\nOslo,1,2\n").unwrap()), ["features"]);
         assert_refused(folder.test(train, "city,price\nOslo,1\n"), &["\"age\"", "test.csv", "skip it in both"]);
     }
+}
+
+#[test]
+fn the_frozen_file_with_units_and_recipes_still_shapes_a_test_set() {
+    let (folder, train) = (Folder::new(), Dataset::open(fixture("packed-v1/recipes.bpk")).unwrap());
+    assert_eq!(read::<f32>(&train, "features"), [30.5, 2.0, 1.0, -1.0, 1.0, 2.0]);
+    assert_eq!(read::<i64>(&train, "labels"), [86_400_000_000, 1_500_000]);
+    assert_eq!(train.column("labels").unwrap().unit(), Some(bunchline::TimeUnit::Microseconds));
+
+    let test =
+        folder.test(&train, "seen,day,city,7\n1970-01-03,1970-01-04,Rome,\n1970-01-01,1970-01-01,Oslo,4\n").unwrap();
+    assert_eq!(read::<f32>(&test, "features"), [-1.0, 0.0, 3.0, 4.0, 2.0, 0.0]);
+    assert_eq!(read::<i64>(&test, "labels"), [172_800_000_000, 0]);
 }
 
 #[test]
