@@ -20,6 +20,15 @@ for target in "${targets[@]}"; do
         printf '\xFF\xFE1\0;\0002\0,\0005\0\n\0' >"$corpus/wide"
         printf '# a b\n1 2e3\n3 true\n' >"$corpus/spaces"
         ;;
+    folder)
+        printf '\n#FILE %s\n%s' dataset_dict.json '{"splits":["a"]}' a/dataset_info.json '{}' a/0.csv $'x,k\n1,u' \
+            a/state.json '{"_data_files":[{"filename":"0.csv"}],"_indices_data_files":null}' >"$corpus/saved"
+        printf '\n#FILE %s\n%s' k=1/0.csv $'x,y\n1,2' k=a%20b/1.csv $'x\n2.5' >"$corpus/partitions"
+        printf '\n#FILE %s\n%s' k=1/0.csv $'x\n1' _delta_log/00000000000000000000.json \
+            '{"protocol":{"minReaderVersion":3,"readerFeatures":["timestampNtz"]}}
+            {"metaData":{"schemaString":"{\"fields\":[{\"name\":\"k\",\"type\":\"long\"}]}","partitionColumns":["k"]}}
+            {"add":{"path":"k=1/0.csv","partitionValues":{"k":"1"}}} {"remove":{"path":"1.csv"}}' >"$corpus/delta"
+        ;;
     packed) cp ../tests/fixtures/packed-v1/*.bpk "$corpus" ;;
     tiledb) python3 tiledb_seeds.py "$corpus" ;;
     idx) printf '\0\0\x0B\x02\0\0\0\x02\0\0\0\x01abcd' >"$corpus/seed" ;;

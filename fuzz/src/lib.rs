@@ -1,7 +1,8 @@
-//! What the targets share. Each goes through the public API, with its input as a file.
+//! What the targets share. Each goes through the public API, with its input as a file or a folder.
 
+use std::fs;
 use std::io::Write;
-use std::path::Path;
+use std::path::{Component, Path};
 
 use bunchline::{Dataset, Result};
 
@@ -26,6 +27,27 @@ pub fn with_file(name: &str, bytes: &[u8], run: impl FnOnce(&Path)) {
     let mut file = tempfile::Builder::new().suffix(name).tempfile().unwrap();
     file.write_all(bytes).unwrap();
     run(file.path());
+}
+
+/// `bytes` are a folder: each file follows a line of `#FILE` and its path.
+pub fn with_folder(bytes: &[u8], run: impl FnOnce(&Path)) {
+    const MARK: &[u8] = b"\n#FILE ";
+
+    let folder = tempfile::tempdir().unwrap();
+    let mut end = bytes.len();
+    while let Some(start) = bytes[..end].windows(MARK.len()).rposition(|window| window == MARK) {
+        write(folder.path(), &bytes[start + MARK.len()..end]);
+        end = start;
+    }
+    run(folder.path());
+}
+
+fn write(folder: &Path, entry: &[u8]) -> Option<()> {
+    let (name, contents) = entry.split_at(entry.iter().position(|&byte| byte == b'\n')?);
+    let name = Path::new(str::from_utf8(name).ok()?);
+    name.components().all(|part| matches!(part, Component::Normal(_))).then_some(())?;
+    fs::create_dir_all(folder.join(name.parent()?)).ok()?;
+    fs::write(folder.join(name), &contents[1..]).ok()
 }
 
 /// A column that reads has as many bytes as its shape says, and no message can write to a terminal.
