@@ -113,7 +113,9 @@ def _of_polars(frame: Any) -> _native.Frame:
             left_out.append((series.name, "only nulls" if kind == "Null" else kind))
         else:
             kept.append(_narrowed(series) if kind.endswith("Int128") else series)
-    return _native.Frame(type(frame)(kept).__arrow_c_stream__(), left_out)
+    # A new frame without columns would have no rows either.
+    rest = type(frame)(kept) if kept else frame.drop(frame.columns)
+    return _native.Frame(rest.__arrow_c_stream__(), left_out)
 
 
 def _narrowed(series: Any) -> Any:

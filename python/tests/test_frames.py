@@ -75,8 +75,13 @@ def test_a_test_frame_is_like_its_training_frame():
 def test_frames_in_a_list_are_shards():
     data = bl.table([pd.DataFrame({"x": [1, 2], "y": ["b", "c"]}), pl.DataFrame({"y": ["a"], "x": [3]})], codes="y")
     assert read(data) == {"x": [1, 2, 3], "y": [1, 2, 0]}
-    with pytest.raises(ValueError, match='"y".*table 0 '):
+    with pytest.raises(ValueError, match=r'memory\[0\].* lacks the column "y"'):
         bl.table([pa.table({"x": [1]}), pa.table({"x": [2], "y": [2]}), pa.table({"y": [3]})])
+
+
+def test_a_frame_of_polars_with_only_nulls_keeps_its_rows():
+    assert read(bl.table([pl.DataFrame({"x": [None, None]}), pl.DataFrame({"x": [5]})], fill=1)) == {"x": [1, 1, 5]}
+    assert read(bl.table(pl.DataFrame({"c": [None, None]}), codes="c", unknown="?")) == {"c": [0, 0]}
 
 
 def test_a_frame_of_numbers_is_still_a_matrix_where_nothing_names_its_columns():

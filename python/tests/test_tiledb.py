@@ -202,6 +202,9 @@ def test_a_random_data_frame_gives_its_newest_values_and_fills_its_gaps(tmp_path
     data = bl.open(path, fill=-1)
     assert data.columns["kind"].classes == names
     assert_fed(data, {"kind": kind, "size": size})
+    classed = bl.open(path, fill=-1, unknown="?")
+    assert classed.columns["kind"].classes == (*names, "?")
+    assert_fed(classed, {"kind": np.where(kind < 0, 3, kind), "size": size})
     if size.min() < 0:
         with pytest.raises(ValueError, match=rf"row {size.argmin()} .*(null|absent).*fill="):
             assert_fed(bl.open(path), {"size": size})

@@ -9,6 +9,9 @@ use crate::error::{Result, quoted};
 use crate::format::OpenOptions;
 use crate::view::Fill;
 
+/// More classes than this are ids, which nobody typed and which may well differ only in case.
+const MAX_TYPED_CLASSES: usize = 10_000;
+
 impl OpenOptions {
     pub(super) fn arrange(&self, data: Dataset) -> Result<Dataset> {
         let table = &self.table;
@@ -20,6 +23,13 @@ impl OpenOptions {
         let data = self.prepare(&data)?;
         for name in table.times.iter().filter(|name| data.column(name).is_ok_and(|it| it.unit().is_none())) {
             log::warn!("column {} is named in --times (times=), but holds no times, so it has no unit", quoted(name));
+        }
+        for column in
+            table.codes.iter().filter(|&name| table.label.as_ref() != Some(name)).flat_map(|it| data.column(it))
+        {
+            if column.classes().is_some_and(|classes| classes.len() <= MAX_TYPED_CLASSES) {
+                warn_of_look_alikes(column);
+            }
         }
         table.label.as_ref().map_or(Ok(data.clone()), |label| self.labelled(data, label))
     }
@@ -49,11 +59,17 @@ impl OpenOptions {
     pub(super) fn labelled(&self, mut data: Dataset, label: &str) -> Result<Dataset> {
         if let Some(classes) = &self.table.classes {
             data = data.with_classes(label, classes)?;
-        } else if let Some([one, other]) = data.column(label)?.classes().and_then(look_alike) {
-            let (label, one, other) = (quoted(label), quoted(one), quoted(other));
-            log::warn!("column {label}: {one} and {other} look alike, but are two classes; spell each one way");
+        } else {
+            warn_of_look_alikes(data.column(label)?);
         }
         data.with_label(label)
+    }
+}
+
+fn warn_of_look_alikes(column: &Column) {
+    if let Some([one, other]) = column.classes().and_then(look_alike) {
+        let (name, one, other) = (quoted(column.name()), quoted(one), quoted(other));
+        log::warn!("column {name}: {one} and {other} look alike, but are two classes; spell each one way");
     }
 }
 

@@ -27,20 +27,11 @@ impl Column {
         let Some(conversion) = Conversion::new((self.dtype(), self.unit()), (dtype, unit)) else {
             return Ok(self.clone());
         };
-        if conversion.may_lose() {
-            self.each_element(|row, element| match conversion.apply(element) {
-                Some(_) => Ok(()),
-                None => Err(self.fault_at(row, refusal(conversion, element))),
-            })?;
+        if let Some((row, element)) = self.view().first_lost(conversion)? {
+            return Err(self.fault_at(row, refusal(conversion, &element)));
         }
-        Self::made_from(&[self], self.name().into(), dtype, self.shape().into(), |views| {
-            // A stack of one member converts to floats with vector instructions.
-            let is_stacked = matches!(dtype, DType::F32 | DType::F64) && unit.is_none() && views[0].row_bytes > 0;
-            Ok(match is_stacked {
-                true => View::stack(&[(self.name(), self.dtype(), views[0])], dtype),
-                false => views[0].convert(self.name(), conversion),
-            })
-        })
+        let convert = |views: Vec<&View>| Ok(views[0].convert(self.name(), conversion));
+        Self::made_from(&[self], self.name().into(), dtype, self.shape().into(), convert)
     }
 
     /// Calls `visit` with the row and the bytes of each element.

@@ -2,12 +2,11 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
-use std::sync::Arc;
 
 use super::{Column, Dataset, require_for_columns};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
-use crate::format::{self, Found, OpenOptions};
+use crate::format::{self, Found, Given, OpenOptions};
 
 /// A part of the data, for [`OpenOptions::join`].
 #[derive(Clone, Debug)]
@@ -51,23 +50,20 @@ impl OpenOptions {
     /// The options of this call, and the columns of each input, whose shards have yet to be joined.
     pub(super) fn open_each(&self, inputs: impl IntoIterator<Item = Input>) -> Result<(Self, Vec<Dataset>)> {
         let (options, inputs) = (self.begin(), Vec::from_iter(inputs));
-        let sources = inputs.iter().filter_map(|input| match input {
-            Input::Source(source) => Some(source.as_os_str()),
-            _ => None,
+        let unread = inputs.iter().filter_map(|input| match input {
+            Input::Source(source) => Some(Given::Source(source)),
+            Input::Data(_) => None,
+            #[cfg(feature = "arrow")]
+            Input::Batches(batches) => Some(Given::Batches(batches)),
         });
-        let found = format::open_all(&Vec::from_iter(sources), &options)?;
+        let found = format::open_all(&Vec::from_iter(unread), &options)?;
         require_for_columns(found.iter().flatten().map(|file| file.arrays.len()).sum())?;
         let mut found = found.into_iter().map(unjoined);
-        #[cfg(feature = "arrow")]
-        let mut tables = super::batches::Tables::default();
         let all = inputs.into_iter().map(|input| match input {
-            Input::Source(_) => Ok(found.next().expect("each source was opened")),
-            Input::Data(data) => Ok(data),
-            #[cfg(feature = "arrow")]
-            Input::Batches(batches) => tables.open(&batches, &options),
+            Input::Data(data) => data,
+            _ => found.next().expect("each of the others was opened"),
         });
-        let all = all.collect::<Result<_>>()?;
-        Ok((options, all))
+        Ok((options, all.collect()))
     }
 }
 
@@ -90,9 +86,9 @@ impl Dataset {
 
 /// A column for each array of each file, for [`Dataset::join`] to make shards of.
 fn unjoined(found: Vec<Found>) -> Dataset {
-    let files = found.iter().map(|file| file.path.clone()).collect();
+    let files = found.iter().filter_map(|file| file.path.clone()).collect();
     let columns = found.into_iter().flat_map(|Found { path, arrays }| {
-        arrays.into_iter().map(move |(name, array)| Column::new(name, array, Some(Arc::clone(&path))))
+        arrays.into_iter().map(move |(name, array)| Column::new(name, array, path.clone()))
     });
     Dataset { columns: columns.collect(), files }
 }

@@ -47,7 +47,7 @@ pub use kept::{CacheDir, CacheEntry, EntryState};
 use kind::{Format, Opened, Told};
 pub(crate) use locate::stem;
 pub use options::OpenOptions;
-pub(crate) use sources::{Found, open_all, open_raw};
+pub(crate) use sources::{Found, Given, open_all, open_raw};
 use spill::Spill;
 pub(crate) use table::Like;
 

@@ -18,6 +18,8 @@ pub(super) enum Note {
     Skipped(String),
     /// The file is a table with so many rows, though it may give no array.
     Table(u64),
+    /// A column of times in which blanks were filled, and with what.
+    FilledTimes(String, i64),
 }
 
 thread_local! {

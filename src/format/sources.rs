@@ -1,5 +1,6 @@
 //! From the text of sources to the named arrays of all their files.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::mem::take;
 use std::path::Path;
@@ -18,15 +19,57 @@ use crate::dtype::DType;
 use crate::error::{ColumnKind, Error, Result, listing, quoted};
 use crate::watch;
 
-/// A file or a folder, by the path that was used, and its arrays with the names of their columns.
+/// A part of the data that has yet to be read.
+#[derive(Clone, Copy)]
+pub(crate) enum Given<'a> {
+    /// What [`Dataset::open`](crate::Dataset::open) takes.
+    Source(&'a OsStr),
+    #[cfg(feature = "arrow")]
+    Batches(&'a super::RecordBatches),
+}
+
+/// A file, a folder or a table in memory, and its arrays with the names of their columns.
 pub(crate) struct Found {
-    pub path: Arc<Path>,
+    /// The path that was used. A table in memory has none.
+    pub path: Option<Arc<Path>>,
     pub arrays: Vec<(String, Array)>,
 }
 
-/// What [`Dataset::open`](crate::Dataset::open) takes: for each source, what each of its files holds.
-pub(crate) fn open_all(sources: &[&OsStr], options: &OpenOptions) -> Result<Vec<Vec<Found>>> {
-    open_located(locate(&options.root(), sources)?, options)
+/// For each part, what each of its files holds.
+pub(crate) fn open_all(parts: &[Given], options: &OpenOptions) -> Result<Vec<Vec<Found>>> {
+    let sources = Vec::from_iter(parts.iter().filter_map(|part| part.source()));
+    let mut files = open_located(locate(&options.root(), &sources)?, options)?.into_iter();
+    let mut all = Vec::new();
+    for part in parts {
+        all.push(match part {
+            Given::Source(_) => files.next().expect("each source was opened"),
+            #[cfg(feature = "arrow")]
+            Given::Batches(batches) => {
+                let name = if parts.len() == 1 { "memory".into() } else { format!("memory[{}]", all.len()) };
+                vec![in_memory(batches, Path::new(&name), options)?]
+            }
+        });
+    }
+    aligned(all, options)
+}
+
+impl<'a> Given<'a> {
+    fn source(self) -> Option<&'a OsStr> {
+        match self {
+            Self::Source(source) => Some(source),
+            #[cfg(feature = "arrow")]
+            Self::Batches(_) => None,
+        }
+    }
+}
+
+/// `name` is what messages call it.
+#[cfg(feature = "arrow")]
+fn in_memory(batches: &super::RecordBatches, name: &Path, options: &OpenOptions) -> Result<Shard> {
+    let mut notes = Vec::new();
+    let arrays = notes::record(&mut notes, || batches.open(name, options));
+    let shard = noted(name, notes, options);
+    Ok(Shard { arrays: arrays?, in_memory: true, ..shard })
 }
 
 /// What [`Dataset::open_raw`](crate::Dataset::open_raw) takes.
@@ -38,10 +81,12 @@ pub(crate) fn open_raw(
     offset: u64,
 ) -> Result<Vec<Found>> {
     let (raw, options) = (Raw::new(dtype, row_shape, offset)?, OpenOptions::default());
-    Ok(open_located(vec![locate_raw(name, &options.root().at(path), raw)?], &options)?.remove(0))
+    let shards = open_located(vec![locate_raw(name, &options.root().at(path), raw)?], &options)?;
+    Ok(aligned(shards, &options)?.remove(0))
 }
 
-fn open_located(mut sources: Vec<Located>, options: &OpenOptions) -> Result<Vec<Vec<Found>>> {
+/// The shards of each source.
+fn open_located(mut sources: Vec<Located>, options: &OpenOptions) -> Result<Vec<Vec<Shard>>> {
     let files = || sources.iter().flat_map(|source| source.files.iter().map(move |file| (source, file)));
     let mut reading =
         Vec::from_iter(files().map(|(source, file)| Reading { source, file, opened: None, notes: Vec::new() }));
@@ -50,9 +95,37 @@ fn open_located(mut sources: Vec<Located>, options: &OpenOptions) -> Result<Vec<
     let mut shards = Vec::from_iter(reading.into_iter().map(|file| file.into_shard(options)));
     outcome?;
     arrange(&mut sources, &mut shards, options)?;
+    let mut shards = shards.into_iter();
+    Ok(sources.iter().map(|source| shards.by_ref().take(source.files.len()).collect()).collect())
+}
+
+/// Makes the shards of all parts agree.
+fn aligned(parts: Vec<Vec<Shard>>, options: &OpenOptions) -> Result<Vec<Vec<Found>>> {
+    let counts = Vec::from_iter(parts.iter().map(Vec::len));
+    let mut shards = Vec::from_iter(parts.into_iter().flatten());
+    shards::align(&mut shards, &options.table)?;
     shards.iter().for_each(|shard| options.table.leave_out(&shard.path, &shard.left_out));
-    let mut found = shards.into_iter().map(|Shard { path, arrays, .. }| Found { path, arrays });
-    Ok(sources.iter().map(|source| found.by_ref().take(source.files.len()).collect()).collect())
+    let found = |Shard { path, in_memory, arrays, .. }| Found { path: (!in_memory).then_some(path), arrays };
+    let mut found = shards.into_iter().map(found);
+    Ok(counts.into_iter().map(|count| found.by_ref().take(count).collect()).collect())
+}
+
+/// A shard that has yet to get its arrays. Its warnings are given now, but whether a column is left out depends on the
+/// other shards.
+fn noted(path: &Path, notes: Vec<Note>, options: &OpenOptions) -> Shard {
+    let (mut rows, mut left_out, mut filled_times) = (None, Vec::new(), HashMap::new());
+    for note in notes {
+        match note {
+            Note::Table(count) => rows = Some(count),
+            Note::FilledTimes(name, fill) => _ = filled_times.insert(name, fill),
+            Note::LeftOut(columns) => {
+                // These may have been in a cache's file.
+                left_out.extend(columns.into_iter().map(|(name, it)| (name, it.replace(char::is_control, " "))));
+            }
+            note => kept::replay(&[note], path, &options.table),
+        }
+    }
+    Shard { path: path.into(), in_memory: false, arrays: Vec::new(), rows, left_out, filled_times, picked: None }
 }
 
 /// A file on its way to being a shard.
@@ -65,24 +138,13 @@ struct Reading<'a> {
 }
 
 impl Reading<'_> {
-    /// Gives its warnings. Whether a column is left out depends on the other shards.
     fn into_shard(self, options: &OpenOptions) -> Shard {
-        let (path, mut rows, mut left_out) = (self.file.location.path(), None, Vec::new());
-        for note in self.notes {
-            match note {
-                Note::Table(count) => rows = Some(count),
-                Note::LeftOut(columns) => {
-                    // These may have been in a cache's file.
-                    left_out.extend(columns.into_iter().map(|(name, it)| (name, it.replace(char::is_control, " "))));
-                }
-                note => kept::replay(&[note], path, &options.table),
-            }
-        }
+        let shard = noted(self.file.location.path(), self.notes, options);
         let arrays = if let Some(Opened::Arrays(arrays)) = self.opened { arrays } else { Vec::new() };
-        let rows = rows.filter(|_| arrays.iter().all(|array| array.name.is_some()));
+        let rows = shard.rows.filter(|_| arrays.iter().all(|array| array.name.is_some()));
         let named = |mut array: Array| (array.name.take().unwrap_or_else(|| self.file.stem.clone()), array);
         let arrays = arrays.into_iter().map(named).collect();
-        Shard { path: path.into(), arrays, rows, left_out, picked: self.source.name.clone() }
+        Shard { arrays, rows, picked: self.source.name.clone(), ..shard }
     }
 }
 
@@ -136,7 +198,7 @@ fn arrange(sources: &mut [Located], shards: &mut [Shard], options: &OpenOptions)
         }
         shards::warn_of_joined_splits(root, shards);
     }
-    shards::align(shards, &options.table)
+    Ok(())
 }
 
 /// Keeps the array that `NAME=PATH` means in each of its files: the one of that name, or else the only one, renamed.

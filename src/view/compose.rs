@@ -123,8 +123,12 @@ impl View {
         })
     }
 
-    /// Its elements as plain numbers of another dtype or unit. One that would lose its value is a fault of `column`.
+    /// Its elements as plain numbers of another dtype or unit. [`first_lost`](Self::first_lost) has found none.
     pub fn convert(&self, column: &str, conversion: Conversion) -> Self {
+        // A stack of one member converts to floats with vector instructions.
+        if matches!(conversion.to, DType::F32 | DType::F64) && self.row_bytes > 0 {
+            return Self::stack(&[(column, conversion.from, self)], conversion.to);
+        }
         let Self { rows, row_bytes, block_rows, checksums, classes: _, unit: _, recipe, calls_user, layout: _ } =
             self.clone();
         let row_bytes = row_bytes / conversion.from.size() as u64 * conversion.to.size() as u64;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytemuck::pod_read_unaligned as read;
 use half::{bf16, f16};
 
+use super::kind::View;
 use super::unit::TimeUnit;
 use crate::dtype::DType;
 use crate::error::{ColumnKind, Error, Result};
@@ -94,27 +95,34 @@ pub(crate) struct Conversion {
     pub to: DType,
     /// The old unit and the new, where they differ.
     units: Option<[TimeUnit; 2]>,
+    /// A number that stands for a blank, and so is the same in every unit.
+    fill: Option<i64>,
 }
 
 impl Conversion {
     /// None where nothing changes. Numbers are scaled only if both sides have a unit.
     pub fn new(from: (DType, Option<TimeUnit>), to: (DType, Option<TimeUnit>)) -> Option<Self> {
         let units = from.1.zip(to.1).filter(|(from, to)| from != to).map(<[_; 2]>::from);
-        (from.0 != to.0 || units.is_some()).then_some(Self { from: from.0, to: to.0, units })
+        (from.0 != to.0 || units.is_some()).then_some(Self { from: from.0, to: to.0, units, fill: None })
+    }
+
+    pub fn keeping(self, fill: Option<i64>) -> Self {
+        Self { fill, ..self }
     }
 
     /// The new element, in the low bytes, unless it would lose the value.
     #[inline]
     pub fn apply(self, element: &[u8]) -> Option<[u8; 8]> {
         let number = Number::of(self.from, element);
-        let Some(units) = self.units else { return number.element(self.to) };
+        let is_time = |_: &_| self.fill.is_none_or(|fill| number != Number::Whole(fill.into()));
+        let Some(units) = self.units.filter(is_time) else { return number.element(self.to) };
         let [from, to] = units.map(|unit| i128::from(unit.nanoseconds()));
         let nanoseconds = number.whole()?.checked_mul(from)?;
         Number::Whole((nanoseconds % to == 0).then_some(nanoseconds / to)?).element(self.to)
     }
 
     /// Whether some element would be refused.
-    pub fn may_lose(self) -> bool {
+    fn may_lose(self) -> bool {
         let ends: [u64; 3] = [u64::MAX, 1 << (8 * self.from.size() - 1), (1 << (8 * self.from.size() - 1)) - 1];
         match (self.from.is_float(), self.to.is_float()) {
             _ if self.units.is_some() => true,
@@ -138,6 +146,26 @@ impl Conversion {
                 self.to
             ),
         }
+    }
+}
+
+impl View {
+    /// The row and the bytes of the first element that `conversion` refuses. Nothing is read if it can refuse none.
+    pub fn first_lost(&self, conversion: Conversion) -> Result<Option<(u64, Vec<u8>)>> {
+        const STEP_BYTES: u64 = 1 << 20;
+
+        let (size, mut found) = (conversion.from.size(), None);
+        if conversion.may_lose() {
+            self.source().scan("checking", 0..self.bytes(), STEP_BYTES, |start, bytes| {
+                if found.is_none() {
+                    let mut elements = (start..).step_by(size).zip(bytes.chunks_exact(size));
+                    let lost = elements.find(|(_, element)| conversion.apply(element).is_none());
+                    found = lost.map(|(offset, element)| (offset / self.row_bytes, element.to_vec()));
+                }
+                Ok(())
+            })?;
+        }
+        Ok(found)
     }
 }
 

@@ -123,7 +123,9 @@ fn times_are_kept_where_they_are_named_or_picked() {
     }
     assert_eq!(names(&open(Dataset::options(), "extended.arrow").unwrap()), ["turned"]);
     // To Parquet, a duration is an integer.
-    assert_eq!(names(&open(Dataset::options(), "extended.parquet").unwrap()), ["turned", "span"]);
+    let data = open(Dataset::options(), "extended.parquet").unwrap();
+    assert_eq!(names(&data), ["turned", "span"]);
+    assert_eq!(data.column("span").unwrap().unit(), Some(bunchline::TimeUnit::Nanoseconds));
     assert_refused(open(Dataset::options().times(["text"]), "types.arrow"), &["\"text\"", "not times"]);
 }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_array::{NullArray, RecordBatch, RecordBatchReader};
 use arrow_buffer::Buffer;
 use arrow_schema::FieldRef;
 
@@ -90,8 +90,8 @@ impl RecordBatches {
         Self { owner: Some(Arc::new(owner)), ..self }
     }
 
-    /// Its columns, with their names.
-    pub(crate) fn open(&self, options: &OpenOptions) -> Result<Vec<(String, Array)>> {
+    /// Its columns, with their names. Messages call it `path`.
+    pub(in crate::format) fn open(&self, path: &Path, options: &OpenOptions) -> Result<Vec<(String, Array)>> {
         let borders = Borders::of(self.batches.iter().map(|batch| batch.num_rows() as u64));
         let (stored, taken) = (borders.total(), self.taken.as_deref());
         if let Some(row) = taken.and_then(|rows| rows.iter().find(|&&row| row >= stored)) {
@@ -100,7 +100,7 @@ impl RecordBatches {
         let picks = taken.map(|rows| Picks::list(rows.iter().map(|&row| row..row + 1))).transpose()?;
         let rows = picks.as_ref().map_or(stored, Picks::rows);
         let parts = (0..rows).step_by(PART_ROWS as usize).map(|start| start..rows.min(start + PART_ROWS)).collect();
-        let table = Held { table: self, borders, picks, parts };
+        let table = Held { table: self, path, borders, picks, parts };
         let mut options = options.clone().pack_hint(false);
         options.table.named_later = self.classes.keys().cloned().collect();
         let mut arrays = convert(&table, &options)?;
@@ -110,7 +110,7 @@ impl RecordBatches {
                 match unnamed_code(array, classes.len())? {
                     None => array.view.classes = Some(Arc::clone(classes)),
                     Some(code) => notes::warn(
-                        table.path(),
+                        path,
                         format!("column {} holds {code}, which names no class, so it is read as numbers", quoted(name)),
                     ),
                 }
@@ -145,6 +145,7 @@ impl fmt::Debug for RecordBatches {
 
 struct Held<'a> {
     table: &'a RecordBatches,
+    path: &'a Path,
     /// The rows at which the batches start.
     borders: Borders,
     picks: Option<Picks>,
@@ -165,7 +166,7 @@ impl AsRef<[u8]> for Lent {
 
 impl Table for Held<'_> {
     fn path(&self) -> &Path {
-        Path::new("memory")
+        self.path
     }
 
     fn bytes(&self) -> u64 {
@@ -190,7 +191,12 @@ impl Table for Held<'_> {
             }
         };
         Ok(Box::new(runs.flat_map(|run| self.borders.split(run)).map(move |(batch, rows)| {
-            Ok(self.table.batches[batch].column(column).slice(rows.start as usize, (rows.end - rows.start) as usize))
+            let length = (rows.end - rows.start) as usize;
+            Ok(match self.table.batches[batch].columns().get(column) {
+                Some(array) => array.slice(rows.start as usize, length),
+                // Of the columns that the batches lack, only one of nulls can be chosen.
+                None => Arc::new(NullArray::new(length)),
+            })
         })))
     }
 

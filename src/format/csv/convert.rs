@@ -9,7 +9,7 @@ use super::survey::Survey;
 use super::tally::{Needs, Tally};
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
-use crate::format::table::{Heading, Output, Writer, nothing_to_read};
+use crate::format::table::{Heading, Output, Writer, encode, nothing_to_read};
 use crate::format::{Array, OpenOptions, notes};
 use crate::view::TimeUnit;
 
@@ -84,12 +84,9 @@ impl Types {
             _ if is_numeric || !has_rows => Type::Numbers(DType::I64),
             _ if all.flags > 0 && all.flags >= all.words => Type::Numbers(DType::Bool),
             // Only its fill says what a column of blanks holds.
-            None if wanted && !is_coded && !table.is_label(name) => {
-                Type::Numbers(if table.fill_for(name).is_some_and(|fill| fill.fract() == 0.0) {
-                    DType::I64
-                } else {
-                    DType::F64
-                })
+            None if (wanted || table.fills.contains_key(name)) && !is_coded && !table.is_label(name) => {
+                let is_whole = table.fill_for(name).is_some_and(|fill| encode(fill, DType::I64).is_some());
+                Type::Numbers(if is_whole { DType::I64 } else { DType::F64 })
             }
             _ if wanted => Type::Text,
             Some((_, word)) => Type::LeftOut(format!("text, such as {word}")),

@@ -13,7 +13,6 @@ mod row_names;
 mod survey;
 mod tally;
 mod text;
-mod time;
 
 use std::io::Read;
 use std::path::Path;

@@ -1,9 +1,9 @@
 //! From the text of a cell to its column's value.
 
 use super::cell::{Cell, Mark, Number, number};
-use super::time::Time;
 use crate::dtype::DType;
 use crate::error::{FormatKind, Result, quoted};
+use crate::format::table::Time;
 use crate::format::table::{SKIP, Writer};
 use crate::view::TimeUnit;
 

@@ -1,8 +1,8 @@
 //! What the cells of one column hold.
 
 use super::cell::{Cell, Mark, Number};
-use super::time::Time;
 use crate::error::quoted;
+use crate::format::table::Time;
 use crate::view::TimeUnit;
 
 /// What the quotes in one column look like when they are taken as text.

@@ -37,14 +37,14 @@ struct Reader<'a> {
 }
 
 pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
-    let file = &spill::mapped(location, options)?;
-    let arrays = convert(&guard(file.path(), || Reader::new(file, options))?, options)?;
+    let (file, mut options) = (&spill::mapped(location, options)?, options.clone());
+    let arrays = convert(&guard(file.path(), || Reader::new(file, &mut options))?, &options)?;
     file.check()?;
     Ok(Opened::Arrays(arrays))
 }
 
 impl<'a> Reader<'a> {
-    fn new(file: &'a Mapped, options: &OpenOptions) -> Result<Self> {
+    fn new(file: &'a Mapped, options: &mut OpenOptions) -> Result<Self> {
         let path = file.path();
         let Some((front, [a, b, c, d, b'P', b'A', b'R', b'1'])) = file.bytes().split_last_chunk() else {
             let bytes = file.bytes().len();

@@ -13,10 +13,15 @@ use super::column;
 use crate::error::Result;
 use crate::format::OpenOptions;
 use crate::format::arrow::embedded_schema;
-use crate::format::batches::{item_of, opaque};
+use crate::format::batches::{item_of, leaf_of, opaque};
 
-/// Each column's field, and the first of its leaves.
-pub(super) fn columns(path: &Path, file: &FileMetaData, options: &OpenOptions) -> Result<(Vec<FieldRef>, Vec<usize>)> {
+/// Each column's field, and the first of its leaves. Durations are added to the `times` of `options`: to Parquet they are
+/// integers, so they are read without being named. Only a training set that has them as plain numbers drops their unit.
+pub(super) fn columns(
+    path: &Path,
+    file: &FileMetaData,
+    options: &mut OpenOptions,
+) -> Result<(Vec<FieldRef>, Vec<usize>)> {
     let (schema, written) = (file.schema_descr(), written_schema(path, file)?);
     let written = HashMap::<_, _>::from_iter(written.fields().iter().map(|field| (field.name().as_str(), field)));
     let all = Vec::from_iter(0..schema.num_columns());
@@ -25,8 +30,13 @@ pub(super) fn columns(path: &Path, file: &FileMetaData, options: &OpenOptions) -
         let name = root.name();
         let field = match (leaves, written.get(name)) {
             (&[leaf], Some(written)) => {
-                let as_times = options.table.times.iter().any(|it| it == name) || options.picked() == Some(name);
-                as_written(column::field(root, &schema.column(leaf)), written, as_times)
+                let as_times = options.table.form(name).is_none_or(|form| form.unit.is_some());
+                let stored = column::field(root, &schema.column(leaf));
+                let field = as_written(stored.clone(), written, as_times);
+                if leaf_of(&field).data_type() != leaf_of(&stored).data_type() {
+                    options.table.times.push(name.into());
+                }
+                field
             }
             (&[leaf], None) => column::field(root, &schema.column(leaf)),
             _ => opaque(name, "records"),
@@ -49,8 +59,8 @@ fn written_schema(path: &Path, file: &FileMetaData) -> Result<Schema> {
     }
 }
 
-/// Adds what Parquet has no type for: that lists are tensors, and that integers are durations. The latter are plain
-/// numbers unless they are asked for `as_times`.
+/// Adds what Parquet has no type for: that lists are tensors, and that integers are durations, if they are
+/// to be read `as_times`.
 fn as_written(field: Field, written: &Field, as_times: bool) -> Field {
     match (field.data_type(), item_of(written.data_type())) {
         (DataType::List(item), Some(written_item)) => {

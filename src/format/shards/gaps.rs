@@ -1,5 +1,6 @@
 //! Columns that some shards of a table do not give.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::Path;
@@ -10,7 +11,7 @@ use crate::error::{Error, FormatKind, Result, quoted};
 use crate::format::table::{NULLS, SKIP, TableOptions, encode};
 use crate::format::{Array, array_bytes, notes};
 use crate::source::{Backing, Extent, Request, Source};
-use crate::view::{Layout, View};
+use crate::view::{Form, Layout, View};
 use crate::{memory, watch};
 
 const MAX_WARNINGS: usize = 10;
@@ -18,9 +19,10 @@ const MAX_WARNINGS: usize = 10;
 /// A column of a table.
 struct Column {
     name: String,
-    /// Its array in the first shard that has one, and that shard's file.
+    /// What its gaps are made like: the training set's column, or else its array in the first shard that has one.
     model: Array,
-    file: Arc<Path>,
+    /// The first shard that has it, if any.
+    file: Option<Arc<Path>>,
     /// The rows of the shards that have it.
     rows: u64,
 }
@@ -39,6 +41,13 @@ pub(super) fn close(tables: &[Vec<usize>], shards: &mut [Shard], options: &Table
         let total = totals.entry(name.clone()).or_default();
         *total = total.saturating_add(array.view.rows);
     }
+    // A file without rows is in no table, and has no gap to fill.
+    for Shard { arrays, left_out, .. } in shards.iter_mut().filter(|shard| shard.rows == Some(0)) {
+        left_out.retain(|(name, holds)| {
+            let model = options.form(name).filter(|_| holds == NULLS).and_then(without_rows);
+            model.map(|model| arrays.push((name.clone(), model))).is_none()
+        });
+    }
     tables.iter().try_for_each(|files| close_table(files, shards, &totals, options))
 }
 
@@ -49,9 +58,9 @@ fn close_table(
     options: &TableOptions,
 ) -> Result<()> {
     let rows = files.iter().filter_map(|&file| shards[file].rows).fold(0, u64::saturating_add);
-    let columns = columns(files, shards)?;
+    let columns = columns(files, shards, options)?;
     // Another source may have just the rows that these files lack.
-    let has_gap = |column: &Column| column.rows < rows && totals[&column.name] != rows;
+    let has_gap = |column: &Column| column.rows < rows && totals.get(&column.name) != Some(&rows);
     if !columns.iter().any(has_gap) {
         return Ok(());
     }
@@ -59,8 +68,8 @@ fn close_table(
         files.len().saturating_mul(columns.len()).saturating_mul(2 * size_of::<Array>()),
         "a table's shards",
     )?;
-    // Without a label, a program may select the whole columns and never read the others.
-    let can_wait = options.label.is_none() && !columns.iter().all(has_gap);
+    // Without a label or a training set, a program may select the whole columns and never read the others.
+    let can_wait = options.label.is_none() && options.like.is_none() && !columns.iter().all(has_gap);
     let (mut gaps, mut replaced) = (HashMap::new(), HashSet::new());
     for &file in files {
         watch::check()?;
@@ -117,21 +126,36 @@ fn close_table(
 }
 
 /// In the order of the first shard that has the most, which a shard that lacks some could not tell.
-fn columns(files: &[usize], shards: &[Shard]) -> Result<Vec<Column>> {
+fn columns(files: &[usize], shards: &[Shard], options: &TableOptions) -> Result<Vec<Column>> {
     let widest = files.iter().rev().max_by_key(|&&file| shards[file].arrays.len());
     let (mut columns, mut places) = (Vec::<Column>::new(), HashMap::new());
     for &file in widest.into_iter().chain(files.iter().filter(|&file| Some(file) != widest)) {
         watch::check()?;
         for (name, Array { dtype, shape, view, .. }) in &shards[file].arrays {
             let place = *places.entry(name).or_insert_with(|| {
-                let model = Array { name: None, dtype: *dtype, shape: shape.clone(), view: view.clone() };
-                columns.push(Column { name: name.clone(), model, file: shards[file].path.clone(), rows: 0 });
+                let own = || Array { name: None, dtype: *dtype, shape: shape.clone(), view: view.clone() };
+                let model = options.form(name).and_then(without_rows).unwrap_or_else(own);
+                columns.push(Column { name: name.clone(), model, file: Some(shards[file].path.clone()), rows: 0 });
                 columns.len() - 1
             });
             columns[place].rows = columns[place].rows.saturating_add(view.rows);
         }
     }
+    // The training set gives a type to a column that has none in any shard.
+    for (name, _) in files.iter().flat_map(|&file| &shards[file].left_out).filter(|(_, holds)| holds == NULLS) {
+        if let (Entry::Vacant(place), Some(model)) = (places.entry(name), options.form(name).and_then(without_rows)) {
+            place.insert(columns.len());
+            columns.push(Column { name: name.clone(), model, file: None, rows: 0 });
+        }
+    }
     Ok(columns)
+}
+
+/// None if its rows are too large to address.
+fn without_rows(form: &Form) -> Option<Array> {
+    let empty = View::filled(0, array_bytes(form.dtype, &form.row_shape).ok()?, &[0]);
+    let view = View { classes: form.classes.clone(), unit: form.unit, ..empty };
+    Some(Array { name: None, dtype: form.dtype, shape: [&[0], &form.row_shape[..]].concat(), view })
 }
 
 impl Column {
@@ -157,12 +181,13 @@ impl Column {
 
     /// The fault of a shard that `holds` something else in this column, or lacks it.
     fn describe(&self, holds: Option<String>, remedy: &str) -> String {
-        let (name, other) = (quoted(&self.name), &self.file);
+        let name = quoted(&self.name);
+        let other = self.file.as_ref().map_or_else(|| "the training set".into(), |file| format!("{file:?}"));
         let kind = if self.model.view.classes.is_some() { "text" } else { "numbers" };
         match holds {
-            Some(holds) => format!("column {name} holds {holds} here, but {kind} in {other:?}; {remedy}, or {SKIP}"),
+            Some(holds) => format!("column {name} holds {holds} here, but {kind} in {other}; {remedy}, or {SKIP}"),
             None => format!(
-                "it lacks the column {name}, which {other:?} has, so the columns differ in rows; {remedy}, or {SKIP}"
+                "it lacks the column {name}, which {other} has, so the columns differ in rows; {remedy}, or {SKIP}"
             ),
         }
     }

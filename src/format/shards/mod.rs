@@ -10,7 +10,7 @@ mod widen;
 
 use std::collections::HashSet;
 
-use super::table::{TableOptions, nothing_to_read};
+use super::table::{NULLS, SKIP, TableOptions, nothing_to_read};
 use crate::error::{Error, FormatKind, Result, quoted};
 pub(super) use partitions::{Partitioned, add_keys};
 pub(super) use shard::Shard;
@@ -43,9 +43,17 @@ fn empty_out(shards: &mut [Shard]) {
 /// The readers let columns of nulls pass, since other shards may give them a type. These got none.
 fn require_columns(shards: &[Shard], options: &TableOptions) -> Result<()> {
     for shard in shards {
-        let is_wanted = |name: &str| options.wants(name) || shard.picked.as_deref() == Some(name);
+        let is_named = |name: &String| options.fills.contains_key(name) || options.times.contains(name);
+        let is_wanted = |name: &String| options.wants(name) || is_named(name) || shard.picked.as_ref() == Some(name);
         if let Some((name, holds)) = shard.left_out.iter().find(|(name, _)| is_wanted(name)) {
-            let reason = format!("column {} holds {holds}, and only numbers and text can be read", quoted(name));
+            let remedy = match holds == NULLS {
+                true => {
+                    format!("so it has no type; save it with one, give a training set as --like (like=), or {SKIP}")
+                }
+                false if options.fills.contains_key(name) => "and only numbers can be filled".into(),
+                false => "and only numbers and text can be read".into(),
+            };
+            let reason = format!("column {} holds {holds}, {remedy}", quoted(name));
             return Err(Error::format(&shard.path, FormatKind::Unsupported.because(reason)));
         }
         if shard.arrays.is_empty() && !shard.left_out.is_empty() {

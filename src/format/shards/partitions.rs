@@ -4,13 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use chrono::{NaiveDate, NaiveDateTime};
-
 use super::shard::Shard;
 use crate::dtype::DType;
 use crate::error::{Error, Result, listing, quoted};
 use crate::format::locate::Key;
-use crate::format::table::{NULLS, TableOptions};
+use crate::format::table::{NULLS, TableOptions, Time};
 use crate::format::{Array, notes};
 use crate::view::{TimeUnit, View};
 use crate::watch;
@@ -111,7 +109,10 @@ impl Type {
         let numbers = numbers.iter().map(|&dtype| Self::Numbers(dtype)).find(fits);
         let times =
             [TimeUnit::Days, TimeUnit::Microseconds, TimeUnit::Nanoseconds].map(Self::Times).into_iter().find(fits);
-        let text = || Self::Text(values.iter().map(|&value| value.to_owned()).collect());
+        let text = || {
+            let classes = BTreeSet::from_iter(values.iter().copied().chain(options.unknown.as_deref()));
+            Self::Text(classes.into_iter().map(str::to_owned).collect())
+        };
         match (numbers, times) {
             _ if values.is_empty() => Self::LeftOut(NULLS),
             (_, Some(times)) if options.times.iter().any(|it| it == name) => times,
@@ -126,11 +127,6 @@ impl Type {
 
     /// A value as an element, in the low bytes, if it is exactly one.
     fn element(&self, value: &str) -> Option<[u8; 8]> {
-        let time = || {
-            let mut times = ["%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f"].into_iter();
-            let time = times.find_map(|form| NaiveDateTime::parse_from_str(value.trim_end_matches('Z'), form).ok());
-            Some(time.or_else(|| value.parse::<NaiveDate>().ok()?.and_hms_opt(0, 0, 0))?.and_utc())
-        };
         let whole = match self {
             Self::Numbers(DType::Bool) => value.to_ascii_lowercase().parse::<bool>().ok()?.into(),
             Self::Numbers(DType::U64) => return value.parse().ok().map(u64::to_le_bytes),
@@ -141,11 +137,7 @@ impl Type {
                 return (!is_whole || value.parse() == Ok(number as i128)).then(|| number.to_le_bytes());
             }
             Self::Numbers(_) => value.parse().ok()?,
-            Self::Times(TimeUnit::Days) => time().filter(|_| !value.contains(':'))?.timestamp() / 86_400,
-            Self::Times(TimeUnit::Microseconds) => {
-                time().filter(|it| it.timestamp_subsec_nanos() % 1000 == 0)?.timestamp_micros()
-            }
-            Self::Times(_) => time()?.timestamp_nanos_opt()?,
+            Self::Times(unit) => Time::of(value).filter(|time| time.unit <= *unit)?.count(*unit)?,
             Self::Text(classes) => classes.binary_search_by(|class| class.as_str().cmp(value)).ok()? as i64,
             Self::LeftOut(_) => return None,
         };

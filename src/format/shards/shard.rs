@@ -1,5 +1,6 @@
-//! One file among those of a call.
+//! One file, or table in memory, among those of a call.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -7,13 +8,17 @@ use crate::format::Array;
 
 #[derive(Debug)]
 pub(in crate::format) struct Shard {
+    /// For a table in memory, only what messages call it.
     pub path: Arc<Path>,
+    pub in_memory: bool,
     /// Each with the name of its column.
     pub arrays: Vec<(String, Array)>,
     /// Those of all its arrays, if it is a table with named columns.
     pub rows: Option<u64>,
     /// The columns of a table that gave no array, each with what it holds.
     pub left_out: Vec<(String, String)>,
+    /// The columns of times in which blanks were filled, each with its fill.
+    pub filled_times: HashMap<String, i64>,
     /// The `NAME` of its source.
     pub picked: Option<String>,
 }

@@ -4,12 +4,14 @@ mod heading;
 mod like;
 mod options;
 mod setters;
+mod time;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
 mod typed;
 mod writer;
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, PoisonError};
 
 use super::notes::{self, Note};
@@ -24,10 +26,10 @@ use heading::Change;
 pub(super) use heading::Heading;
 pub(crate) use like::Like;
 pub(crate) use options::TableOptions;
+pub(super) use time::Time;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
 pub(super) use typed::{Chooser, MAX_NESTING, damaged, in_parallel};
-pub(super) use writer::Writer;
-pub(super) use writer::encode;
+pub(super) use writer::{Writer, encode};
 
 pub(super) const MAX_COLUMNS: usize = 100_000;
 /// About what is kept for each column while a table is converted, beside its rows.
@@ -54,6 +56,7 @@ struct Region {
     start: u64,
     row_bytes: u64,
     fill: Option<f64>,
+    is_filled: AtomicBool,
     names: Mutex<Names>,
 }
 
@@ -104,7 +107,8 @@ impl Output {
             let bytes = array_bytes(heading.dtype, &[&[rows], &heading.row_shape[..]].concat()).map_err(fault)?;
             let row_bytes = array_bytes(heading.dtype, &heading.row_shape).map_err(fault)?;
             let fill = options.table.fill_for(&heading.name);
-            regions.push(Region { heading, change, spill: 0, start: 0, row_bytes, fill, names: Mutex::default() });
+            let (is_filled, names) = Default::default();
+            regions.push(Region { heading, change, spill: 0, start: 0, row_bytes, fill, is_filled, names });
             end = end.saturating_add(bytes.next_multiple_of(64));
         }
         if end > FREE_BYTES.max(MAX_RATIO.saturating_mul(stored)) {
@@ -141,13 +145,16 @@ impl Output {
         let (files, rows) = (self.spills.into_iter().map(Spill::finish).collect::<Result<Vec<_>>>()?, self.rows);
         notes::hold(|| Note::Table(rows));
         memory::require(self.regions.len() * COLUMN_BYTES, "the description of a table's columns")?;
-        let array = |Region { heading, spill, start, names, .. }| {
+        let array = |Region { heading, spill, start, fill, is_filled, names, .. }| {
             let shape = [&[rows], &heading.row_shape[..]].concat();
             let mut array = match heading.in_place {
                 Some(source) => Array::new(heading.dtype, shape, Layout::Dense(source)),
                 None => Array::in_file(&files[spill], start, heading.dtype, shape)?,
             };
             array.view.unit = heading.unit;
+            if let (Some(fill), Some(_), true) = (fill, heading.unit, is_filled.into_inner()) {
+                notes::hold(|| Note::FilledTimes(heading.name.clone(), fill as i64));
+            }
             let Names { codes, bytes } = names.into_inner().unwrap_or_else(PoisonError::into_inner);
             if heading.text {
                 memory::require(bytes + codes.len() * CLASS_BYTES, "the classes of a column")?;

@@ -89,7 +89,7 @@ impl TableOptions {
     }
 
     /// What the training set has for a column.
-    pub(super) fn form(&self, name: &str) -> Option<&Form> {
+    pub(in crate::format) fn form(&self, name: &str) -> Option<&Form> {
         self.like.as_ref()?.sources.get(name)
     }
 

@@ -12,6 +12,7 @@ use crate::{memory, parallel};
 pub(in crate::format) const MAX_NESTING: usize = 32;
 /// Each holds a page or a buffer in memory, and all write to one file.
 const MAX_THREADS: usize = 8;
+/// What a column holds that has a unit.
 const TIMES: &str = "dates or times, which --times or times= keeps as i64";
 
 /// Decides which of a file's columns are converted.
@@ -41,7 +42,10 @@ impl<'a> Chooser<'a> {
             let reason = FormatKind::Unsupported.because(format!("column {} holds {holds}{remedy}", quoted(name)));
             Err(Error::format(self.path, reason))
         };
-        let found = found.or_else(|holds| self.of_nulls(name).filter(|_| holds == NULLS).ok_or(holds));
+        let found = match found {
+            Err(holds) if holds == NULLS && self.options.is_text(name) => Ok(Heading::text(name)),
+            found => found,
+        };
         let holds = match found {
             _ if self.options.skips(name) || self.only.is_some_and(|only| only != name) => return Ok(None),
             Ok(heading) if heading.unit.is_some() && wanted && !as_times => return refuse(TIMES, ""),
@@ -60,14 +64,6 @@ impl<'a> Chooser<'a> {
         };
         self.left_out.push((name.into(), holds));
         Ok(None)
-    }
-
-    /// The heading of a column that has no type of its own, where the options give it one.
-    fn of_nulls(&self, name: &str) -> Option<Heading> {
-        if self.options.is_text(name) {
-            return Some(Heading::text(name));
-        }
-        self.options.form(name).map(|form| Heading { unit: form.unit, ..Heading::numbers(name, form.dtype) })
     }
 
     /// Gives a column of lists the shape of its first list. False if it has none, in a file without rows.

@@ -3,6 +3,7 @@
 use std::fmt::Write;
 use std::ops::Range;
 use std::sync::PoisonError;
+use std::sync::atomic::Ordering;
 
 use super::{Change, Output, Region, SKIP};
 use crate::dtype::DType;
@@ -12,6 +13,7 @@ use crate::view::{Conversion, Number};
 
 /// Shared among a table's columns, since a CSV file's are all written at once.
 const BUFFERS_BYTES: usize = 32 << 20;
+const BLANKS_BYTES: usize = 64;
 const MAX_CLASSES: usize = 1 << 20;
 const MAX_CLASS_BYTES: usize = 64 << 20;
 
@@ -22,6 +24,8 @@ pub(in crate::format) struct Writer<'a> {
     rest: Range<u64>,
     buffer: Vec<u8>,
     buffer_bytes: usize,
+    /// The element for what is missing, several times over, once it has been needed.
+    blanks: Option<[u8; BLANKS_BYTES]>,
     /// The line that is being read, which messages then name in place of the row.
     pub(in crate::format) line: Option<u64>,
 }
@@ -32,7 +36,7 @@ impl Output {
         let region = &self.regions[column];
         let rest = rows.start * region.row_bytes..rows.end * region.row_bytes;
         let buffer_bytes = (BUFFERS_BYTES / self.regions.len()).min(128 << 10);
-        Writer { output: self, region, rest, buffer: Vec::new(), buffer_bytes, line: None }
+        Writer { output: self, region, rest, buffer: Vec::new(), buffer_bytes, blanks: None, line: None }
     }
 }
 
@@ -99,10 +103,26 @@ impl Writer<'_> {
 
     /// Appends the fill value, or the unknown class, in place of elements that are `what`, as in "null".
     pub(in crate::format) fn missing(&mut self, elements: u64, what: impl Fn() -> String) -> Result<()> {
+        let size = self.region.heading.dtype.size();
+        let blanks = match self.blanks {
+            Some(blanks) => blanks,
+            None => {
+                let element = self.blank(what)?;
+                *self.blanks.insert(std::array::from_fn(|index| element[index % size]))
+            }
+        };
+        let bytes = elements.saturating_mul(size as u64);
+        (0..bytes / BLANKS_BYTES as u64).try_for_each(|_| self.store(&blanks))?;
+        self.store(&blanks[..bytes as usize % BLANKS_BYTES])
+    }
+
+    /// The element that [`missing`](Self::missing) appends, in the low bytes.
+    #[cold]
+    fn blank(&self, what: impl Fn() -> String) -> Result<[u8; 8]> {
         let dtype = self.region.heading.dtype;
         if self.region.heading.text {
-            if self.output.unknown.is_some() {
-                return (0..elements).try_for_each(|_| self.text(""));
+            if let Some(unknown) = &self.output.unknown {
+                return self.class(unknown).map(i64::to_le_bytes);
             }
             let remedy = "correct or remove the row, or name a class for such cells with --unknown (unknown=)";
             let reason = format!("it is {}, and each row needs a class; {remedy}", what());
@@ -113,14 +133,12 @@ impl Writer<'_> {
             return Err(self
                 .fault(FormatKind::BadCell.because(format!("it is {}, where a number should be; {remedy}", what()))));
         };
-        let Some(bytes) = encode(fill, dtype) else {
-            let remedy = "give one that does";
-            return Err(self.fault(
-                FormatKind::BadCell
-                    .because(format!("it is {}, and the fill value {fill} does not fit {dtype}; {remedy}", what())),
-            ));
-        };
-        (0..elements).try_for_each(|_| self.store(&bytes[..dtype.size()]))
+        self.region.is_filled.store(true, Ordering::Relaxed);
+        encode(fill, dtype).ok_or_else(|| {
+            let reason =
+                format!("it is {}, and the fill value {fill} does not fit {dtype}; give one that does", what());
+            self.fault(FormatKind::BadCell.because(reason))
+        })
     }
 
     /// Appends the code of a name.
@@ -129,6 +147,11 @@ impl Writer<'_> {
             return self.parse(name);
         }
         let name = self.output.unknown.as_deref().filter(|_| name.is_empty()).unwrap_or(name);
+        self.store(&self.class(name)?.to_le_bytes())
+    }
+
+    /// The code of a name, which gets the next one if it is new.
+    fn class(&self, name: &str) -> Result<i64> {
         let mut names = self.region.names.lock().unwrap_or_else(PoisonError::into_inner);
         let code = match names.codes.get(name) {
             Some(&code) => code,
@@ -148,8 +171,7 @@ impl Writer<'_> {
                 code
             }
         };
-        drop(names);
-        self.store(&code.to_le_bytes())
+        Ok(code)
     }
 
     /// Fails unless exactly the rows that were promised have been written.

@@ -29,7 +29,10 @@ struct Labels {
     values: Arc<Values>,
     validity: Option<Arc<Values>>,
     signed: bool,
-    classes: Option<Arc<[String]>>,
+    /// How many it has, if it is categorical.
+    categories: Option<usize>,
+    /// The code of the class for nulls, which comes before the fill.
+    unknown: Option<usize>,
     dtype: DType,
     /// What the user gave for nulls.
     fill: Option<f64>,
@@ -51,7 +54,14 @@ pub(super) fn column(
         let fill = vec![attribute.fill_is_valid.into()];
         Ok::<_, Unreadable>(Arc::new(Values { matrix: Arc::clone(matrix), dtype: DType::Bool, fill, files }))
     });
-    let classes = enumeration::classes(array, attribute)?;
+    let mut classes = enumeration::classes(array, attribute)?;
+    let categories = classes.as_deref().map(<[_]>::len);
+    let unknown = classes.as_mut().zip(options.table.unknown.as_ref()).map(|(classes, unknown)| {
+        classes.iter().position(|name| name == unknown).unwrap_or_else(|| {
+            *classes = classes.iter().chain([unknown]).cloned().collect();
+            classes.len() - 1
+        })
+    });
     let dtype = if classes.is_some() { DType::I64 } else { values.dtype };
     let per_cell = (attribute.values > 1).then_some(attribute.values.into());
     let shape = Vec::from_iter([matrix.rows.end - matrix.rows.start].into_iter().chain(per_cell));
@@ -61,7 +71,8 @@ pub(super) fn column(
         values,
         validity: validity.transpose()?,
         signed: attribute.datatype.is_signed(),
-        classes: classes.clone(),
+        categories,
+        unknown,
         dtype,
         fill: options.table.fill_for(&attribute.name),
         decoded: Lazy::default(),
@@ -129,17 +140,21 @@ impl Labels {
     }
 
     fn present(&self, value: u64) -> Result<[u8; 8], String> {
-        let Some(classes) = &self.classes else { return Ok(value.to_le_bytes()) };
+        let Some(categories) = self.categories else { return Ok(value.to_le_bytes()) };
         match if self.signed { signed(value, self.values.dtype.size()) } else { value as i64 } {
-            code if (0..classes.len() as i64).contains(&code) => Ok(code.to_le_bytes()),
+            code if (0..categories as i64).contains(&code) => Ok(code.to_le_bytes()),
             code => self.missing(&format!("the code {code}, which has no category")),
         }
     }
 
     fn missing(&self, what: &str) -> Result<[u8; 8], String> {
+        if let Some(code) = self.unknown {
+            return Ok((code as i64).to_le_bytes());
+        }
         let Some(fill) = self.fill else {
+            let class = if self.categories.is_some() { " or a class with --unknown (unknown=)" } else { "" };
             return Err(format!(
-                "it is {what}; correct it, give a value for such cells with --fill (fill=), or {SKIP}"
+                "it is {what}; correct it, give a value for such cells with --fill (fill=){class}, or {SKIP}"
             ));
         };
         let dtype = self.dtype;

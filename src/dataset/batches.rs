@@ -1,13 +1,10 @@
 //! Datasets from Arrow record batches.
 
-mod tables;
-
 use arrow_array::RecordBatchReader;
 
 use super::{Dataset, Input};
 use crate::error::Result;
 use crate::format::{OpenOptions, RecordBatches};
-pub(super) use tables::Tables;
 
 impl OpenOptions {
     /// Reads Arrow record batches as a table's file would be read. Columns of numbers without nulls stay in the batches'

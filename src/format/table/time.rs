@@ -5,15 +5,15 @@ use chrono::{DateTime, NaiveDate, NaiveTime, Timelike, Utc};
 
 use crate::view::TimeUnit;
 
-pub(super) struct Time {
+pub(in crate::format) struct Time {
     instant: DateTime<Utc>,
     /// The coarsest that holds it.
-    pub(super) unit: TimeUnit,
+    pub(in crate::format) unit: TimeUnit,
 }
 
 impl Time {
     /// A date, then perhaps a time, then perhaps an offset. Without one it is taken as UTC.
-    pub(super) fn of(text: &str) -> Option<Self> {
+    pub(in crate::format) fn of(text: &str) -> Option<Self> {
         // Chrono would take a shorter year, and so read 01-02-03.
         let format = match text.bytes().take_while(u8::is_ascii_digit).count() {
             4 => "%Y-%m-%d",
@@ -46,7 +46,7 @@ impl Time {
     }
 
     /// How many of `unit`, which is its own or a finer one, have passed since 1970. None if i64 cannot hold that.
-    pub(super) fn count(&self, unit: TimeUnit) -> Option<i64> {
+    pub(in crate::format) fn count(&self, unit: TimeUnit) -> Option<i64> {
         match unit {
             TimeUnit::Days => Some(self.instant.timestamp() / 86_400),
             TimeUnit::Seconds => Some(self.instant.timestamp()),
