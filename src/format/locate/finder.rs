@@ -134,7 +134,8 @@ fn list(folder: &Location, is_raw: bool, is_taken: impl Fn(&PathBuf) -> bool) ->
     let folder = &saved::only_split(folder)?.unwrap_or_else(|| folder.clone());
     let mut contents = Contents::of(folder)?;
     if let Some(listed) = saved::files(folder)? {
-        contents.data.retain(|path| !is_arrow(path) && !is_taken(path));
+        let is_listed = HashSet::<_>::from_iter(&listed);
+        contents.data.retain(|path| !is_arrow(path) && !is_taken(path) && !is_listed.contains(path));
         if !contents.data.is_empty() {
             let others = listing(contents.data.iter().map(|path| format!("{path:?}")));
             notes::warn(folder.path(), format_args!("leaving out {others}, which its state.json does not list"));
