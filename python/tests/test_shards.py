@@ -129,6 +129,22 @@ def test_durations_in_parquet_have_their_unit_without_being_named(save):
     assert read(shards[0], like=bl.open(save("csv", x=[1], d=[1])))[0] == {"x": [1], "d": [2]}
 
 
+def test_durations_join_plain_integers_as_in_release_1(save):
+    shards = [save("parquet", x=[1], d=[3]), save("parquet", x=[2], d=pa.array([4], pa.duration("s")))]
+    columns, (warning,) = read(shards)
+    assert columns["d"] == [3, 4] and "are taken as times, which are s in" in warning
+
+
+def test_a_row_of_blanks_is_not_left_out_in_silence(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("x,y\n1,2\n,\n3,4\n")
+    columns, (warning,) = read(path, fill=0)
+    assert columns["x"] == [1, 3] and "blank cells, from line 3" in warning
+    path.write_text("x,y\n1,2\nNA,\n\n3,4\n,\n,\n")
+    columns, said = read(path, fill=0)
+    assert columns["x"] == [1, 0, 3] and not any("blank cells" in it for it in said)
+
+
 @pytest.mark.parametrize("run", [1, 7, 8, 9, 200])
 def test_runs_of_nulls_are_filled(save, run):
     def column(value, blank):

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::numbering::{Numbering, Taken};
 use crate::dtype::{DType, Element, Field, views_as};
-use crate::error::{ColumnKind, Error, Reason, Result};
+use crate::error::{ColumnKind, Error, Reason, Result, quoted};
 use crate::format::Array;
 use crate::source::Source;
 use crate::tile::shape_bytes;
@@ -156,14 +156,7 @@ impl Column {
                  separate columns, name each as NAME=PATH"
             ))));
         }
-        if let Some(other) = shards.iter().find(|shard| shard.unit() != first.unit()) {
-            let [first_is, other_is] =
-                [first, other].map(|it| format!("{} {}", it.unit().map_or("no unit", TimeUnit::name), it.place()));
-            return Err(first.fault(ColumnKind::ShardsDisagree.because(format!(
-                "its shards must agree in their unit of time, but it has {first_is} and {other_is}; open the others \
-                 with the first as --like (like=)"
-            ))));
-        }
+        Self::check_units(&shards)?;
         let mut shape = first.shape.clone();
         if let Some(rows) = shape.first_mut() {
             *rows = shards.iter().fold(0, |rows: u64, shard| rows.saturating_add(shard.shape[0]));
@@ -186,6 +179,24 @@ impl Column {
         let levels = shards.iter().all(|shard| shard.levels.is_some()).then(|| levels.into());
         let (shards, seams) = (shards.iter().map(|shard| shard.shards).sum(), seams.into());
         Ok(Self { shape, view, file, shards, numbering, origin, seams, levels, ..first.clone() })
+    }
+
+    /// Shards must agree in their unit of time. Plain numbers take the others', as release 1 joined them with durations.
+    fn check_units(shards: &[Self]) -> Result<()> {
+        let Some((timed, unit)) = shards.iter().find_map(|shard| Some((shard, shard.unit()?))) else { return Ok(()) };
+        let describe = |shard: &Self| format!("{} {}", shard.unit().map_or("no unit", TimeUnit::name), shard.place());
+        if let Some(other) = shards.iter().find(|shard| shard.unit().is_some_and(|other| other != unit)) {
+            let (timed_is, other_is) = (describe(timed), describe(other));
+            return Err(timed.fault(ColumnKind::ShardsDisagree.because(format!(
+                "its shards must agree in their unit of time, but it has {timed_is} and {other_is}; open the others \
+                 with the first as --like (like=)"
+            ))));
+        }
+        if let Some(plain) = shards.iter().find(|shard| shard.unit().is_none()) {
+            let (name, plain, timed) = (quoted(&plain.name), plain.place(), describe(timed));
+            log::warn!("column {name}: the plain numbers {plain} are taken as times, which are {timed}");
+        }
+        Ok(())
     }
 
     /// Where shards differ in their classes, recodes each to the sorted names of all.

@@ -68,7 +68,7 @@ impl View {
             block_rows: shards.iter().map(|shard| shard.block_rows).fold(1, u64::max),
             checksums: Checksums::of(shards.iter().map(|shard| shard.checksums)),
             classes: shards[0].classes.clone(),
-            unit: shards[0].unit,
+            unit: shards.iter().find_map(|shard| shard.unit),
             recipe: shards[0].recipe.clone(),
             calls_user: shards.iter().any(|shard| shard.calls_user),
             layout,

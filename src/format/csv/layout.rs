@@ -138,10 +138,9 @@ impl Layout {
     }
 
     /// Calls `visit` with each row. Blank lines, remarks and repeats of the header are no rows.
-    ///
-    /// Returns the first line with a quoted cell that seems to hold the rows after it.
-    pub(super) fn rows(&self, file: &File, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<Option<u64>> {
+    pub(super) fn rows(&self, file: &File, mut visit: impl FnMut(&Record) -> Result<()>) -> Result<Doubts> {
         let (mut records, mut record, mut doubt) = (Records::of(file, self.dialect)?, Record::default(), None);
+        let (mut blank, mut blank_row) = (None, None);
         while records.next(&mut record)? {
             if record.len() < self.width {
                 records.again_with_apostrophes(&mut record)?;
@@ -153,10 +152,14 @@ impl Layout {
             let is_header = self.header.as_ref().is_some_and(|header| header.cells().eq(record.cells()));
             // A header of numbers can equal a row.
             let is_repeat = is_header && record.cells().any(|cell| Cell::of(cell) == Cell::Word);
+            if is_blank && record.line >= self.first_line && self.width > 1 && record.len() == self.width {
+                blank.get_or_insert(record.line);
+            }
             if record.line < self.first_line || is_blank || is_repeat {
                 continue;
             }
             if self.fits(&record) {
+                blank_row = blank;
                 visit(&record)?;
             } else if !record.is_remark() {
                 let (line, cells, width, start) = (record.line, record.len(), self.width, quoted(record.cell(0)));
@@ -170,8 +173,17 @@ impl Layout {
                 return Err(Error::format(file.path(), FormatKind::BadCell.because(format!("{reason}; {remedy}"))));
             }
         }
-        Ok(doubt)
+        Ok(Doubts { quote: doubt, blank_row })
     }
+}
+
+/// The first lines that may have been rows to their writer.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Doubts {
+    /// With a quoted cell that seems to hold the rows after it.
+    pub quote: Option<u64>,
+    /// With only delimiters, above another row. pandas writes a row of nulls so, and a spreadsheet a gap.
+    pub blank_row: Option<u64>,
 }
 
 fn filled(record: &Record) -> usize {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::cell::Mark;
-use super::layout::Layout;
+use super::layout::{Doubts, Layout};
 use super::quotes;
 use super::row_names::INDEX;
 use super::tally::Tally;
@@ -24,8 +24,7 @@ pub(crate) struct Survey {
     pub(super) only: Option<usize>,
     /// The mark that all the columns that prove one agree on.
     proven: Option<Mark>,
-    /// The first line with a quoted cell that seems to hold the rows after it.
-    doubt: Option<u64>,
+    doubts: Doubts,
     /// Where the last row starts.
     last_line: u64,
 }
@@ -35,7 +34,7 @@ impl Survey {
     pub(super) fn of(file: &Arc<File>, options: &OpenOptions) -> Result<Self> {
         let usual = Layout::of(file, true, &options.table).and_then(|layout| Self::with(file, layout, options));
         let unquoted = match &usual {
-            Ok(Self { doubt: Some(_), .. }) | Err(Error::Format { .. }) => {
+            Ok(Self { doubts: Doubts { quote: Some(_), .. }, .. }) | Err(Error::Format { .. }) => {
                 match Self::unquoted(file, usual.is_ok(), options) {
                     Err(Error::Format { .. }) => None,
                     outcome => outcome?,
@@ -45,7 +44,11 @@ impl Survey {
         };
         let survey = unquoted.map_or(usual, Ok)?;
         survey.layout.warnings.iter().for_each(|warning| notes::warn(file.path(), warning));
-        if let Some(line) = survey.doubt {
+        if let Some(line) = survey.doubts.blank_row {
+            let remedy = "to keep one as a row of missing values, write NA in a cell";
+            notes::warn(file.path(), format_args!("leaving out lines of blank cells, from line {line}; {remedy}"));
+        }
+        if let Some(line) = survey.doubts.quote {
             let remedy = "if they are rows, remove the quote or save the file with quoting";
             let text = format!("line {line}: taking the lines up to a cell's closing quote as its text; {remedy}");
             notes::warn(file.path(), text);
@@ -76,7 +79,7 @@ impl Survey {
         let are_times: Vec<_> = names.iter().map(|name| options.table.times.contains(name)).collect();
         let (mut tallies, mut rows, mut last_line) = (vec![Tally::default(); layout.width], 0, 0);
         let (mut totals, mut ends_in_total) = (0, false);
-        let doubt = layout.rows(file, |record| {
+        let doubts = layout.rows(file, |record| {
             (rows, last_line) = (rows + 1, record.line);
             for ((tally, cell), &is_time) in tallies.iter_mut().zip(record.cells()).zip(&are_times) {
                 if is_time { tally.add_time(cell) } else { tally.add(record.line, cell) }
@@ -92,7 +95,7 @@ impl Survey {
         let mut marks = tallies.iter().filter(|tally| tally.is_numeric()).filter_map(Tally::mark);
         let proven = marks.next().filter(|&first| marks.all(|mark| mark == first));
         let only = names.iter().position(|name| Some(name.as_str()) == options.picked());
-        Ok(Self { file: Arc::clone(file), layout, rows, names, tallies, only, proven, doubt, last_line })
+        Ok(Self { file: Arc::clone(file), layout, rows, names, tallies, only, proven, doubts, last_line })
     }
 
     /// The columns to read, each with its index.

@@ -29,7 +29,9 @@ pub(super) fn widen(shards: &mut [Shard]) -> Result<()> {
 
 fn widen_column(name: &str, parts: &mut Parts) -> Result<()> {
     let form = |array: &Array| (array.dtype, array.view.unit);
-    if parts.iter().all(|(.., array)| form(array) == form(parts[0].2)) {
+    // Plain i64 beside times of one unit are taken in that unit where the shards are joined.
+    let timed = parts.iter().find_map(|(.., array)| array.view.unit);
+    if parts.iter().all(|(.., it)| it.dtype == parts[0].2.dtype && it.view.unit.is_none_or(|it| Some(it) == timed)) {
         return Ok(());
     }
     let file_of = |fits: &dyn Fn(&Array) -> bool| parts.iter().find(|(.., array)| fits(array)).map(|(path, ..)| *path);
@@ -115,7 +117,7 @@ mod tests {
         assert_eq!(widened(&[(&[-1], days), (&[5], millis), (&[7], Some(TimeUnit::Seconds))]).unwrap(), expected);
         let late = widened(&[(&[1], nanos), (&[0, 200_000], days)]).unwrap_err().to_string();
         assert!(late.starts_with("\"b\": row 1") && late.contains("200000 does not fit i64 in ns"), "{late}");
-        let mixed = widened(&[(&[1], None), (&[1], days)]).unwrap_err().to_string();
+        let mixed = widened(&[(&[1], None), (&[1], days), (&[1], nanos)]).unwrap_err().to_string();
         assert!(mixed.contains("times in \"b\" and numbers in \"a\""), "{mixed}");
     }
 }
