@@ -27,9 +27,9 @@ auto& host_functions = *new std::vector<HostFunction>;
 thread_local CUstreamCaptureMode thread_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 
 bool is_potentially_unsafe(const std::string& name) {
-    for (const char* unsafe : {"cuMemAlloc_v2", "cuMemFree_v2", "cuMemHostAlloc", "cuMemFreeHost",
-                               "cuMemHostRegister_v2", "cuMemHostUnregister", "cuEventQuery", "cuEventSynchronize",
-                               "cuStreamQuery", "cuStreamSynchronize", "cuModuleLoadData"})
+    for (const char* unsafe : {"cuMemAlloc_v2", "cuMemFree_v2", "cuMemHostAlloc", "cuMemAllocHost_v2",
+                               "cuMemFreeHost", "cuMemHostRegister_v2", "cuMemHostUnregister", "cuEventQuery",
+                               "cuEventSynchronize", "cuStreamQuery", "cuStreamSynchronize", "cuModuleLoadData"})
         if (name == unsafe) return true;
     return false;
 }
@@ -69,6 +69,16 @@ EXPORT CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mod
     return call(__func__, NEEDS_CONTEXT, [&] {
         Capture capture{find_stream(stream).context.device, std::this_thread::get_id(), mode};
         require(captures.emplace(stream, capture).second);
+    });
+}
+
+EXPORT CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+    return call(__func__, NEEDS_CONTEXT, [&] {
+        find_stream(stream);
+        auto found = captures.find(stream);
+        *status = found == captures.end()     ? CU_STREAM_CAPTURE_STATUS_NONE
+                  : found->second.invalidated ? CU_STREAM_CAPTURE_STATUS_INVALIDATED
+                                              : CU_STREAM_CAPTURE_STATUS_ACTIVE;
     });
 }
 

@@ -133,6 +133,11 @@ EXPORT CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
     });
 }
 
+// All contexts here are primary, and those are released rather than destroyed.
+EXPORT CUresult cuCtxDestroy_v2(CUcontext) {
+    return call(__func__, NEEDS_INIT, [] { throw CUDA_ERROR_INVALID_CONTEXT; });
+}
+
 EXPORT CUresult cuCtxPushCurrent_v2(CUcontext context) {
     return call(__func__, NEEDS_INIT, [&] {
         device_of(context);

@@ -36,6 +36,11 @@ EXPORT CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     });
 }
 
+// A program that is linked to cudarc needs this to be there, though it loads its modules from memory.
+EXPORT CUresult cuModuleLoad(CUmodule*, const char*) {
+    return call(__func__, NEEDS_CONTEXT, [] { throw CUDA_ERROR_NOT_SUPPORTED; });
+}
+
 EXPORT CUresult cuModuleUnload(CUmodule module) {
     return call(__func__, NEEDS_CONTEXT | ALWAYS_ACTS, [&] {
         for (CUfunction function : modules[module].functions) functions.remove(function);

@@ -167,6 +167,11 @@ EXPORT CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned) {
                 [&] { *pointer = reinterpret_cast<void*>(allocate(current_context(), bytes, true)); });
 }
 
+EXPORT CUresult cuMemAllocHost_v2(void** pointer, size_t bytes) {
+    return call(__func__, NEEDS_CONTEXT,
+                [&] { *pointer = reinterpret_cast<void*>(allocate(current_context(), bytes, true)); });
+}
+
 EXPORT CUresult cuMemFreeHost(void* pointer) {
     return call(__func__, NEEDS_CONTEXT | ALWAYS_ACTS, [&] { release(uintptr_t(pointer), true, host_clock()); });
 }
