@@ -11,10 +11,12 @@
 //! | `BUNCHLINE_SIM_MEMORY` | Bytes of each device; 1 GiB by default |
 //! | `BUNCHLINE_SIM_DEVICES` | How many devices there are; 1 by default |
 //! | `BUNCHLINE_SIM_FREE` | Whether `cuMemFree` `returns` at once (the default) or `waits` for the device. With `dawdles` it is slow and waits for nothing, and with `spares-older` it waits only if work was queued since the allocation |
+//! | `BUNCHLINE_SIM_EVENT_CONTEXT` | Whether waiting for an event, or destroying it, takes a `current` context (the default) or uses its `own`, as cubecl expects |
 //! | `BUNCHLINE_SIM_DROP_WAIT` | Plants a bug, by ignoring one kind of wait |
 //!
 //! The kinds of wait are `stream:K` (`cuStreamWaitEvent` on the K-th stream created, from 1; 0 is the legacy stream),
-//! `stream:all`, `event-sync`, `stream-sync` and `context-sync`.
+//! `stream:per-thread`, `stream:all`, `event-sync`, `event-sync:K` (only for events of that stream), `stream-sync`,
+//! `stream-sync:per-thread` and `context-sync`.
 //!
 //! The driver's state belongs to the process, and all host threads count as one: a wait on any of them orders what all
 //! do next. So a test that reads [`counters`], injects errors or expects a finding needs a child to itself

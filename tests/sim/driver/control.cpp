@@ -58,12 +58,22 @@ Settings read_settings() {
     if (free != "returns" && free != "waits" && free != "dawdles" && free != "spares-older")
         finding("bad setting", "BUNCHLINE_SIM_FREE is returns, waits, dawdles or spares-older");
 
+    std::string context = environment("BUNCHLINE_SIM_EVENT_CONTEXT", "current");
+    if (context != "current" && context != "own")
+        finding("bad setting", "BUNCHLINE_SIM_EVENT_CONTEXT is current or own");
+    read.events_need_context = context == "current";
+
     const std::string& drop = read.drop_wait = environment("BUNCHLINE_SIM_DROP_WAIT", "");
     if (starts_with(drop, "stream:")) {
-        if (drop != "stream:all") parse_number("BUNCHLINE_SIM_DROP_WAIT", drop.substr(strlen("stream:")));
-    } else if (drop != "" && drop != "event-sync" && drop != "stream-sync" && drop != "context-sync") {
+        if (drop != "stream:all" && drop != "stream:per-thread")
+            parse_number("BUNCHLINE_SIM_DROP_WAIT", drop.substr(strlen("stream:")));
+    } else if (starts_with(drop, "event-sync:")) {
+        parse_number("BUNCHLINE_SIM_DROP_WAIT", drop.substr(strlen("event-sync:")));
+    } else if (drop != "" && drop != "event-sync" && drop != "stream-sync" && drop != "stream-sync:per-thread" &&
+               drop != "context-sync") {
         finding("bad setting",
-                "BUNCHLINE_SIM_DROP_WAIT is stream:K, stream:all, event-sync, stream-sync or context-sync");
+                "BUNCHLINE_SIM_DROP_WAIT is stream:K, stream:per-thread, stream:all, event-sync[:K], "
+                "stream-sync[:per-thread] or context-sync");
     }
     return read;
 }

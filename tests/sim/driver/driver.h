@@ -33,6 +33,7 @@ struct Settings {
     int devices = 1;
     std::string drop_wait;
     std::string free;
+    bool events_need_context = true;
 };
 const Settings& settings();
 

@@ -9,6 +9,7 @@ namespace {
 struct Event {
     Context context;
     Clock clock;
+    long stream_number = LEGACY_STREAM;
 };
 
 auto& streams = *new Handles<CUstream, Stream>("stream");
@@ -34,8 +35,11 @@ CUstream create_stream(unsigned flags) {
 
 bool drops_waits(const Stream& stream) {
     const std::string& drop = settings().drop_wait;
+    if (drop == "stream:per-thread") return stream.number == PER_THREAD_STREAM;
     return !drop.empty() && (drop == "stream:all" || drop == "stream:" + std::to_string(stream.number));
 }
+
+int event_flags() { return (settings().events_need_context ? NEEDS_CONTEXT : NEEDS_INIT) | ALWAYS_ACTS; }
 
 // Work that has not run is "not ready" once and then runs, so that code which polls meets both answers, and ends.
 void poll(const Clock& clock) {
@@ -78,8 +82,10 @@ EXPORT CUresult cuStreamDestroy_v2(CUstream stream) {
 
 EXPORT CUresult cuStreamSynchronize(CUstream stream) {
     return call(__func__, NEEDS_CONTEXT | ALWAYS_ACTS, [&] {
-        const Clock& clock = stream_clock(find_stream(stream));
-        if (settings().drop_wait != "stream-sync") synchronize(clock);
+        const Stream& found = find_stream(stream);
+        const std::string& drop = settings().drop_wait;
+        if (drop == "stream-sync:per-thread" && found.number == PER_THREAD_STREAM) return;
+        if (drop != "stream-sync") synchronize(stream_clock(found));
     });
 }
 
@@ -104,7 +110,7 @@ EXPORT CUresult cuEventCreate(CUevent* event, unsigned) {
 }
 
 EXPORT CUresult cuEventDestroy_v2(CUevent event) {
-    return call(__func__, NEEDS_CONTEXT | ALWAYS_ACTS, [&] {
+    return call(__func__, event_flags(), [&] {
         events[event];
         events.remove(event);
         counters.events--;
@@ -116,13 +122,16 @@ EXPORT CUresult cuEventRecord(CUevent event, CUstream stream) {
         const Stream& recorder = find_stream(stream);
         require(events[event].context.device == recorder.context.device, CUDA_ERROR_INVALID_HANDLE);
         events[event].clock = stream_clock(recorder);
+        events[event].stream_number = recorder.number;
     });
 }
 
 EXPORT CUresult cuEventSynchronize(CUevent event) {
-    return call(__func__, NEEDS_CONTEXT | ALWAYS_ACTS, [&] {
-        const Clock& clock = events[event].clock;
-        if (settings().drop_wait != "event-sync") synchronize(clock);
+    return call(__func__, event_flags(), [&] {
+        const Event& found = events[event];
+        const std::string& drop = settings().drop_wait;
+        if (drop != "event-sync" && drop != "event-sync:" + std::to_string(found.stream_number))
+            synchronize(found.clock);
     });
 }
 
