@@ -8,6 +8,8 @@ use burn_core::data::dataloader::{DataLoader, DataLoaderIterator, Progress};
 use burn_core::data::dataset::DatasetError;
 use burn_core::tensor::Device;
 
+use crate::data::loader_device;
+
 type Settings = dyn Fn(LoaderBuilder) -> LoaderBuilder + Send + Sync;
 type Batcher<O> = dyn Fn(&Bunch, &Device) -> Result<O> + Send + Sync;
 
@@ -16,18 +18,21 @@ type Batcher<O> = dyn Fn(&Bunch, &Device) -> Result<O> + Send + Sync;
 /// Each `iter` is a new epoch. An error is an item of the epoch, which then ends with its progress incomplete.
 pub struct BunchLoader<O> {
     rows: usize,
-    /// `slice` cannot fail, so a bad one keeps its error for `iter`.
+    /// `slice` and `to_device` cannot fail, so they keep their error for `iter`.
     feed: Result<Feed, Arc<Error>>,
     settings: Arc<Settings>,
     batcher: Arc<Batcher<O>>,
     /// Burn's default device is not opened unless it is used.
     device: Option<Device>,
+    /// Whether the cache moves with `to_device`.
+    follows: bool,
 }
 
 /// Rows and their loader, which the copies for other devices share.
 #[derive(Clone)]
 struct Feed {
     data: Dataset,
+    place: bunchline::Device,
     epochs: Arc<Mutex<Epochs>>,
 }
 
@@ -38,8 +43,8 @@ struct Epochs {
 }
 
 impl Feed {
-    fn new(data: Dataset, loader: Option<Loader>, next: u64) -> Self {
-        Self { data, epochs: Arc::new(Mutex::new(Epochs { loader, next })) }
+    fn new(data: Dataset, place: bunchline::Device, loader: Option<Loader>, next: u64) -> Self {
+        Self { data, place, epochs: Arc::new(Mutex::new(Epochs { loader, next })) }
     }
 
     fn epochs(&self) -> MutexGuard<'_, Epochs> {
@@ -48,14 +53,23 @@ impl Feed {
 
     fn slice(&self, start: u64, end: u64, settings: &Settings) -> Result<Self> {
         let data = self.data.take(start..end)?;
-        let loader = (start < end).then(|| build(&data, settings)).transpose()?;
+        let loader = (start < end).then(|| build(&data, self.place, settings)).transpose()?;
         // Slices of one size would otherwise shuffle alike, and the same rows would meet in a step of every epoch.
-        Ok(Self::new(data, loader, self.epochs().next.wrapping_add(start.rotate_left(32))))
+        Ok(Self::new(data, self.place, loader, self.epochs().next.wrapping_add(start.rotate_left(32))))
+    }
+
+    fn moved(self, place: bunchline::Device, settings: &Settings) -> Result<Self> {
+        if place == self.place {
+            return Ok(self);
+        }
+        let epochs = self.epochs();
+        let loader = epochs.loader.is_some().then(|| build(&self.data, place, settings)).transpose()?;
+        Ok(Self::new(self.data.clone(), place, loader, epochs.next))
     }
 }
 
-fn build(data: &Dataset, settings: &Settings) -> Result<Loader> {
-    settings(Loader::builder(data).device(bunchline::Device::Cpu).tail(Tail::Short)).build()
+fn build(data: &Dataset, place: bunchline::Device, settings: &Settings) -> Result<Loader> {
+    settings(Loader::builder(data).device(place).tail(Tail::Short)).build()
 }
 
 impl<O> BunchLoader<O> {
@@ -68,7 +82,25 @@ impl<O> BunchLoader<O> {
         settings: impl Fn(LoaderBuilder) -> LoaderBuilder + Send + Sync + 'static,
         batcher: impl Fn(&Bunch, &Device) -> Result<O> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let (rows, loader) = (data.rows()?, build(data, &settings)?);
+        Self::with(data, None, Arc::new(settings), Arc::new(batcher))
+    }
+
+    /// Like [`new`](Self::new), but the batches are for `device`, and the cache lies there if that is a CUDA GPU.
+    ///
+    /// That takes the feature `cuda`, and a `batcher` that uses [`tensor`](crate::tensor). `to_device` with another
+    /// GPU makes a cache on that one.
+    pub fn on_device(
+        data: &Dataset,
+        device: &Device,
+        settings: impl Fn(LoaderBuilder) -> LoaderBuilder + Send + Sync + 'static,
+        batcher: impl Fn(&Bunch, &Device) -> Result<O> + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::with(data, Some(device.clone()), Arc::new(settings), Arc::new(batcher))
+    }
+
+    fn with(data: &Dataset, device: Option<Device>, settings: Arc<Settings>, batcher: Arc<Batcher<O>>) -> Result<Self> {
+        let place = device.as_ref().map_or(bunchline::Device::Cpu, loader_device);
+        let (rows, loader) = (data.rows()?, build(data, place, &*settings)?);
         let next = loader.state().epoch();
         if loader.state().step() > 0 {
             return Err(Error::Usage("Burn's trainer resumes at an epoch's start; use BunchLoader::set_epoch".into()));
@@ -76,8 +108,8 @@ impl<O> BunchLoader<O> {
         if loader.rows() + loader.epoch().discarded() != rows {
             return Err(Error::Usage("Burn shares the rows among devices itself; leave `rank` unset".into()));
         }
-        let feed = Ok(Feed::new(data.clone(), Some(loader), next));
-        Ok(Self { rows: rows as usize, feed, settings: Arc::new(settings), batcher: Arc::new(batcher), device: None })
+        let feed = Ok(Feed::new(data.clone(), place, Some(loader), next));
+        Ok(Self { rows: rows as usize, feed, settings, batcher, follows: device.is_some(), device })
     }
 
     /// Chooses the next epoch, counting from 0. Slices made after this start there too.
@@ -99,6 +131,7 @@ impl<O> Clone for BunchLoader<O> {
             settings: self.settings.clone(),
             batcher: self.batcher.clone(),
             device: self.device.clone(),
+            follows: self.follows,
         }
     }
 }
@@ -128,7 +161,11 @@ impl<O: 'static> DataLoader<O> for BunchLoader<O> {
     }
 
     fn to_device(&self, device: &Device) -> Arc<dyn DataLoader<O>> {
-        Arc::new(Self { device: Some(device.clone()), ..self.clone() })
+        let mut feed = self.feed.clone();
+        if self.follows {
+            feed = feed.and_then(|feed| Ok(feed.moved(loader_device(device), &*self.settings)?));
+        }
+        Arc::new(Self { device: Some(device.clone()), feed, ..self.clone() })
     }
 
     fn slice(&self, start: usize, end: usize) -> Arc<dyn DataLoader<O>> {
