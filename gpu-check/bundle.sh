@@ -17,6 +17,7 @@ cargo build --release --bin bunchline --test conformance --test streaming --exam
         name=$(basename "$program")
         cp "$program" "$bundle/${name%%-*}"
     done
+gpu-check/frameworks.sh "$bundle" candle_cuda burn_cuda burn_fusion
 mkdir "$bundle/python"
 python3 -m pip wheel --quiet --no-deps --wheel-dir "$bundle/python" .
 cp python/tests/*.py "$bundle/python"

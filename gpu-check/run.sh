@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Runs the test suites, compute-sanitizer and the benchmarks on this host's GPU, and writes one report.
 #
-# Usage: run.sh [REPORT [STEP...]]     The default is all the steps: suites, sanitizer, bench, trainers, probes, python
-# and compare. Files of up to 35 GB are made in $TMPDIR, which should lie on the disk to be measured.
+# Usage: run.sh [REPORT [STEP...]]     The default is all the steps: suites, sanitizer, bench, trainers, probes, python,
+# frameworks and compare. Files of up to 35 GB are made in $TMPDIR, which should lie on the disk to be measured.
 # Exits with 1 if a step fails. A step whose tool is missing is reported as skipped.
 set -uo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 report=${1:-gpu-report.md}
 steps=("${@:2}")
-((${#steps[@]})) || steps=(suites sanitizer bench trainers probes python compare)
+((${#steps[@]})) || steps=(suites sanitizer bench trainers probes python frameworks compare)
 export BUNCHLINE_TEST_DEVICE=cuda
 log=$(mktemp)
 details=$(mktemp)
@@ -85,6 +85,17 @@ step_probes() {
 
 step_python() {
     with_package "Python tests" "pytest, torch" -m pytest -q -rfEs --tb=short -p no:cacheprovider "$here/python"
+}
+
+step_frameworks() {
+    local program libraries=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/local/cuda/lib64
+    for program in candle_cuda burn_cuda burn_fusion; do
+        if LD_LIBRARY_PATH=$libraries ldd "$here/$program" | grep -E 'libcu(blas|rand).*not found' >/dev/null; then
+            skip "$program" "cuBLAS or cuRAND of CUDA 12 is not on LD_LIBRARY_PATH"
+        else
+            check "$program" env "LD_LIBRARY_PATH=$libraries" "$here/$program" --test-threads 1 --nocapture
+        fi
+    done
 }
 
 step_compare() {
