@@ -1,6 +1,8 @@
 """Checks that hold at any world size. As a script under a launcher it runs them all: hf_ranks.py FOLDER."""
 
+import json
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -165,6 +167,10 @@ def a_single_process_state_resumes_on_ranks(folder):
     prepared.load_state_dict(alone.state_dict())
     after = sum(lists(map(ours.gather_for_metrics, ours.skip_first_batches(prepared, 3))), [])
     assert sorted(before + after) == list(range(29))
+    if ours.num_processes > 1:
+        prepared.load_state_dict(alone.state_dict())
+        with pytest.warns(RuntimeWarning, match="another number of ranks, so skipping 2 batches"):
+            assert sum(lists(map(ours.gather_for_metrics, ours.skip_first_batches(prepared, 2))), []) == after
 
 
 def tokens(rows):
@@ -224,10 +230,52 @@ def the_trainer_resumes_exactly(folder):
     ours.wait_for_everyone()
     for step, batches in [(1, 2), (3, 5), (4, 7), (5, 9)]:
         resumed = make()
-        resumed.train(resume_from_checkpoint=str(folder / f"run/checkpoint-{step}"))
+        with pytest.warns(RuntimeWarning, match="has no bunchline_loader.json") if step == 5 else nullcontext():
+            resumed.train(resume_from_checkpoint=str(folder / f"run/checkpoint-{step}"))
         assert resumed.steps == whole.steps[batches:], step
     with pytest.raises(ValueError, match="the seed is 0 in the state but 1 here.*ignore_data_skip"):
         make(seed=1).train(resume_from_checkpoint=str(folder / "run/checkpoint-4"))
+
+
+def numbered(rows, **options):
+    """A loader for `trainer` in which a row's tokens are its number."""
+    data = {"input_ids": np.arange(rows)[:, None], "labels": np.arange(rows) % 3}
+    return bl.Loader(data, 2, tail="short", **options)
+
+
+def rows_of(made):
+    return [row for batch, _ in made.steps for (row,) in batch]
+
+
+@check
+def the_trainer_resumes_with_steps_of_another_size(folder):
+    from accelerate.utils import gather_object
+
+    ours = accelerator()
+    world_size, checkpoint = ours.num_processes, folder / "resized/checkpoint-5"
+    options = {"save_strategy": "steps", "save_steps": 5, "max_steps": 5}
+    trainer(folder / "resized", numbered(36), **options).train()
+    # The checkpoint gets the position of a run on other ranks, in its second epoch.
+    for ranks, steps, accumulation, end in [
+        (3, 2, 4, {"num_train_epochs": 3}),
+        (1, 2, 5, {"num_train_epochs": 3}),
+        (3, 6, 2, {"num_train_epochs": 3}),
+        (1, 16, 9, {"max_steps": 6 + 2 // world_size}),
+    ]:
+        others = [numbered(36, rank=rank, world_size=ranks) for rank in range(ranks)]
+        taken = []
+        for other in others:
+            other.set_epoch(1)
+            taken += sum(lists(ids[:, 0] for _, (ids, _) in zip(range(steps), other, strict=False)), [])
+        ours.wait_for_everyone()
+        if ours.is_main_process:
+            (checkpoint / "bunchline_loader.json").write_text(json.dumps(others[0].state_dict()))
+        ours.wait_for_everyone()
+        resumed = trainer(folder / "resized", numbered(36), gradient_accumulation_steps=accumulation, **end)
+        resumed.train(resume_from_checkpoint=str(checkpoint))
+        mine, rest = rows_of(resumed), (36 - len(taken)) // world_size
+        assert sorted(taken + gather_object(mine[:rest])) == list(range(36)) == sorted(gather_object(mine[rest:]))
+        assert resumed.state.global_step == resumed.state.max_steps and resumed.state.epoch == 3
 
 
 @check

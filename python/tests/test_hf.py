@@ -18,7 +18,7 @@ accelerate = pytest.importorskip("accelerate")
 transformers = pytest.importorskip("transformers")
 
 import hf_ranks  # noqa: E402
-from hf_ranks import accelerator, lists, numbers, prepare, tokens, trainer  # noqa: E402
+from hf_ranks import accelerator, lists, numbered, numbers, prepare, rows_of, tokens, trainer  # noqa: E402
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -95,6 +95,21 @@ def test_the_trainer_says_what_it_cannot_take(tmp_path):
         made.evaluate(bl.Loader(data, 4))
 
 
+def test_a_checkpoint_within_a_step_loses_none_of_its_rows(tmp_path):
+    class Signalled(transformers.TrainerCallback):
+        """Saves as `enable_jit_checkpoint` does."""
+
+        def on_pre_optimizer_step(self, args, state, control, **_):
+            if state.global_step == 1:
+                whole._save_checkpoint(whole.model, trial=None)
+
+    whole, resumed = (trainer(tmp_path, numbered(8), num_train_epochs=1) for _ in range(2))
+    whole.add_callback(Signalled())
+    whole.train()
+    resumed.train(resume_from_checkpoint=True)
+    assert rows_of(resumed) == rows_of(whole)[2:] != []
+
+
 def test_the_trainer_evaluates_alike_from_a_loader_and_from_a_list(tmp_path):
     data = tokens(21)
     rows = [{name: value.tolist() for name, value in data[row].items()} for row in range(21)]
@@ -103,6 +118,8 @@ def test_the_trainer_evaluates_alike_from_a_loader_and_from_a_list(tmp_path):
     assert len(made.steps) == 2
     weighted = bl.Loader(data, 5, columns=["input_ids", "label"], balance="label", draws=50)
     assert made.evaluate(weighted)["eval_loss"] == pytest.approx(made.evaluate()["eval_loss"], rel=1e-5)
+    mixed = bl.Loader(bl.mix([data.take(range(4)), data.take(range(4, 21))], [9, 1]), 5)
+    assert made.predict(mixed).label_ids.tolist() == data[:]["label"].tolist()
     np.testing.assert_allclose(made.predict(weighted).predictions, made.predict(rows).predictions, atol=1e-4)
 
 

@@ -10,6 +10,7 @@ import torch
 from accelerate.utils import send_to_device
 
 from .._loader import Loader, _Mapped
+from .._warnings import warn
 from . import _dealing, _fitting, _skipping
 
 
@@ -94,8 +95,13 @@ class Prepared:
         state = self.state_dict()
         taken = sum(steps for _, steps in state["steps"])
         world_size = self.loader._settings.world_size
-        if step != taken:
-            is_over = step < taken and _dealing.Rest.after(state, world_size).steps <= 0
+        is_over = step < taken and _dealing.Rest.after(state, world_size).steps <= 0
+        if step != taken and not is_over and any(world != world_size for world, _ in state["steps"]):
+            warn(
+                f"this epoch began on another number of ranks, so skipping {step} batches would repeat or leave out "
+                "rows; it goes on from the loaded state instead"
+            )
+        elif step != taken:
             state.update(epoch=state["epoch"] + is_over, steps=[[world_size, min(step, len(self))]])
         self.load_state_dict(state)
         return iter(self)

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import transformers
@@ -15,23 +13,20 @@ from .._loader import Loader
 from .._warnings import warn
 from . import _fitting
 from ._prepared import Prepared
+from ._resuming import ResumingTrainer
 
-# The file of a checkpoint that has the training loader's state.
-_STATE = "bunchline_loader.json"
 # As the default collators rename them.
 _RENAMED = {"label": "labels", "label_ids": "labels"}
 # These do nothing to rows of one length but stack them.
 _PLAIN_COLLATORS = (transformers.DefaultDataCollator, transformers.DataCollatorWithPadding)
 
 
-class Trainer(transformers.Trainer):  # type: ignore[misc, unused-ignore]
+class Trainer(ResumingTrainer):
     """A `transformers.Trainer` that also takes a `Loader` wherever it takes a dataset.
 
     The loader's batch size, seed and tail hold, and not those of the arguments. Evaluation and prediction take each row
     once and in the data's order, even from a loader that shuffles.
     """
-
-    _training: Prepared | None = None
 
     def get_train_dataloader(self) -> Any:
         self._training = None
@@ -60,23 +55,6 @@ class Trainer(transformers.Trainer):  # type: ignore[misc, unused-ignore]
             # The loop counts a last step's rows as if the first ranks had whole batches, but ours are of one size.
             loss = self.accelerator.reduce(loss, "mean")
         return loss, *outputs
-
-    def _save_rng_state(self, output_dir: str) -> None:
-        super()._save_rng_state(output_dir)
-        if self._training is not None and self.args.should_save:
-            Path(output_dir, _STATE).write_text(json.dumps(self._training.state_dict()))
-
-    def _load_optimizer_and_scheduler(self, checkpoint: str | None) -> None:
-        super()._load_optimizer_and_scheduler(checkpoint)
-        if checkpoint is None or self._training is None or self.args.ignore_data_skip:
-            return
-        if (path := Path(checkpoint, _STATE)).exists():
-            try:
-                # The loop finds the position from its count of steps. The state adds the size of the cache, on which
-                # the order depends, and the check that data and settings are the same.
-                self._training.load_state_dict({**json.loads(path.read_text()), "steps": []})
-            except ValueError as error:
-                raise ValueError(f"{path}: {error}. To go on with other data, set ignore_data_skip=True") from None
 
     def _evaluating(self, loader: Loader) -> Prepared:
         prepared = self._fed_by(_fitting.for_evaluation(self.accelerator, loader))
