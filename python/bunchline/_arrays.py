@@ -78,7 +78,7 @@ def on_host(name: str, value: Any) -> HostArray:
         raise TypeError(f"column {name!r}: a masked array would lose its mask; pass its filled()")
     elif is_scipy(value):
         raise TypeError(f"column {name!r}: only dense rows fit here; pass its toarray(), or open or pack the matrix")
-    elif hasattr(value, "__array__"):
+    elif hasattr(value, "__array__") and not is_instance(value, "bunchline", "Dataset"):
         array = np.asarray(value)
         dtype = _checked_dtype(name, array)
     else:

@@ -58,7 +58,7 @@ class OpenSettings:
 class Dataset:
     """Named columns of rows, in mapped files or in memory. `bunchline.open` makes one."""
 
-    # Without these, Python and NumPy would take `__getitem__` as a way to read all the data, row by row.
+    # Without these, Python would take `__getitem__` as a way to read all the data, row by row.
     __iter__: ClassVar[None] = None
     __reversed__: ClassVar[None] = None
 
@@ -165,6 +165,12 @@ class Dataset:
         Sparse rows come dense, and text as its codes. bf16 comes as f32 unless ml_dtypes is installed.
         """
         return _looking.rows(self._native, rows)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        """To NumPy it is one object and no sequence, so that `rng.choice([train, val])` reads no row."""
+        holder = np.empty((), object)
+        holder[()] = self
+        return holder
 
     def __repr__(self) -> str:
         return _looking.text(self._native)

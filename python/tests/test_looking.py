@@ -117,9 +117,14 @@ def test_a_dataset_is_no_sequence_and_no_array():
     source = Counting()
     data = bl.open({"x": bl.lazy(source)})
     assert not isinstance(data, Iterable) and not np.iterable(data)
-    for use in iter, reversed, np.asarray, bl.lazy, data.take, lambda it: 1 in it, lambda it: bl.open({"y": it}):
+    for use in iter, reversed, bl.lazy, data.take, lambda it: 1 in it:
         with pytest.raises(TypeError):
             use(data)
+    with pytest.raises(TypeError, match="expected an array or a tensor, not Dataset"):
+        bl.open({"y": data})
+    pair = [data, data.take(range(3))]
+    assert np.asarray(data).item() is data and np.random.default_rng(0).choice(pair) in pair
+    assert np.array(pair).tolist() == np.array(pair, dtype=object).tolist() == pair
     assert list(bl.open([data]).columns) == ["x"] and source.read == []
 
 
