@@ -213,8 +213,8 @@ class Loader:
     def _epoch(self) -> _native.Epoch:
         native = self._delivering()
         # Only now is it plain that no process group has come to share the rows out.
-        if self._follows_group and self._settings.world_size == 1 and not _placement.group_share():
-            _placement.warn_of_launcher()
+        if self._follows_group and not _placement.group_share():
+            _placement.warn_of_launcher(self._settings.world_size)
         return native.epoch(self._handover)
 
     def __iter__(self) -> Iterator[Any]:

@@ -62,12 +62,19 @@ def launcher_local_rank() -> int | None:
     return None
 
 
-def warn_of_launcher() -> None:
+def warn_of_launcher(world_size: int) -> None:
     """Warns, once in a process, if others beside it get the same rows. The loader has no rank and no process group."""
     global _warned_of_launcher
     if _warned_of_launcher:
         return
-    if launcher := _native.launcher_of_several() or ((jax_share() or (0, 1))[1] > 1 and "JAX"):
+    if world_size > 1:
+        # The share comes from RANK and WORLD_SIZE, which a batch script may have exported once for all its tasks.
+        try:
+            _native.launch()
+        except ValueError as error:
+            _warned_of_launcher = True
+            warn(f"some rows may go to several processes and others to none: {error}")
+    elif launcher := _native.launcher_of_several() or ((jax_share() or (0, 1))[1] > 1 and "JAX"):
         _warned_of_launcher = True
         warn(
             f"this is one of several processes under {launcher}, and without a rank each gets all rows; "

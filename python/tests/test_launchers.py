@@ -79,6 +79,16 @@ def test_under_srun_a_loader_without_a_rank_keeps_all_rows_and_warns_once(launch
 
 
 @pytest.mark.filterwarnings("error")
+def test_a_rank_that_was_exported_once_for_all_tasks_gets_a_warning(launch):
+    launch(STEP | {"RANK": "3", "WORLD_SIZE": "4"})
+    assert rows(loader()) == [6, 7]
+    launch({"RANK": "0"})
+    with pytest.warns(RuntimeWarning, match="others to none.*rank 0 of 4, but srun made it rank 3") as caught:
+        assert rows(loader()) == rows(loader()) == [0, 1]
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("variables", [{}, BATCH, BATCH | {"SLURM_STEP_NUM_TASKS": "1"}])
 def test_a_single_process_gets_all_rows_and_no_warning(launch, variables):
     launch(variables)

@@ -155,9 +155,10 @@ impl Variables<'_> {
     }
 
     fn launcher_of_several(self) -> Option<&'static str> {
-        let innermost = self.launchers().next()?;
+        // The innermost launcher speaks for those around it only if its variables are sound.
+        let heard = if self.launch().is_ok() { 1 } else { INNERMOST_FIRST.len() };
         let exceeds = |name, least| self.number(name).is_ok_and(|number| number > Some(least));
-        (exceeds(Some(innermost.rank), 0) || exceeds(innermost.world_size, 1)).then_some(innermost.name)
+        self.launchers().take(heard).find(|it| exceeds(Some(it.rank), 0) || exceeds(it.world_size, 1)).map(|it| it.name)
     }
 
     fn local_ranks(self) -> usize {

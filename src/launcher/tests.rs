@@ -59,6 +59,7 @@ fn a_process_that_lightning_spawns_in_a_step_keeps_its_own_local_rank() {
 fn what_would_need_a_guess_is_refused() {
     for (layers, words) in [
         (&[BATCH, "RANK=0 WORLD_SIZE=11", STEP][..], "rank 0 of 11, but srun made it rank 9 of 11"),
+        (&[BATCH, "RANK=0 WORLD_SIZE=1", STEP], "rank 0 of 1, but srun made it rank 9 of 11"),
         (&[BATCH, STEP, "PMIX_RANK=1 PMIX_NAMESPACE=prterun-host-1@1"], "does not tell the world size"),
         (&["PMI_RANK=4 PMI_SIZE=4"], "PMI_RANK is 4, but a PMI launcher has a world size of 4"),
         (&["RANK=-1 WORLD_SIZE=4"], "RANK is \"-1\"; it must be a whole number"),
