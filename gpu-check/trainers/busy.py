@@ -29,7 +29,8 @@ def captured(rig: Rig, step: Callable[[], object]) -> Callable[[], object]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
-    return graph.replay
+    replay: Callable[[], object] = graph.replay
+    return replay
 
 
 def add_one(static: torch.Tensor, meanwhile: Callable[[], object]) -> None:
