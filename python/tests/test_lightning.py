@@ -67,10 +67,14 @@ def test_the_example_validates_exactly_on_two_ranks_and_resumes_to_the_same_weig
         pytest.skip("the examples are not on this host")
     # 65 rows are one whole step, and one in which the second rank has no row of its own.
     valid = bl.pack(bl.open(ROOT / "data/digits-test.bpk").take(range(65)), tmp_path / "valid.bpk")
+    # Lightning imports torchmetrics, which is slow to import transformers unless it finds too old a version.
+    (tmp_path / "transformers-0.dist-info").mkdir()
+    (tmp_path / "transformers-0.dist-info/METADATA").write_text("Name: transformers\nVersion: 0\n")
+    variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
+    variables["PYTHONPATH"] = os.pathsep.join([str(tmp_path), *sys.path])
 
     def run(folder, *more):
         command = [sys.executable, example, tmp_path / folder, "--valid", tmp_path / "valid.bpk", *more]
-        variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
         done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=300)
         assert done.returncode == 0, done.stderr
         return float(done.stdout.split()[-1]), torch.load(tmp_path / folder / "final.ckpt")["state_dict"]
@@ -80,5 +84,7 @@ def test_the_example_validates_exactly_on_two_ranks_and_resumes_to_the_same_weig
     scores = (images.flatten(1) / 16) @ weights["linear.weight"].T + weights["linear.bias"]
     assert loss == pytest.approx(torch.nn.functional.cross_entropy(scores, labels.long()).item(), abs=2e-6) and loss < 1
     resumed_loss, resumed = run("resumed", "--resume", tmp_path / "whole/step=30.ckpt")
+    # A run that began anew would end with the same weights too.
+    assert [path.name for path in (tmp_path / "resumed").glob("step=*")] == ["step=60.ckpt"]
     assert resumed_loss == loss
     torch.testing.assert_close(resumed, weights, rtol=0, atol=0)
