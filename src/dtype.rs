@@ -140,6 +140,7 @@ pub struct Field {
     name: String,
     dtype: DType,
     row_shape: Vec<usize>,
+    varies: bool,
 }
 
 impl Field {
@@ -162,7 +163,18 @@ impl Field {
                 ColumnKind::Limit.because(format!("a row of {dtype} {row_shape:?} is past the limit of 1 GiB")),
             ));
         }
-        Ok(Self { name, dtype, row_shape: row_shape.to_vec() })
+        Ok(Self { name, dtype, row_shape: row_shape.to_vec(), varies: false })
+    }
+
+    pub(crate) fn varying(self) -> Self {
+        Self { varies: true, ..self }
+    }
+
+    /// Whether a loader delivers it in a shape that differs from bunch to bunch; see [`Tensor::shape`](crate::Tensor::shape).
+    ///
+    /// Padded to the longest row, its row shape starts with 0. Unpadded, and as offsets, it describes one entry.
+    pub fn varies(&self) -> bool {
+        self.varies
     }
 
     /// The column's name.

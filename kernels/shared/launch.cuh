@@ -52,6 +52,7 @@ struct Launch {
     Permutation permutation;
     const u64* draw_table;  // replaces the permutation when rows are drawn by weight
     u64 draw_key;
+    const u64* listed;  // replaces both when the host has listed the cache rows
     u64 first_position;
     u32 rows;
     u32 block_rows;  // for the general kernel
@@ -60,7 +61,7 @@ struct Launch {
     Column columns[MAX_COLUMNS];  // a family has its own column first, and scalars after it
 };
 
-static_assert(sizeof(Permutation) == 120 && sizeof(Column) == 96 && sizeof(Launch) == 1696, "see launch.rs");
+static_assert(sizeof(Permutation) == 120 && sizeof(Column) == 96 && sizeof(Launch) == 1704, "see launch.rs");
 
 // N values moved as one access, or as several of 16 bytes.
 template <typename T, u32 N>

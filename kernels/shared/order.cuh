@@ -35,6 +35,7 @@ __device__ __forceinline__ u64 draw(const Launch& launch, u64 position) {
 // The cache row that becomes `row` of the launch.
 __device__ __forceinline__ u64 cache_row_of(const Launch& launch, u32 row) {
     const u64 position = launch.first_position + row;
+    if (launch.listed) return launch.listed[position];
     return launch.draw_table ? draw(launch, position) : permute(launch.permutation, position);
 }
 

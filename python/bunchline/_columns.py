@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from operator import index
 from struct import unpack
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -29,11 +29,31 @@ def _shaped(values: Any) -> _Shaped:
     return array.tobytes(), array.shape
 
 
+class Unpadded(NamedTuple):
+    """A batch of ragged rows. Row `r` is `values[offsets[r] : offsets[r + 1]]`, and the offsets are i32."""
+
+    values: Any
+    offsets: Any
+
+
+class _Pad(NamedTuple):
+    length: int | None
+    value: float = 0
+    side: str = "right"
+    truncate: bool = False
+    multiple: int = 1
+
+    def __str__(self) -> str:
+        given = [f"{name}={it!r}" for name, usual in self._field_defaults.items() if (it := getattr(self, name)) != usual]
+        return ", ".join([repr("longest" if self.length is None else self.length), *given])
+
+
 @dataclass(frozen=True, repr=False)
 class Col:
     """A column's name with its transforms; see `col`.
 
-    They apply in a fixed order: slice, splice, then one-hot or normalise, and last the cast.
+    They apply in a fixed order: slice, splice, then one-hot or normalise, and last the cast. Padding comes between
+    the slice and the rest, and keeps its value.
     """
 
     name: str
@@ -43,6 +63,9 @@ class Col:
     _splice: tuple[int, int, str | None] | None = None
     _one_hot: int | None = None
     _stack: tuple[str, ...] | None = None
+    _pad: _Pad | None = None
+    # The name of the step that takes the place of padded values, and its classes if it has any.
+    _derived: tuple[str, int] | None = None
 
     # Without this, Python would take `__getitem__` as a way to iterate.
     __iter__: ClassVar[None] = None
@@ -53,6 +76,8 @@ class Col:
             raise TypeError(f"a column takes one slice with no step, such as [1:], not {part!r}")
         if self._splice or self._one_hot is not None:
             raise ValueError(f"column {self.name!r}: a slice must come before splice and one_hot")
+        if self._pad or self._derived:
+            raise ValueError(f"column {self.name!r}: a slice must come before pad and the like")
         start, stop = (None if end is None else max(-_FAR, min(index(end), _FAR)) for end in (part.start, part.stop))
         return replace(self, _slices=(*self._slices, (start, stop)))
 
@@ -77,6 +102,69 @@ class Col:
             raise ValueError(f"column {self.name!r}: one_hot is asked for twice")
         cast = None if self._cast in _INTEGERS else self._cast
         return replace(self, _one_hot=whole("classes", classes), _cast=cast)
+
+    def pad(
+        self,
+        length: int | Literal["longest"],
+        *,
+        value: float = 0,
+        side: Literal["left", "right"] = "right",
+        truncate: bool = False,
+        multiple: int = 1,
+    ) -> Col:
+        """Gives rows one length along their first axis. Without such a step, a ragged column comes `unpadded`.
+
+        Args:
+            length: A number, or "longest" for that of each batch's longest row.
+            value: What padding holds, as it is delivered.
+            side: Where padding goes.
+            truncate: Keeps the start of a longer row, which is otherwise an error. `Loader.truncated` counts the cuts.
+            multiple: Rounds the longest row's length up to a multiple of this.
+        """
+        if self._pad or self._derived:
+            raise ValueError(f"column {self.name!r}: pad must come once, and before mask, lengths and lm_labels")
+        if isinstance(length, str) and length != "longest":
+            raise ValueError(f'length is a whole number or "longest", not {length!r}')
+        if side not in ("left", "right"):
+            raise ValueError(f'side is "left" or "right", not {side!r}')
+        if not hasattr(value, "__float__"):
+            raise TypeError(f"value is a number, not {value!r}")
+        if hasattr(value, "__index__") and float(value) != int(value):
+            raise ValueError(f"value is {value}, but past 2**53 an integer cannot be held exactly")
+        fixed = None if isinstance(length, str) else whole("length", length)
+        return replace(self, _pad=_Pad(fixed, value, side, bool(truncate), whole("multiple", multiple)))
+
+    def _derive(self, step: str, classes: int = 0) -> Col:
+        if self._derived:
+            raise ValueError(f"column {self.name!r}: {step} cannot follow {self._derived[0]}")
+        return replace(self, _derived=(step, classes))
+
+    def mask(self) -> Col:
+        """A bool for each place of the padded row, false at padding. Without `pad`, that is to the longest row."""
+        return replace(self._derive("mask"), _normalize=None, _cast=None)
+
+    def lengths(self) -> Col:
+        """As an i64, the entries that each row has after any slice and truncation."""
+        return replace(self._derive("lengths"), _normalize=None, _cast=None)
+
+    def lm_labels(self) -> Col:
+        """The padded row as i64 with -100 at padding, and in packed rows at each piece's start too.
+
+        They are not shifted, since a model of transformers does that. Without `pad`, rows are padded to the longest.
+        """
+        return replace(self._derive("lm_labels"), _cast=None)
+
+    def multi_hot(self, classes: int) -> Col:
+        """Turns each row's list of labels into `classes` zeros and ones, in f32 unless cast afterwards.
+
+        A label outside `range(classes)` raises an error that names its row.
+        """
+        cast = None if self._cast in _INTEGERS else self._cast
+        return replace(self._derive("multi_hot", whole("classes", classes)), _cast=cast)
+
+    def unpadded(self) -> Col:
+        """Delivers an `Unpadded`: the entries of a batch's rows end to end, and their offsets."""
+        return self._derive("unpadded")
 
     def normalize(self, mean: Any, std: Any = None) -> Col:
         """Delivers `(x - mean) * (1 / std)`, in f32 unless cast, and 0 where `std` is 0.
@@ -109,6 +197,10 @@ class Col:
         text += "".join(f"[{start}:{stop}]".replace("None", "") for start, stop in self._slices)
         if self._splice:
             text += f".splice{self._splice}".replace(", None)", ")")
+        if self._pad:
+            text += f".pad({self._pad})"
+        if self._derived:
+            text += f".{self._derived[0]}({self._derived[1] or ''})"
         if self._one_hot is not None:
             text += f".one_hot({self._one_hot})"
         if self._normalize:

@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
 from . import _jax
-from ._columns import Form
+from ._columns import Form, Unpadded
 from ._native import Tensor
 
 
@@ -20,6 +21,8 @@ class Handover:
     """What the native half needs to turn bunches into batches."""
 
     cut: Callable[[Tensor, int], Sequence[Any]]
+    cut_varying: Callable[[Tensor, list[list[int]]], Sequence[Any]]
+    unpadded: type[Unpadded]
     whole_slabs: bool
     # With it, each stream that is current at a handover waits for the slab and is noted as a reader.
     # Without it, the host waits for the slab.
@@ -38,6 +41,18 @@ class Framework(ABC):
     @abstractmethod
     def cut(self, tensor: Tensor, rows: int) -> Sequence[Any]:
         """Arrays of `rows` rows that share `tensor`'s memory. The last may be short, and there is at least one."""
+
+    def cut_varying(self, slab: Tensor, shapes: list[list[int]]) -> Sequence[Any]:
+        """Arrays of these shapes, which lie end to end in a slab of entries."""
+        (whole,) = self.cut(slab, slab.shape[0])
+        if len(shapes[0]) == len(slab.shape):
+            return self.split(whole, [shape[0] for shape in shapes])
+        parts = self.split(whole, [shape[0] * shape[1] for shape in shapes])
+        return [part.reshape(shape) for part, shape in zip(parts, shapes, strict=True)]
+
+    def split(self, whole: Any, sizes: list[int]) -> Sequence[Any]:
+        """Parts of these sizes along the first axis."""
+        return [whole[end - size : end] for size, end in zip(sizes, accumulate(sizes), strict=True)]
 
     @abstractmethod
     def gpus(self) -> list[int]:
@@ -60,7 +75,7 @@ class Framework(ABC):
     def handover(self, form: Form, device: str, reuse: str) -> Handover:
         by_streams = reuse == "streams" and device != "cpu"
         current_stream = self.stream_getter(int(device.removeprefix("cuda:"))) if by_streams else None
-        return Handover(self.cut, self.whole_slabs, current_stream, form.keys, form.bare)
+        return Handover(self.cut, self.cut_varying, Unpadded, self.whole_slabs, current_stream, form.keys, form.bare)
 
 
 def _numpy_dtype(dtype: str) -> str:
@@ -139,10 +154,19 @@ class Torch(Framework):
         whole = torch.from_dlpack(tensor.__dlpack__(stream=-1))
         if tensor.shape[0] == rows:
             return [whole]
+        count, rest = divmod(tensor.shape[0], rows)
+        return self.split(whole, [rows] * count + [rest] * (rest > 0))
+
+    def cut_varying(self, slab: Tensor, shapes: list[list[int]]) -> Sequence[Any]:
+        if self.torch.is_inference_mode_enabled():
+            with self.torch.inference_mode(False):
+                return super().cut_varying(slab, shapes)
+        return super().cut_varying(slab, shapes)
+
+    def split(self, whole: Any, sizes: list[int]) -> Sequence[Any]:
         # Unlike those of `split`, these views have a version counter each, so writing to one fails no other's backward.
         # Given the sizes, PyTorch makes them in less than half the time that `unsafe_split` takes.
-        count, rest = divmod(tensor.shape[0], rows)
-        batches: Sequence[Any] = whole.unsafe_split_with_sizes([rows] * count + [rest] * (rest > 0))
+        batches: Sequence[Any] = whole.unsafe_split_with_sizes(sizes)
         return batches
 
 

@@ -22,6 +22,7 @@ class LoaderSettings:
     weights: str | None
     balance: str | None
     draws: int | None
+    bucket: str | None
     tail: str | None
     cache_bytes: int | None
     cache_rows: int | None
@@ -51,6 +52,7 @@ class Loader:
         weights: A column of numbers. Rows are then drawn with replacement, in proportion to them.
         balance: A column of labels. Rows are then drawn with replacement, so that all labels come equally often.
         draws: The rows in such an epoch, or in one of a `mix`, over all ranks. The default is the data's rows.
+        bucket: A ragged column. Rows of like length in it then come in one batch, and the batches are shuffled.
         tail: What happens to rows that make no whole batch: "drop", "short", "pad" with zeros, or "wrap". That is
             "short" with one size on all ranks: a rank that lacks a row repeats one, for which "@mask" is false. The
             default is "drop" when shuffling, and otherwise "short".
@@ -95,6 +97,7 @@ class Loader:
         weights: str | None = None,
         balance: str | None = None,
         draws: int | None = None,
+        bucket: str | None = None,
         tail: Tail | None = None,
         device: Any = "auto",
         framework: FrameworkName | None = None,
@@ -109,7 +112,7 @@ class Loader:
     ) -> None:
         listed, form = (None, None) if columns is None else _columns.parse(columns)
         named = [name for column in listed or () for name in column._stack or [column.name]]
-        data = _frames.by_name(data, named + [name for name in (weights, balance) if isinstance(name, str)])
+        data = _frames.by_name(data, named + [name for name in (weights, balance, bucket) if isinstance(name, str)])
         if cache is not None and cache_rows is not None:
             raise ValueError("give cache or cache_rows, not both")
         if direct not in (None, False, True):
@@ -118,6 +121,8 @@ class Loader:
             raise ValueError("give weights or balance, not both")
         if not isinstance(weights, str | None) or not isinstance(balance, str | None):
             raise TypeError("weights and balance name a column; add an array as one with bl.open([data, {'w': array}])")
+        if not isinstance(bucket, str | None):
+            raise TypeError(f"bucket names a column, and {bucket!r} is no name")
         self._dataset = _dataset.open(
             data,
             label=label,
@@ -150,6 +155,7 @@ class Loader:
             weights=weights,
             balance=balance,
             draws=optional_whole("draws", draws),
+            bucket=bucket,
             tail=tail,
             cache_bytes=size("cache", cache),
             cache_rows=optional_whole("cache_rows", cache_rows),
@@ -286,6 +292,12 @@ class Loader:
         return self._current().route()
 
     @property
+    def truncated(self) -> list[dict[str, Any]]:
+        """What `pad(n, truncate=True)` cuts in one pass over all rows: "column", "length", "rows" and "entries"."""
+        keys = ("column", "length", "rows", "entries")
+        return [dict(zip(keys, cut, strict=True)) for cut in self._native.truncated()]
+
+    @property
     def waited(self) -> float:
         """The seconds for which its epochs have kept their callers waiting for data."""
         return self._native.waited()
@@ -295,12 +307,14 @@ class Loader:
 
     def __repr__(self) -> str:
         native, settings = self._current(), self._settings
-        columns = ", ".join(f"{name!r}: {dtype}{[self.batch_size, *shape]}" for name, dtype, shape in native.fields())
+        shapes = [(name, dtype, str([self.batch_size, *shape])) for name, dtype, shape in native.fields()]
+        columns = ", ".join(f"{name!r}: {dtype}{shape.replace('None', '?')}" for name, dtype, shape in shapes)
         parts = [
             f"{native.steps()} batches of {{{columns}}}",
             f"{native.rows()} rows for rank {settings.rank} of {settings.world_size}",
             f"shuffled with seed {settings.seed}" if settings.shuffle else "in order",
             "resident" if native.is_resident() else f"streamed in fills of {native.cache_rows()} rows",
+            *(f"{rows} rows of {name!r} cut to {length}" for name, length, rows, _ in native.truncated() if rows),
             native.route(),
             f"{self._framework.name} on {self._device}" + (f" ({self._fallback})" if self._fallback else ""),
         ]

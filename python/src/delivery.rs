@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use bunchline::{Bunch, Device};
+use bunchline::{Bunch, Device, Field};
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -14,16 +14,28 @@ use crate::tensor::{Tensor, stream};
 #[derive(FromPyObject)]
 pub struct Handover {
     cut: Py<PyAny>,
+    cut_varying: Py<PyAny>,
+    unpadded: Py<PyAny>,
     whole_slabs: bool,
     current_stream: Option<Py<PyAny>>,
     keys: Option<Vec<Py<PyAny>>>,
     bare: bool,
 }
 
+/// The parts of each column that was asked for: one, or for unpadded values two, of which the second is their offsets.
+pub fn by_column<T>(mut parts: &[T], field: fn(&T) -> &Field) -> impl Iterator<Item = &[T]> {
+    std::iter::from_fn(move || {
+        let first = field(parts.first()?);
+        parts.split_off(..if first.varies() && first.row_shape().first() != Some(&0) { 2 } else { 1 })
+    })
+}
+
+type Arrays = VecDeque<Py<PyAny>>;
+
 pub struct Delivery {
     handover: Handover,
     /// For each column, the arrays of the present slab that are still to come.
-    arrays: Vec<VecDeque<Py<PyAny>>>,
+    arrays: Vec<Arrays>,
     /// The last stream that was noted as a reader of the present slab.
     reader: Option<usize>,
     /// A bunch whose import was interrupted, to be tried again.
@@ -37,7 +49,7 @@ impl Delivery {
 
     /// Whether the next bunch is in the present slab, so that taking it cannot block.
     pub fn is_within_slab(&self) -> bool {
-        self.arrays.first().is_some_and(|arrays| !arrays.is_empty())
+        !self.arrays.is_empty() && self.arrays.iter().all(|arrays| !arrays.is_empty())
     }
 
     pub fn take_pending(&mut self) -> Option<Bunch> {
@@ -64,7 +76,7 @@ impl Delivery {
 
     fn prepare(&mut self, py: Python<'_>, bunch: &Bunch) -> PyResult<()> {
         let fresh = !self.is_within_slab();
-        if fresh && bunch.rows() == 0 {
+        if bunch.rows() == 0 {
             // The epoch has logged a warning about this bunch.
             call(py, &py.import("bunchline._warnings")?.getattr("pass_on")?.unbind(), ())?;
         }
@@ -79,17 +91,28 @@ impl Delivery {
             py.detach(|| bunch.tensors().iter().try_for_each(bunchline::Tensor::synchronize)).or_raise()?;
         }
         if fresh {
-            self.arrays = bunch.tensors().iter().map(|tensor| self.cut(py, tensor)).collect::<PyResult<_>>()?;
+            let column = |tensors: &[bunchline::Tensor]| {
+                let values = self.cut(py, &tensors[0], bunch.rows())?;
+                let Some(offsets) = tensors.get(1) else { return Ok(values) };
+                let pairs = values.into_iter().zip(self.cut(py, offsets, bunch.rows())?);
+                pairs.map(|pair| call(py, &self.handover.unpadded, pair).map(Bound::unbind)).collect()
+            };
+            self.arrays = by_column(bunch.tensors(), bunchline::Tensor::field).map(column).collect::<PyResult<_>>()?;
         }
         Ok(())
     }
 
-    /// The arrays of `tensor` and of those that follow it in its slab.
-    fn cut(&self, py: Python<'_>, tensor: &bunchline::Tensor) -> PyResult<VecDeque<Py<PyAny>>> {
+    /// The arrays of `tensor`, which is of a bunch of `rows`, and of those that follow it in its slab.
+    fn cut(&self, py: Python<'_>, tensor: &bunchline::Tensor, rows: usize) -> PyResult<Arrays> {
         // An empty last bunch has no rows in the slab, so cutting the slab has not made it.
-        let whole = self.handover.whole_slabs && tensor.rows() > 0;
-        let exported = Tensor(if whole { tensor.slab().0 } else { tensor.clone() });
-        let arrays = call(py, &self.handover.cut, (exported, tensor.rows()))?;
+        let whole = self.handover.whole_slabs && rows > 0;
+        let arrays = if whole && tensor.slab_bunches().len() > 1 {
+            let shapes = Vec::from_iter(tensor.slab_bunches().map(|bunch| bunch.shape()));
+            call(py, &self.handover.cut_varying, (Tensor(tensor.slab().0), shapes))?
+        } else {
+            let exported = Tensor(if whole && !tensor.field().varies() { tensor.slab().0 } else { tensor.clone() });
+            call(py, &self.handover.cut, (exported, tensor.rows()))?
+        };
         arrays.try_iter()?.map(|array| array.map(Bound::unbind)).collect()
     }
 }

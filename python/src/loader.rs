@@ -1,11 +1,11 @@
 //! The loader and its epochs.
 
-use bunchline::{Bunch, Launch, LoaderBuilder, State, Step};
+use bunchline::{Bunch, Field, Launch, LoaderBuilder, State, Step};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::dataset::Dataset;
-use crate::delivery::{Delivery, Handover};
+use crate::delivery::{Delivery, Handover, by_column};
 use crate::error::OrRaise;
 use crate::process::{Process, drop_detached};
 use crate::settings::{self, Column};
@@ -25,6 +25,7 @@ struct Settings {
     weights: Option<String>,
     balance: Option<String>,
     draws: Option<u64>,
+    bucket: Option<String>,
     tail: Option<String>,
     cache_bytes: Option<u64>,
     cache_rows: Option<u64>,
@@ -62,6 +63,9 @@ impl Settings {
         if let Some(draws) = self.draws {
             builder = builder.draws(draws);
         }
+        if let Some(column) = self.bucket {
+            builder = builder.bucket(column);
+        }
         if let Some(tail) = self.tail {
             builder = builder.tail(settings::tail(&tail)?);
         }
@@ -84,7 +88,9 @@ impl Settings {
 /// With `aligned`, every bunch starts at a multiple of [`ALIGNMENT`].
 fn build(builder: LoaderBuilder, aligned: bool) -> bunchline::Result<bunchline::Loader> {
     let loader = builder.clone().build()?;
-    if !aligned || loader.fields().all(|field| (field.row_bytes() * loader.bunch_size()).is_multiple_of(ALIGNMENT)) {
+    let is_aligned =
+        |field: &Field| !field.varies() && (field.row_bytes() * loader.bunch_size()).is_multiple_of(ALIGNMENT);
+    if !aligned || loader.fields().all(is_aligned) {
         return Ok(loader);
     }
     drop(loader);
@@ -158,8 +164,20 @@ impl Loader {
         watched(py, || loader.load_state(&state))
     }
 
-    fn fields(&self) -> PyResult<Vec<(&str, &str, Vec<usize>)>> {
-        Ok(self.get()?.fields().map(|field| (field.name(), field.dtype().name(), field.row_shape().to_vec())).collect())
+    /// The name, the type and the row shape of each column that was asked for. An axis that varies is `None`.
+    fn fields(&self) -> PyResult<Vec<(&str, &str, Vec<Option<usize>>)>> {
+        let fields = Vec::from_iter(self.get()?.fields());
+        let columns = by_column(&fields, |field| field).map(|fields| {
+            let (field, shape) = (fields[0], fields[0].row_shape());
+            let fixed = &shape[usize::from(field.varies() && fields.len() == 1)..];
+            let shape = field.varies().then_some(None).into_iter().chain(fixed.iter().copied().map(Some));
+            (field.name(), field.dtype().name(), shape.collect())
+        });
+        Ok(columns.collect())
+    }
+
+    fn truncated(&self) -> PyResult<Vec<(String, u64, u64, u64)>> {
+        Ok(self.get()?.truncated().into_iter().map(|cut| (cut.column, cut.length, cut.rows, cut.entries)).collect())
     }
 
     fn steps(&self) -> PyResult<u64> {

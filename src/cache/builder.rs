@@ -139,7 +139,7 @@ impl CacheBuilder {
                     format!("a cache cannot check that {dtype} fits {to}; convert the rows before you push them");
                 return Err(Error::column(column.name(), reason));
             }
-            outputs.push(Output { cached: index, transform: Arc::new(transform), padding: 0 });
+            outputs.push(Output { cached: index, transform: Arc::new(transform), form: None, padding: 0 });
         }
         let row_bytes = fill::delivered_row_bytes(&outputs);
         if row_bytes == 0 {
@@ -152,7 +152,7 @@ impl CacheBuilder {
         let bunch_bytes = row_bytes.saturating_mul(bunch_size as u64);
         let reserve = fill::slab_reserve(bunch_bytes, backend.total_bytes() / 4);
         let most = ((capacity - kept_rows) / bunch_size).min(self.slab_bunches);
-        let size = SlabSize::new(&*backend, bunch_bytes, most as u64, reserve);
+        let size = SlabSize::new(&*backend, bunch_bytes, 0, most as u64, reserve);
         Ok(Cache {
             held,
             slabs_at_once: if backend.policy().queues_work { size.count } else { 1 },

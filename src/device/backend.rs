@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::cached::{GatherColumn, Order, Spaced};
 use super::direct::DirectUploads;
+use super::formed::FormedColumn;
 use super::memory::{Memory, Origin, Target};
 use super::name::Device;
 use super::policy::Policy;
@@ -70,6 +71,9 @@ pub(crate) trait Backend: Send + Sync {
 
     /// Queues on [`Queue::Gather`] the rows that `order` puts at `positions`.
     fn gather(&self, order: Order, positions: Range<u64>, columns: &mut [GatherColumn]) -> Result<()>;
+
+    /// As [`gather`](Self::gather), for a column of rows of any length. It has some bytes to write.
+    fn gather_formed(&self, order: Order, positions: Range<u64>, column: &mut FormedColumn) -> Result<()>;
 
     /// Whether [`scatter`](Self::scatter) may be used. To find out, it may write to `scratch`, which nothing else uses.
     fn can_scatter(&self, _scratch: &mut Memory) -> Result<bool> {

@@ -11,6 +11,8 @@ pub(crate) enum Cached {
     Dense(Bytes),
     /// The table `ends` holds the number of entries up to the end of each row.
     Sparse { entries: Memory, ends: Memory },
+    /// As for sparse rows, but an entry is a step along the row's first axis.
+    Ragged { entries: Bytes, ends: Memory },
     /// The table `places` holds each row's [`Place`](super::Place) among the frames.
     Windows { frames: Bytes, frame_bytes: usize, places: Memory },
     /// Each row is its own number in the cache.
@@ -45,6 +47,7 @@ impl Cached {
         match self {
             Self::Dense(rows) => (rows.copy_mut(), None),
             Self::Sparse { entries, ends } => (Some(entries), Some(ends)),
+            Self::Ragged { entries, ends } => (entries.copy_mut(), Some(ends)),
             Self::Windows { frames, places, .. } => (frames.copy_mut(), Some(places)),
             Self::Weights(table) => (None, Some(table)),
             Self::Numbers | Self::Present | Self::Nothing => (None, None),
@@ -53,7 +56,9 @@ impl Cached {
 
     pub fn is_in_place(&self) -> bool {
         match self {
-            Self::Dense(bytes) | Self::Windows { frames: bytes, .. } => matches!(bytes, Bytes::InPlace(_)),
+            Self::Dense(bytes) | Self::Ragged { entries: bytes, .. } | Self::Windows { frames: bytes, .. } => {
+                matches!(bytes, Bytes::InPlace(_))
+            }
             Self::Sparse { .. } | Self::Numbers | Self::Present | Self::Weights(_) | Self::Nothing => false,
         }
     }
@@ -69,15 +74,19 @@ pub(crate) enum Order<'a> {
         rows: u64,
         table: &'a Memory,
     },
+    /// By a table that has one of `rows` for each position.
+    Listed {
+        rows: u64,
+        table: &'a Memory,
+    },
 }
 
 impl Order<'_> {
     /// The rows of the cache.
-    #[cfg(feature = "cuda")]
     pub fn rows(self) -> u64 {
         match self {
             Self::Permuted(order) => order.rows(),
-            Self::Drawn { rows, .. } => rows,
+            Self::Drawn { rows, .. } | Self::Listed { rows, .. } => rows,
         }
     }
 }

@@ -5,6 +5,7 @@ use std::ops::{Index, Range};
 use std::sync::{Arc, Weak};
 
 use super::pool::Slab;
+use super::shapes::Cut;
 use crate::device::{Device, Origin, Queue, Stream, Target};
 use crate::dtype::{DType, Element, Field, views_as};
 use crate::error::{Error, Result};
@@ -16,13 +17,14 @@ use crate::memory;
 #[derive(Clone, Debug)]
 pub struct Bunch {
     tensors: Vec<Tensor>,
+    rows: usize,
     real_rows: usize,
 }
 
 impl Bunch {
-    /// Rows in each tensor, padding and repeats included.
+    /// Its rows, padding and repeats included.
     pub fn rows(&self) -> usize {
-        self.tensors[0].rows()
+        self.rows
     }
 
     /// Rows that are neither padding nor repeats. They come first.
@@ -68,12 +70,25 @@ impl Index<usize> for Bunch {
 #[derive(Clone)]
 pub struct Tensor {
     slab: Arc<Slab>,
+    /// In the slab's units.
     rows: Range<usize>,
+    /// As for a [`Cut`].
+    folded: Option<[usize; 2]>,
 }
 
 impl Tensor {
     fn new(rows: Range<usize>, slab: Arc<Slab>) -> Self {
-        Self { slab, rows }
+        Self { slab, rows, folded: None }
+    }
+
+    fn of_cut(index: usize, slab: Arc<Slab>) -> Self {
+        let Cut { entries, folded } = slab.cuts[index].clone();
+        Self { slab, rows: entries, folded }
+    }
+
+    /// Where it lies, if it were first in a slab.
+    pub(super) fn cut(&self) -> Cut {
+        Cut { entries: 0..self.rows.len(), folded: self.folded }
     }
 
     pub(super) fn origin(&self) -> Origin<'_> {
@@ -92,12 +107,13 @@ impl Tensor {
 
     /// The length of the first axis.
     pub fn rows(&self) -> usize {
-        self.rows.len()
+        self.folded.map_or(self.rows.len(), |[rows, _]| rows)
     }
 
     /// The rows, then the shape of one row.
     pub fn shape(&self) -> Vec<usize> {
-        [&[self.rows()], self.field().row_shape()].concat()
+        let flat = [self.rows.len()];
+        [self.folded.as_ref().map_or(&flat[..], |axes| axes), self.slab.unit().row_shape()].concat()
     }
 
     /// The size of the data.
@@ -198,16 +214,25 @@ impl Tensor {
 
     /// The whole slab, and the row of it at which this tensor starts.
     ///
-    /// A binding can export the slab once and split it, which is cheaper than exporting each bunch.
+    /// A binding can export the slab once and split it, which is cheaper than exporting each bunch. Where the column's
+    /// shape [varies](Field::varies), the slab's rows are entries, and [`slab_bunches`](Self::slab_bunches) cuts it.
     pub fn slab(&self) -> (Tensor, usize) {
         (Self::new(0..self.slab.rows(), self.slab.clone()), self.rows.start)
     }
 
+    /// For a column whose shape [varies](Field::varies), the tensors of all bunches in its slab. They lie end to end.
+    pub fn slab_bunches(&self) -> impl ExactSizeIterator<Item = Tensor> {
+        (0..self.slab.cuts.len()).map(|index| Self::of_cut(index, self.slab.clone()))
+    }
+
     /// Views of `rows` rows each, without a copy. The last may be short, and there is at least one.
     pub fn split(&self, rows: usize) -> impl Iterator<Item = Tensor> {
-        let (Range { start, end }, rows) = (self.rows.clone(), rows.max(1));
-        let view = move |at: usize| Self::new(at..end.min(at.saturating_add(rows)), self.slab.clone());
-        (start..end.max(start + 1)).step_by(rows).map(view)
+        let (total, rows, width) = (self.rows(), rows.max(1), self.folded.map_or(1, |[_, width]| width));
+        (0..total.max(1)).step_by(rows).map(move |at| {
+            let (start, count) = (self.rows.start + at * width, rows.min(total - at));
+            let folded = self.folded.map(|_| [count, width]);
+            Self { slab: self.slab.clone(), rows: start..start + count * width, folded }
+        })
     }
 }
 
@@ -222,31 +247,37 @@ impl fmt::Debug for Tensor {
 pub(crate) struct Bunches {
     slabs: Vec<Arc<Slab>>,
     bunch_size: usize,
+    rows: usize,
     real_rows: usize,
     left: Range<usize>,
 }
 
 impl Bunches {
-    pub(super) fn new(slabs: Vec<Arc<Slab>>, bunch_size: usize, real_rows: usize, bunches: usize) -> Self {
-        Self { slabs, bunch_size, real_rows, left: 0..bunches }
+    pub(super) fn new(slabs: Vec<Arc<Slab>>, bunch_size: usize, rows: usize, real_rows: usize, bunches: usize) -> Self {
+        Self { slabs, bunch_size, rows, real_rows, left: 0..bunches }
     }
 
     fn view(&mut self, index: usize) -> Bunch {
         let start = index * self.bunch_size;
-        let view = |slab: Arc<Slab>| Tensor::new(start..slab.rows().min(start + self.bunch_size), slab);
+        let end = self.rows.min(start + self.bunch_size);
+        let view = |slab: Arc<Slab>| match slab.cuts.is_empty() {
+            true => Tensor::new(start..end, slab),
+            false => Tensor::of_cut(index, slab),
+        };
         // The last bunch takes the slabs along, so that they go back as soon as the user is done.
         let tensors = match self.left.is_empty() {
             true => self.slabs.drain(..).map(view).collect(),
             false => self.slabs.iter().cloned().map(view).collect(),
         };
-        Bunch { tensors, real_rows: self.bunch_size.min(self.real_rows - start) }
+        Bunch { tensors, rows: end - start, real_rows: self.bunch_size.min(self.real_rows - start) }
     }
 
     pub fn downgrade(&self) -> WeakBunches {
-        let Self { bunch_size, real_rows, .. } = *self;
+        let Self { bunch_size, rows, real_rows, .. } = *self;
         WeakBunches {
             slabs: self.slabs.iter().map(Arc::downgrade).collect(),
             bunch_size,
+            rows,
             real_rows,
             end: self.left.end,
         }
@@ -258,6 +289,7 @@ impl Bunches {
 pub(crate) struct WeakBunches {
     slabs: Vec<Weak<Slab>>,
     bunch_size: usize,
+    rows: usize,
     real_rows: usize,
     end: usize,
 }
@@ -266,8 +298,8 @@ impl WeakBunches {
     /// The slab's bunch at `index`, while the slab lives.
     pub fn get(&self, index: usize) -> Option<Bunch> {
         let slabs = self.slabs.iter().map(Weak::upgrade).collect::<Option<_>>()?;
-        let Self { bunch_size, real_rows, end, .. } = *self;
-        (index < end).then(|| Bunches { slabs, bunch_size, real_rows, left: index..index + 1 }.view(index))
+        let Self { bunch_size, rows, real_rows, end, .. } = *self;
+        (index < end).then(|| Bunches { slabs, bunch_size, rows, real_rows, left: index..index + 1 }.view(index))
     }
 }
 

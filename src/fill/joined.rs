@@ -49,16 +49,16 @@ fn lay_out(members: &mut [Member]) -> Option<usize> {
 
 impl Joined {
     /// Queues the copy on the gather queue, if it gains something and fits `room` bytes. Each of the `outputs` is the
-    /// column of `fill` that it is gathered from, and its transform.
+    /// column of `fill` that it is gathered from, and its transform, unless it takes no part.
     pub fn new(
         backend: &dyn Backend,
         fill: &[Cached],
-        outputs: &[(usize, &Transform)],
+        outputs: &[Option<(usize, &Transform)>],
         room: u64,
     ) -> Result<Option<Self>> {
         let member = |index: usize| {
             let Cached::Dense(Bytes::Copied(memory)) = &fill[index] else { return None };
-            let row_bytes = outputs.iter().find(|output| output.0 == index)?.1.stored.row_bytes();
+            let row_bytes = outputs.iter().flatten().find(|output| output.0 == index)?.1.stored.row_bytes();
             (1..=LONGEST_ROW_BYTES).contains(&row_bytes).then_some(Member { index, memory, row_bytes, offset: 0 })
         };
         let mut members: Vec<_> = (0..fill.len()).filter_map(member).collect();
@@ -82,7 +82,8 @@ impl Joined {
             backend.scatter(Queue::Gather, member.memory.origin(0..rows * member.row_bytes), member.row_bytes, to)?;
         }
         // To a gather, a member is a slice of the joined row.
-        let transform = |&(index, transform): &(usize, &Transform)| {
+        let transform = |output: &Option<(usize, &Transform)>| {
+            let Some((index, transform)) = *output else { return Ok(None) };
             let Some(Member { offset, .. }) = members.iter().find(|it| it.index == index) else { return Ok(None) };
             let Transform { stored, part, .. } = transform;
             let stored = Field::new(stored.name(), stored.dtype(), &[stride / stored.dtype().size()])?;

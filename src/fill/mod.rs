@@ -3,11 +3,15 @@
 mod bunch;
 mod gatherer;
 mod joined;
+mod output;
 mod pool;
+mod shapes;
 mod size;
+mod tables;
 
 pub use bunch::{Bunch, Tensor};
 pub(crate) use bunch::{Bunches, WeakBunches};
-pub(crate) use gatherer::{Draft, Gatherer, Output, delivered_row_bytes};
+pub(crate) use gatherer::{Draft, Gatherer, Listing};
+pub(crate) use output::{Output, delivered_row_bytes};
 pub use pool::Reuse;
 pub(crate) use size::{SlabSize, check_bunch_size, slab_reserve};

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 
+use super::shapes::Cut;
 use crate::device::{Backend, Event, FreeSlab, Memory, Origin, Queue, Stream, Target};
 use crate::dtype::Field;
 use crate::error::Result;
@@ -59,6 +60,8 @@ struct Idle {
 pub(super) struct Pool {
     backend: Arc<dyn Backend>,
     field: Field,
+    /// What a slab is made of: the field's rows, or where its shape varies, entries.
+    unit: Field,
     slab_rows: u64,
     /// The most slabs that are idle or ahead. Those that the user holds do not count.
     limit: usize,
@@ -74,15 +77,26 @@ impl Pool {
     pub fn new(
         backend: Arc<dyn Backend>,
         field: Field,
+        unit: Field,
         slab_rows: u64,
         limit: usize,
         reuse: Reuse,
     ) -> Result<Arc<Self>> {
         let first = backend
-            .allocate_rows(&field, slab_rows, "a slab")
+            .allocate_rows(&unit, slab_rows, "a slab")
             .map_err(|error| error.advising("choose a smaller bunch size or cache"))?;
         let idle = Mutex::new(Idle { free: vec![first.into()], ..Idle::default() });
-        Ok(Arc::new(Self { backend, field, slab_rows, limit, reuse, idle, ahead: 0.into(), process: fork::process() }))
+        Ok(Arc::new(Self {
+            backend,
+            field,
+            unit,
+            slab_rows,
+            limit,
+            reuse,
+            idle,
+            ahead: 0.into(),
+            process: fork::process(),
+        }))
     }
 
     /// One slab from each pool, with one device-wide wait at most.
@@ -122,6 +136,7 @@ impl Pool {
             memory: None,
             writer,
             rows: 0,
+            cuts: Vec::new(),
             ready: None,
             handed_over: false.into(),
             exposed: false.into(),
@@ -136,7 +151,7 @@ impl Pool {
             }
             None => self
                 .backend
-                .allocate_rows(&self.field, self.slab_rows, "a slab")
+                .allocate_rows(&self.unit, self.slab_rows, "a slab")
                 .map_err(|error| error.advising("hold fewer bunches, or choose a smaller cache"))?,
         });
         Ok(slab)
@@ -168,6 +183,8 @@ pub(super) struct Slab {
     memory: Option<Memory>,
     writer: ThreadId,
     rows: usize,
+    /// Its bunches, if their shapes vary. Its rows are then entries.
+    pub cuts: Vec<Cut>,
     ready: Option<Arc<Event>>,
     handed_over: AtomicBool,
     /// Whether the user has had its address, and so may have queued work on it.
@@ -187,12 +204,16 @@ impl Slab {
         &self.pool.field
     }
 
+    pub fn unit(&self) -> &Field {
+        &self.pool.unit
+    }
+
     pub fn rows(&self) -> usize {
         self.rows
     }
 
     fn bytes_of(&self, rows: Range<usize>) -> Range<usize> {
-        let row_bytes = self.field().row_bytes();
+        let row_bytes = self.unit().row_bytes();
         rows.start * row_bytes..rows.end * row_bytes
     }
 

@@ -31,11 +31,12 @@ pub(crate) struct SlabSize {
 
 impl SlabSize {
     /// Slabs that fit `reserve_bytes` in all, for bunches of `bunch_bytes` of which `most` can follow each other.
-    pub fn new(backend: &dyn Backend, bunch_bytes: u64, most: u64, reserve_bytes: u64) -> Self {
+    /// They usually leave `slack_bytes` of that unwritten.
+    pub fn new(backend: &dyn Backend, bunch_bytes: u64, slack_bytes: u64, most: u64, reserve_bytes: u64) -> Self {
         let policy = backend.policy();
-        let (bytes, count) = ((reserve_bytes / policy.slab_share).min(policy.slab_bytes), policy.most_slabs);
-        let bunch_bytes = bunch_bytes.max(1);
-        let bunches = (bytes / bunch_bytes).min(most).clamp(1, 1024);
+        let (bunch_bytes, count) = (bunch_bytes.max(1), policy.most_slabs);
+        let suiting = policy.slab_bytes / bunch_bytes.saturating_sub(slack_bytes).max(1);
+        let bunches = (reserve_bytes / policy.slab_share / bunch_bytes).min(suiting).min(most).clamp(1, 1024);
         Self { bunches, count: (reserve_bytes / (bunches * bunch_bytes)).clamp(MIN_SLABS, count) as usize }
     }
 }

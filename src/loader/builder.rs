@@ -34,6 +34,7 @@ pub struct LoaderBuilder {
     pub(super) seed: u64,
     pub(super) weights: Option<(String, Weighing)>,
     pub(super) draws: Option<u64>,
+    pub(super) bucket: Option<String>,
     pub(super) tail: Option<Tail>,
     pub(super) cache: Option<CacheSize>,
     pub(super) block_rows: u64,
@@ -59,6 +60,7 @@ impl LoaderBuilder {
             seed: 0,
             weights: None,
             draws: None,
+            bucket: None,
             tail: None,
             cache: None,
             block_rows: 1,
@@ -121,6 +123,14 @@ impl LoaderBuilder {
     /// [`mix`](Dataset::mix). Default: as many as the data has.
     pub fn draws(self, draws: u64) -> Self {
         Self { draws: Some(draws), ..self }
+    }
+
+    /// Puts rows of like length in `column` in one bunch, so that less is padding, and shuffles the bunches.
+    ///
+    /// Each row still comes once, or with weights as often as it is drawn. Ranks get like lengths at the same step. It
+    /// needs shuffling.
+    pub fn bucket(self, column: impl Into<String>) -> Self {
+        Self { bucket: Some(column.into()), ..self }
     }
 
     /// What happens to an epoch's last rows. Default: drop when shuffling, otherwise short.

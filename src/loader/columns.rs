@@ -4,12 +4,14 @@ use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
+use super::builder::LoaderBuilder;
+use super::formed::{Formed, Held, spans};
 use super::supply::{Dense, FillBounds, Frames, Labels, Supply, Weighing, Weights};
 use crate::dataset::{Column, Dataset, Taken, WEIGHT};
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result};
 use crate::fill::Output;
-use crate::transform::{Col, Transform, col};
+use crate::transform::{Col, Spans, Transform, Width, col};
 use crate::view::{MAX_ROWS, Picks, View};
 
 const ROW: &str = "@row";
@@ -28,18 +30,17 @@ pub(super) struct Columns {
     pub asked_row_bytes: u64,
     /// The weights, and their index in `supplies`.
     pub weights: Option<(usize, Arc<Weights>)>,
+    /// The lengths that bunches are bucketed by.
+    pub bucket: Option<Spans>,
     /// The rows' numbers, unless each is the row's place in the data.
     pub taken: Option<Taken>,
 }
 
 impl Columns {
-    /// With no `wanted`, every column that has rows. `narrowing` is the remedy given to [`narrow`](crate::LoaderBuilder::narrow).
-    pub fn resolve(
-        data: &Dataset,
-        wanted: Option<&[Col]>,
-        weights: Option<(&str, Weighing)>,
-        narrowing: Option<&str>,
-    ) -> Result<Self> {
+    /// With no columns named, every one that has rows.
+    pub fn resolve(settings: &LoaderBuilder, weights: Option<(&str, Weighing)>) -> Result<Self> {
+        let (data, wanted) = (&settings.data, settings.columns.as_deref());
+        let (narrowing, bucket) = (settings.narrowing.as_deref(), settings.bucket.as_deref());
         let all: Vec<_> = data.default_columns().iter().map(|column| col(column.name())).collect();
         let (named, wanted) = (wanted.is_some(), wanted.unwrap_or(&all));
         if wanted.is_empty() {
@@ -50,18 +51,26 @@ impl Columns {
         let is_virtual = |column: &Col| named && [ROW, MASK].contains(&column.name());
         let transform = |column| {
             if is_virtual(column) {
-                virtual_transform(column)
-            } else {
-                column.resolve(&data.column(column.name())?.field()?)
+                return virtual_transform(column).map(Some);
             }
+            let stored = data.column(column.name())?;
+            (!stored.is_ragged() && !column.takes_form()).then(|| column.resolve(&stored.field()?)).transpose()
         };
         let transforms = wanted.iter().map(transform).collect::<Result<Vec<_>>>()?;
         let stored = || wanted.iter().filter(|column| !is_virtual(column));
         let fed = stored().map(Col::name);
         let groups = stored().filter_map(|column| column.spliced()?.groups.as_deref());
-        let used: Vec<_> =
-            fed.clone().chain(groups).chain(weights.map(|(name, _)| name)).filter(|&it| it != WEIGHT).collect();
-        used.iter().try_for_each(|name| data.column(name)?.field().map(drop))?;
+        let used: Vec<_> = fed
+            .clone()
+            .chain(groups)
+            .chain(weights.map(|(name, _)| name))
+            .chain(bucket)
+            .filter(|&it| it != WEIGHT)
+            .collect();
+        for name in &used {
+            let column = data.column(name)?;
+            if column.is_ragged() { column.entry_field() } else { column.field() }?;
+        }
         let used = if used.is_empty() { data.select(all.iter().map(Col::name))? } else { data.select(used)? };
         let rows = used.rows()?;
         if used.columns().iter().any(|column| column.shape().first() != Some(&rows)) {
@@ -77,19 +86,30 @@ impl Columns {
         let fed =
             fed.filter(|&name| seen.insert(name)).map(|name| data.column(name).cloned()).collect::<Result<_>>()?;
         let taken = used.columns()[0].taken().cloned();
-        let asked_row_bytes = transforms.iter().map(|transform| transform.delivered.row_bytes() as u64).sum();
-        let mut columns =
-            Self { rows, fed, supplies: Vec::new(), outputs: Vec::new(), asked_row_bytes, weights: None, taken };
+        let asked_row_bytes = transforms.iter().flatten().map(|transform| transform.delivered.row_bytes() as u64).sum();
+        let bucket = bucket.map(|name| spans(data.column(name)?)).transpose()?;
+        let (supplies, outputs) = (Vec::new(), Vec::new());
+        let mut columns = Self { rows, fed, supplies, outputs, asked_row_bytes, weights: None, bucket, taken };
         let mut shared = HashMap::new();
-        for (column, mut transform) in wanted.iter().zip(transforms) {
+        for (column, transform) in wanted.iter().zip(transforms) {
             let name = column.name();
+            let Some(mut transform) = transform else {
+                let formed = Formed::new(data.column(name)?, column, narrowing)?;
+                let cached = match shared.entry((name, None, formed.held())) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(slot) => *slot.insert(columns.add(name, formed.supply()?)),
+                };
+                columns.add_formed(name, cached, formed, settings.bunch_size)?;
+                continue;
+            };
             let (cached, padding) = match name {
                 ROW if named => (columns.add(ROW, Supply::Numbers), 0xFF),
                 MASK if named => (columns.add(MASK, Supply::Present), 0),
                 _ => {
                     // Outputs that need the same rows share them.
                     let as_entries = data.column(name)?.is_sparse() && takes_whole_rows(&transform);
-                    let cached = match shared.entry((name, column.spliced(), as_entries)) {
+                    let held = if as_entries { Held::AsEntries } else { Held::AsStored };
+                    let cached = match shared.entry((name, column.spliced(), held)) {
                         Entry::Occupied(known) => *known.get(),
                         Entry::Vacant(slot) => {
                             *slot.insert(columns.add(name, supply(data, column, &transform, weights.is_some())?))
@@ -107,13 +127,34 @@ impl Columns {
                     (cached, 0)
                 }
             };
-            columns.outputs.push(Output { cached, transform: Arc::new(transform), padding });
+            columns.outputs.push(Output { cached, transform: Arc::new(transform), form: None, padding });
         }
+        // A device holds the list of a slab's rows too.
+        columns.asked_row_bytes += if columns.needs_listing() { 8 } else { 0 };
         if let Some((name, weighing)) = weights {
             let weights = Arc::new(Weights::new(data.column(name)?, weighing)?);
             columns.weights = Some((columns.add(name, Supply::Weights(weights.clone())), weights));
         }
         Ok(columns)
+    }
+
+    /// Adds the outputs of a column that takes a form, and its check.
+    fn add_formed(&mut self, name: &str, cached: usize, formed: Formed, bunch_size: usize) -> Result<()> {
+        if let Some(check) = formed.check()? {
+            self.add(name, check);
+        }
+        let Formed { transform, form, asked_bytes, .. } = formed;
+        let offsets = (form.width == Width::Own).then(|| form.offsets(bunch_size)).transpose()?;
+        self.asked_row_bytes += asked_bytes + offsets.as_ref().map_or(0, |(_, form)| 4 * form.most_width);
+        for (transform, form) in [(transform, form)].into_iter().chain(offsets) {
+            self.outputs.push(Output { cached, transform: transform.into(), form: Some(form.into()), padding: 0 });
+        }
+        Ok(())
+    }
+
+    /// Whether the host must know the rows of each slab.
+    pub fn needs_listing(&self) -> bool {
+        self.bucket.is_some() || self.outputs.iter().any(|output| output.field().varies())
     }
 
     /// Adds a column to every fill, and gives its index there.

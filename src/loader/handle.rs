@@ -14,8 +14,9 @@ use crate::dataset::Dataset;
 use crate::device::Device;
 use crate::dtype::Field;
 use crate::error::{Error, Result};
-use crate::fill::Bunch;
+use crate::fill::{Bunch, Output};
 use crate::order::{Geometry, MIXED_BLOCKS, Picking, Plan, Point, Step, Tail};
+use crate::transform::Truncated;
 use crate::watch;
 
 /// Feeds a [`Dataset`] to a device in shuffled bunches, like PyTorch's `DataLoader`.
@@ -225,7 +226,18 @@ impl Loader {
 
     /// The columns of a bunch, as they are delivered.
     pub fn fields(&self) -> impl ExactSizeIterator<Item = &Field> {
-        self.setup.columns.outputs.iter().map(|output| &output.transform.delivered)
+        self.setup.columns.outputs.iter().map(Output::field)
+    }
+
+    /// What is cut from each column that is padded with [`truncate`](crate::Pad::truncate), in one pass over all rows.
+    pub fn truncated(&self) -> Vec<Truncated> {
+        let mut all = Vec::new();
+        for cut in self.setup.columns.outputs.iter().filter_map(|output| output.form.as_ref()?.truncated.as_ref()) {
+            if !all.contains(cut) {
+                all.push(cut.clone());
+            }
+        }
+        all
     }
 
     /// The most rows in a fill; for resident data, all rows.

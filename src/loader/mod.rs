@@ -8,6 +8,7 @@
 //!    `streamed` has what each fill then does for them.
 //! 3. `load` reads a fill into those, a portion for each task, by the way that `upload` chose for the column.
 //! 4. `schedule` has the `Gatherer` make slabs of the loaded fill. The device gets a `GatherColumn` for each output.
+//!    Where shapes vary or bunches are bucketed, `listing` first names the slab's rows on the host.
 //! 5. `engine` runs these tasks on its threads, and `epoch` cuts the slabs into bunches.
 
 mod budget;
@@ -16,7 +17,9 @@ mod columns;
 mod crowded;
 mod engine;
 mod epoch;
+mod formed;
 mod handle;
+mod listing;
 mod load;
 mod mapped;
 mod pipeline;

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::listing::Lister;
 use super::mapped::{MappedFiles, Placed};
 use super::route::Route;
 use super::streamed::Footprint;
@@ -20,6 +21,8 @@ pub(super) type Buffer = Vec<Cached>;
 pub(super) struct Pipeline {
     pub backend: Arc<dyn Backend>,
     pub gatherer: Gatherer,
+    /// Only if the host must know each slab's rows.
+    pub lister: Option<Lister>,
     /// The columns of a fill, each with its name.
     pub supplies: Vec<(String, Arc<Supply>)>,
     pub mapped: MappedFiles,
@@ -136,6 +139,7 @@ impl Pipeline {
         for (index, (name, supply)) in self.supplies.iter().enumerate() {
             let placed: Placed = match (supply.source_in_place(), &first_fill) {
                 (Some(source), None) => self.mapped.add(source, &*self.backend)?,
+                (_, Some(_)) if matches!(**supply, Supply::Ragged(_)) => Err("its rows are ragged"),
                 (Some(source), Some(fill)) => {
                     self.mapped.add_streamed(index, source, Footprint::of(supply, fill), &*self.backend)?
                 }

@@ -25,6 +25,8 @@ pub(super) enum Task {
 /// Gathers a slab, or the part of one bunch that lies in one fill.
 pub(super) struct Gather {
     draft: Option<Draft>,
+    /// The plan, and the step of the slab's first bunch.
+    start: (Arc<Plan>, u64),
     rows: Option<(Arc<Buffer>, Fill, Range<u64>)>,
     /// Whether the rows are the repeat that ends an epoch.
     repeat: bool,
@@ -58,7 +60,15 @@ impl Task {
                 if pipeline.streams_in_place() {
                     pipeline.mapped.check_now_and_then()?;
                 }
-                let mut draft = gather.draft.map_or_else(|| gatherer.begin(), Ok)?;
+                let mut draft = match (gather.draft, &pipeline.lister, gather.start) {
+                    (Some(draft), ..) => draft,
+                    (None, None, _) => gatherer.begin()?,
+                    (None, Some(lister), (plan, step)) => {
+                        let bunches = gather.bunches.max(1);
+                        let listing = lister.list(pipeline, &plan, step..step + bunches)?;
+                        gatherer.begin_listed(listing, bunches, *tail == Tail::Pad)?
+                    }
+                };
                 if let Some((buffer, fill, positions)) = gather.rows {
                     let order = match fill.draws.zip(weights.as_ref()) {
                         Some((key, &(index, _))) => {
@@ -320,6 +330,7 @@ impl Schedule {
             }
             rows = Some((buffer, located, run.start..run.start + count));
         }
+        let start = (plan.clone(), *step);
         *step += bunches;
         self.slab_bunches = pipeline.slab_bunches.min(2 * self.slab_bunches);
         let next = if bunches == 0 { Partial::Running } else { Partial::None };
@@ -332,6 +343,6 @@ impl Schedule {
         };
         self.running_gathers += 1;
         let ticket = Ticket::Slab(self.first_slab + self.slabs.len() as u64 - 1);
-        Some((ticket, Task::Gather(Box::new(Gather { draft, rows, repeat, bunches }))))
+        Some((ticket, Task::Gather(Box::new(Gather { draft, start, rows, repeat, bunches }))))
     }
 }

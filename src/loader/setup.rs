@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::budget::Needs;
 use super::builder::{CacheSize, LoaderBuilder, Ranking};
 use super::columns::Columns;
+use super::listing::Lister;
 use super::mapped::MappedFiles;
 use super::pipeline::Pipeline;
 use super::state::State;
@@ -13,7 +14,7 @@ use super::upload::Uploads;
 use crate::dataset::WEIGHT;
 use crate::device::{self, Backend};
 use crate::error::{Error, Result};
-use crate::fill::{self, Gatherer, SlabSize};
+use crate::fill::{self, Gatherer, Output, SlabSize};
 use crate::launcher::Launch;
 use crate::order::{Geometry, MAX_WORLD_SIZE, Picking, Tail, most_blocks, most_drawn_blocks};
 
@@ -72,8 +73,12 @@ impl LoaderBuilder {
         if self.block_rows == 0 || self.slab_bunches == 0 {
             return Err(Error::usage("block_rows and slab_bunches must be at least 1"));
         }
-        let columns =
-            Columns::resolve(&self.data, self.columns.as_deref(), self.weighing()?, self.narrowing.as_deref())?;
+        if self.bucket.is_some() && !self.shuffle {
+            return Err(Error::usage(
+                "bucket reorders the rows, so it needs shuffle; to see every row, add the tail short, pad or wrap",
+            ));
+        }
+        let columns = Columns::resolve(&self, self.weighing()?)?;
         let tail = self.tail.unwrap_or(Tail::default_for(self.shuffle));
         let (rows, step_rows) = (self.draws.unwrap_or(columns.rows), self.bunch_size as u64 * world_size as u64);
         if tail == Tail::Drop && rows < step_rows {
@@ -191,12 +196,19 @@ impl Setup {
         let in_a_row = in_a_fill.min(geometry.positions().div_ceil(world_size as u64)).div_ceil(geometry.bunch_size);
         let bunch_bytes = self.needs().bunch_bytes;
         let reserve = self.slab_reserve(geometry);
-        let slabs = SlabSize::new(&*backend, bunch_bytes, in_a_row.min(slab_bunches as u64), reserve);
+        let slack_bytes =
+            columns.outputs.iter().map(Output::slack_bytes).sum::<u64>().saturating_mul(geometry.bunch_size);
+        let slabs = SlabSize::new(&*backend, bunch_bytes, slack_bytes, in_a_row.min(slab_bunches as u64), reserve);
         let mut gatherer = Gatherer::new(backend.clone(), &columns.outputs, bunch_size, slabs, reuse)?;
         if geometry.is_resident() {
             gatherer = gatherer.for_one_fill(self.needs().spare_bytes(self.budget()));
         }
+        let lister = columns.needs_listing().then(|| Lister::new(columns.bucket.clone()));
+        if lister.is_some() {
+            gatherer = gatherer.for_listings(slabs.bunches)?;
+        }
         let pipeline = Pipeline {
+            lister,
             mapped: MappedFiles::default(),
             copied: Vec::new(),
             uploads: Uploads::new(backend.clone(), columns.supplies.len(), geometry.is_resident()),

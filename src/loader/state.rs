@@ -10,6 +10,7 @@ use super::supply::Weights;
 use crate::dataset::Column;
 use crate::error::{Error, Result};
 use crate::order::{Geometry, MAX_WORLD_SIZE, Picking, Point, Tail};
+use crate::transform::Spans;
 use crate::view::Picks;
 
 /// The newest. A state that means the same in version 1 is written as that, which every release reads.
@@ -50,6 +51,14 @@ fn subset_hash(numbers: &Picks) -> String {
     hash.text()
 }
 
+fn lengths_hash(spans: &Spans, rows: u64) -> String {
+    let mut hash = Hash::NEW;
+    for row in (0..PROBED_ROWS).map(|probe| probed_row(probe, rows)) {
+        hash.add(bytemuck::bytes_of(&[spans.start(row), spans.length(row)]));
+    }
+    hash.text()
+}
+
 /// A column as a state knows it. Paths play no part and the name is only for messages, so files may move.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 struct Fingerprint {
@@ -65,6 +74,7 @@ pub(super) struct Identity {
     columns: Vec<Fingerprint>,
     weights: Option<Arc<Weights>>,
     subset: Option<String>,
+    bucket: Option<String>,
 }
 
 impl Identity {
@@ -72,12 +82,16 @@ impl Identity {
         let mut columns: Vec<_> = data.fed.iter().map(|it| Fingerprint::new(it, data.rows)).collect::<Result<_>>()?;
         columns.sort_by(|a, b| (a.kind(), &a.hash).cmp(&(b.kind(), &b.hash)));
         let weights = data.weights.as_ref().map(|(_, weights)| weights.clone());
-        Ok(Self { columns, weights, subset: data.taken.as_ref().map(|taken| subset_hash(&taken.in_state)) })
+        let bucket = data.bucket.as_ref().map(|spans| lengths_hash(spans, data.rows));
+        Ok(Self { columns, weights, bucket, subset: data.taken.as_ref().map(|taken| subset_hash(&taken.in_state)) })
     }
 }
 
 impl Fingerprint {
     fn new(column: &Column, rows: u64) -> Result<Self> {
+        if column.is_ragged() {
+            return Self::of_ragged(column, rows);
+        }
         let (field, source) = (column.field()?, column.source());
         let mut bytes = vec![0; field.row_bytes().min(PROBED_BYTES)];
         let skipped = (field.row_bytes() - bytes.len()) as u64 / 16 * 8;
@@ -90,6 +104,21 @@ impl Fingerprint {
         }
         let (name, dtype) = (field.name().into(), field.dtype().name().into());
         Ok(Self { name, dtype, row_shape: field.row_shape().into(), hash: hash.text() })
+    }
+
+    /// Of each probed row, where it lies and its first bytes are hashed.
+    fn of_ragged(column: &Column, rows: u64) -> Result<Self> {
+        let (entry, lists, mut hash) = (column.entry_field()?, column.lists()?, Hash::NEW);
+        let most = PROBED_BYTES.next_multiple_of(entry.row_bytes().max(1)) as u64;
+        for row in (0..PROBED_ROWS).map(|probe| probed_row(probe, rows)) {
+            let place = lists.bytes(row..row + 1);
+            let mut bytes = crate::memory::filled((place.end - place.start).min(most) as usize, 0, "a probed row")?;
+            lists.entries.read_at(place.start, &mut bytes)?;
+            hash.add(bytemuck::bytes_of(&[place.start, place.end]));
+            hash.add(&bytes);
+        }
+        let (name, dtype) = (entry.name().into(), entry.dtype().name().into());
+        Ok(Self { name, dtype, row_shape: [&[0], entry.row_shape()].concat(), hash: hash.text() })
     }
 
     fn kind(&self) -> (&str, &[usize]) {
@@ -121,6 +150,9 @@ pub struct State {
     subset: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     picking: Option<Picking>,
+    /// The hash of the lengths that bunches are bucketed by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    bucket: Option<String>,
 }
 
 impl State {
@@ -131,7 +163,7 @@ impl State {
         let picking = (draws.is_some() && !geometry.is_resident()).then_some(picking);
         let hashed_by_run = data.weights.as_ref().is_some_and(|weights| weights.is_hashed_by_run());
         Self {
-            version: if picking.is_some() || hashed_by_run { VERSION } else { 1 },
+            version: if picking.is_some() || hashed_by_run || data.bucket.is_some() { VERSION } else { 1 },
             picking,
             epoch,
             steps,
@@ -146,6 +178,7 @@ impl State {
             draws,
             weights,
             subset: data.subset.clone(),
+            bucket: data.bucket.clone(),
         }
     }
 
@@ -216,6 +249,10 @@ impl State {
         if let Some((theirs, ours)) = self.weights.as_ref().zip(ours.weights.as_ref()) {
             compare("the hash of the weights", &theirs.escape_debug(), ours);
         }
+        let bucket = |state: &Self| {
+            state.bucket.as_ref().map_or("off".into(), |hash| format!("by the lengths {}", hash.escape_debug()))
+        };
+        compare("bucketing", &bucket(self), &bucket(ours));
         // A packed copy of a subset is no subset, and has the same rows.
         if let Some((theirs, ours)) = self.subset.as_ref().zip(ours.subset.as_ref()) {
             compare("the hash of the subset's row numbers", &theirs.escape_debug(), ours);

@@ -31,6 +31,8 @@ pub(crate) enum Purpose {
     Strata = 19,
     /// The seeds that steps hand to the user.
     Steps = 32,
+    /// The bunches of a pool that is bucketed by length.
+    Buckets = 48,
 }
 
 /// SplitMix64's step: a bijection in which every input bit reaches every output bit.
@@ -154,7 +156,6 @@ impl Bijection {
     ///
     /// Always inlined, so that it takes on the caller's instruction set.
     #[inline(always)]
-    #[cfg_attr(not(feature = "cpu"), allow(dead_code))]
     pub fn apply_run(&self, first: u64, out: &mut [u64], mut found: impl FnMut(usize, u64)) {
         const LANES: usize = 32;
         assert!(first + out.len() as u64 <= self.rows);

@@ -23,7 +23,6 @@ pub(crate) fn quantize(weight: f64, heaviest: f64) -> u64 {
 
 /// The entry that the draw at `position` picks among `rows`, and its coin.
 #[inline(always)]
-#[cfg_attr(not(feature = "cpu"), allow(dead_code))]
 pub(crate) fn toss(key: u64, position: u64, rows: u64) -> (u64, u64) {
     let random = mix(key.wrapping_add(position.wrapping_mul(0x9E37_79B9_7F4A_7C15)));
     (((u128::from(random) * u128::from(rows)) >> 64) as u64, random % ONE)
@@ -31,7 +30,6 @@ pub(crate) fn toss(key: u64, position: u64, rows: u64) -> (u64, u64) {
 
 /// The cache row that a toss gives.
 #[inline(always)]
-#[cfg_attr(not(feature = "cpu"), allow(dead_code))]
 pub(crate) fn settle(table: &[u64], (entry, coin): (u64, u64)) -> u64 {
     let held = table[entry as usize];
     if coin < held % ONE { entry } else { held >> COIN_BITS }

@@ -3,6 +3,7 @@
 //! Everything here is permanent. A seed gives the same order in every release, and golden tests hold it to that.
 
 mod bijection;
+mod bucket;
 mod contents;
 pub(crate) mod draw;
 mod pick;
@@ -14,6 +15,7 @@ mod strata;
 mod tests;
 
 pub(crate) use bijection::{Bijection, Purpose, key};
+pub(crate) use bucket::Pool;
 pub(crate) use contents::FillContents;
 pub(crate) use pick::{Blocks, Picking};
 pub use plan::Tail;

@@ -12,6 +12,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::bijection::{Bijection, Purpose, key};
+use super::bucket::{POOL_BUNCHES, Pool};
 use super::pick::Picking;
 use super::step::Step;
 
@@ -386,6 +387,25 @@ impl Plan {
             false => Bijection::identity(rows),
         };
         Fill { positions, order, draws: None }
+    }
+
+    /// The pool that has `position`. The rows after the last step that is whole on every rank are in none, so that those
+    /// which a tail drops are random ones; for those it gives the positions that are left in their share.
+    pub fn pool_at(&self, position: u64) -> Result<Pool, u64> {
+        let Geometry { bunch_size, seed, .. } = self.geometry;
+        let share = self.first_shares.of(self.first_shares.rank_at(position));
+        let step_at = |position: u64| (position.clamp(share.start, share.end) - share.start) / bunch_size;
+        let (fill, whole_steps) = (self.fill_at(position).positions, self.first_shares.steps(bunch_size, Tail::Drop));
+        let (first, end, step) = (step_at(fill.start), step_at(fill.end).min(whole_steps), step_at(position));
+        if step >= end {
+            return Err(share.end - position);
+        }
+        // As with fills, sizes differ by one bunch at most.
+        let (steps, pools) = (u128::from(end - first), u128::from((end - first).div_ceil(POOL_BUNCHES)));
+        let pool = ((u128::from(step - first) + 1) * pools - 1) / steps;
+        let [start, end] = [pool, pool + 1].map(|pool| first + (pool * steps / pools) as u64);
+        let positions = share.start + start * bunch_size..share.start + end * bunch_size;
+        Ok(Pool { positions, bunch_size, key: key(Purpose::Buckets, seed, self.epoch, start) })
     }
 
     /// The rows of the data that lie at `part` of the stream, one range for each block.

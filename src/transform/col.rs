@@ -3,6 +3,8 @@
 use std::ops::{Bound, Range, RangeBounds};
 
 use super::fit::integers_of;
+use super::form::RowSteps;
+use super::pad::{Derived, Pad};
 use super::values::{Values, normalization};
 use super::{Action, MAX_CONTEXT, Transform};
 use crate::dtype::{DType, Field};
@@ -22,6 +24,8 @@ pub fn col(name: impl Into<String>) -> Col {
         name: name.into(),
         slices: Vec::new(),
         splice: None,
+        pad: None,
+        derived: None,
         one_hot: None,
         normalize: None,
         cast: None,
@@ -31,13 +35,16 @@ pub fn col(name: impl Into<String>) -> Col {
 
 /// A column's name with its transforms; see [`col`].
 ///
-/// They apply in a fixed order: slice, splice, then one-hot or normalise, and last the cast.
+/// They apply in a fixed order: slice, splice, then one-hot or normalise, and last the cast. Padding comes
+/// between the slice and the rest, and keeps its value.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Col {
     name: String,
     slices: Vec<(Bound<i64>, Bound<i64>)>,
     splice: Option<Splice>,
+    pad: Option<Pad>,
+    derived: Option<Derived>,
     one_hot: Option<usize>,
     normalize: Option<(Values, Values)>,
     cast: Option<DType>,
@@ -66,6 +73,7 @@ impl Col {
     /// ```
     pub fn slice(mut self, range: impl RangeBounds<i64>) -> Self {
         self.refuse(self.splice.is_some() || self.one_hot.is_some(), "a slice must come before splice and one_hot");
+        self.refuse(self.takes_form(), "a slice must come before pad and the like");
         self.slices.push((range.start_bound().cloned(), range.end_bound().cloned()));
         self
     }
@@ -89,6 +97,68 @@ impl Col {
         self.cast.take_if(|dtype| is_integer(*dtype));
         self.one_hot = Some(classes);
         self
+    }
+
+    /// Gives rows one length along their first axis: a number, or a [`Pad`]. It takes ragged and dense columns alike.
+    ///
+    /// Without such a step, a ragged column comes [`unpadded`](Self::unpadded).
+    ///
+    /// ```
+    /// use bunchline::{Dataset, Loader, Pad, Tile, col};
+    /// let data = Dataset::from_ragged("ids", Tile::from_vec(vec![7i32, 8, 9], 3, 1)?, &[0, 2, 3], &[])?;
+    /// let ids = col("ids").pad(Pad::longest());
+    /// let loader = Loader::builder(&data).columns([ids.clone(), ids.lm_labels()]).shuffle(false).build()?;
+    /// let bunch = loader.peek()?;
+    /// assert_eq!(bunch["ids"].to_vec::<i32>()?, [7, 8, 9, 0]);
+    /// assert_eq!(bunch["ids.labels"].to_vec::<i64>()?, [7, 8, 9, -100]);
+    /// # Ok::<(), bunchline::Error>(())
+    /// ```
+    pub fn pad(mut self, pad: impl Into<Pad>) -> Self {
+        self.refuse(self.takes_form(), "pad must come once, and before mask, lengths and lm_labels");
+        self.pad = Some(pad.into());
+        self
+    }
+
+    /// Delivers `NAME.mask`: a bool for each place of the padded row, false at padding. Without a
+    /// [`pad`](Self::pad), that is to the longest row.
+    pub fn mask(self) -> Self {
+        Self { normalize: None, cast: None, ..self.derive(Derived::Mask) }
+    }
+
+    /// Delivers `NAME.lengths`: as an i64, the entries that each row has after any slice and truncation.
+    pub fn lengths(self) -> Self {
+        Self { normalize: None, cast: None, ..self.derive(Derived::Lengths) }
+    }
+
+    /// Delivers `NAME.labels`: the padded row as i64 with -100 at padding, and in packed rows at each piece's start too.
+    /// They are not shifted. Without a [`pad`](Self::pad), rows are padded to the longest.
+    pub fn lm_labels(self) -> Self {
+        Self { cast: None, ..self.derive(Derived::LmLabels) }
+    }
+
+    /// Turns each row's list of labels into `classes` numbers: 1 for those that it has, and 0 for the others.
+    ///
+    /// The result is f32 unless cast. A label outside `0..classes` is an error that names its row.
+    pub fn multi_hot(mut self, classes: usize) -> Self {
+        self.cast.take_if(|dtype| is_integer(*dtype));
+        self.derive(Derived::MultiHot(classes))
+    }
+
+    /// Delivers two tensors: the entries of a bunch's rows end to end, and then `NAME.offsets`, with an i32 for the start
+    /// of each row and one for the end of the last.
+    pub fn unpadded(self) -> Self {
+        self.derive(Derived::Unpadded)
+    }
+
+    fn derive(mut self, derived: Derived) -> Self {
+        self.refuse(self.derived.is_some(), "it takes one of mask, lengths, lm_labels, multi_hot and unpadded");
+        self.derived = Some(derived);
+        self
+    }
+
+    /// Whether it has a step for rows of any length.
+    pub(crate) fn takes_form(&self) -> bool {
+        self.pad.is_some() || self.derived.is_some()
     }
 
     /// Delivers `(x - mean) * (1 / std)`, computed in f32, and 0 times the difference where `std` is 0.
@@ -130,6 +200,11 @@ impl Col {
         if let Some(misuse) = self.misuse {
             return Err(fail(misuse.into()));
         }
+        if self.takes_form() {
+            return Err(fail(
+                "pad and the like need a stored column in a loader; a cache has rows of one shape".into(),
+            ));
+        }
         let (part, mut shape) = self.sliced(stored).map_err(fail)?;
         let (before, after) = self.splice.as_ref().map_or((0, 0), |splice| (splice.before, splice.after));
         if before.max(after) > MAX_CONTEXT {
@@ -169,6 +244,54 @@ impl Col {
             }
         };
         Ok(Transform { stored: stored.clone(), part, before, after, delivered, action })
+    }
+
+    /// Checks the transforms against a column whose rows are runs of `entry`. Gives those on rows, and that of an entry.
+    pub(crate) fn resolve_entries(&self, entry: &Field) -> Result<(RowSteps, Transform)> {
+        let fail = |reason: &str| Err(Error::column(&self.name, reason));
+        if self.splice.is_some() || self.one_hot.is_some() {
+            return fail("splice and one_hot cannot be combined with rows of any length; multi_hot takes lists");
+        }
+        let mut each = Self { slices: Vec::new(), pad: None, derived: None, ..self.clone() };
+        let single = |dtype| Field::new(entry.name(), dtype, &[]);
+        let is_list_of_integers = !entry.dtype().is_float() && entry.row_shape().is_empty();
+        let stored = match self.derived {
+            None | Some(Derived::Unpadded) => entry.clone(),
+            Some(_) if self.normalize.is_some() => return fail("only values can be normalised"),
+            Some(Derived::Mask) => single(DType::Bool)?,
+            Some(Derived::Lengths) if self.cast.is_none_or(is_integer) => single(DType::I64)?,
+            Some(Derived::Lengths) => return fail("lengths can be cast only to an integer type"),
+            Some(Derived::LmLabels) if !entry.dtype().is_float() => {
+                each.cast.get_or_insert(DType::I64);
+                entry.clone()
+            }
+            Some(Derived::MultiHot(classes @ 1..)) if is_list_of_integers => {
+                each.one_hot = Some(classes);
+                entry.clone()
+            }
+            Some(Derived::MultiHot(0)) => return fail("multi_hot needs at least one class"),
+            Some(Derived::LmLabels | Derived::MultiHot(_)) => {
+                return fail("lm_labels and multi_hot need rows that are lists of integers");
+            }
+        };
+        // Just past -1 is the row's end, and not its start.
+        let past = |bound: i64| if bound == -1 { i64::MAX } else { bound.saturating_add(1) };
+        let (start, end) = match self.slices[..] {
+            [] => (Bound::Unbounded, Bound::Unbounded),
+            [slice] => slice,
+            _ => return fail("rows of any length take one slice"),
+        };
+        let start = match start {
+            Bound::Included(bound) => bound,
+            Bound::Excluded(bound) => past(bound),
+            Bound::Unbounded => 0,
+        };
+        let end = match end {
+            Bound::Included(bound) => past(bound),
+            Bound::Excluded(bound) => bound,
+            Bound::Unbounded => i64::MAX,
+        };
+        Ok((RowSteps { slice: (start, end), pad: self.pad, derived: self.derived }, each.resolve(&stored)?))
     }
 
     /// The bytes of a stored row that the slices keep, and their shape.

@@ -4,12 +4,16 @@
 pub(crate) mod cast;
 mod col;
 pub(crate) mod fit;
+mod form;
+mod pad;
 mod values;
 
 use std::ops::Range;
 
 pub(crate) use col::Splice;
 pub use col::{Col, col};
+pub(crate) use form::{Form, Kept, Kind, Spans, Width};
+pub use pad::{Pad, Truncated};
 pub use values::Values;
 
 use crate::dtype::{DType, Field};

@@ -21,6 +21,7 @@ mod layouts;
 #[cfg(feature = "cpu")]
 mod memory;
 mod order;
+mod ragged;
 mod reference;
 mod refusals;
 #[path = "../sim/mod.rs"]

@@ -4,11 +4,12 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use bunchline::{Col, DType, Dataset, Device, Error, Loader, Tail, Tensor, col};
+use bunchline::{Col, DType, Dataset, Device, Error, Loader, Tail, Tensor, Truncated};
 use clap::{ValueEnum, value_parser};
 use indicatif::HumanCount;
 use serde::Serialize;
 
+use crate::padding::Padding;
 use crate::save::{self, Saver};
 use crate::{Result, Sources, size, terminal};
 
@@ -22,6 +23,11 @@ pub struct Args {
     /// Deliver a column in another type, as in labels=i32
     #[arg(long, value_name = "NAME=DTYPE", value_delimiter = ',', value_parser = parse_cast)]
     cast: Vec<(String, DType)>,
+    #[command(flatten)]
+    padding: Padding,
+    /// Put rows of like length in this column in one bunch
+    #[arg(long, value_name = "NAME")]
+    bucket: Option<String>,
     /// Rows in a bunch, on each rank
     #[arg(long, visible_alias = "batch-size", value_name = "N", default_value_t = 256)]
     bunch_size: usize,
@@ -100,19 +106,20 @@ fn parse_cast(text: &str) -> std::result::Result<(String, DType), String> {
 }
 
 impl Args {
-    /// The columns with their casts, unless the loader's default is wanted.
+    /// The columns with their steps, unless the loader's default is wanted.
     fn columns(&self, data: &Dataset) -> Result<Option<Vec<Col>>> {
-        let mut columns: Vec<_> = match &self.columns {
-            Some(names) => names.iter().map(col).collect(),
-            None if self.cast.is_empty() => return Ok(None),
-            None => data.default_columns().iter().map(|column| col(column.name())).collect(),
+        let names = match &self.columns {
+            Some(names) => names.clone(),
+            None if self.cast.is_empty() && self.padding.is_empty() => return Ok(None),
+            None => data.default_columns().iter().map(|column| column.name().into()).collect(),
         };
+        let mut columns = self.padding.columns(&names, data)?;
         for (name, dtype) in &self.cast {
-            if columns.iter().all(|column| column.name() != name) {
-                let names: Vec<_> = columns.iter().map(Col::name).collect();
+            if !names.contains(name) {
                 return Err(Error::Usage(format!("--cast names {name:?}, but the columns are {names:?}")).into());
             }
-            columns.iter_mut().filter(|it| it.name() == name).for_each(|it| *it = it.clone().cast(*dtype));
+            let named = columns.iter_mut().zip(&names).filter(|(_, its_name)| *its_name == name);
+            named.for_each(|(it, _)| *it = it.clone().cast(*dtype));
         }
         Ok(Some(columns))
     }
@@ -134,6 +141,9 @@ impl Args {
         };
         if let Some(columns) = self.columns(data)? {
             builder = builder.columns(columns);
+        }
+        if let Some(column) = &self.bucket {
+            builder = builder.bucket(column);
         }
         if let Some(tail) = self.tail {
             builder = builder.tail(match tail {
@@ -172,6 +182,9 @@ struct Report {
     rows_per_s: f64,
     waited_s: f64,
     elapsed_s: f64,
+    /// In one pass over all rows.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    truncated: Vec<Truncated>,
     #[serde(skip)]
     resident: bool,
 }
@@ -190,7 +203,7 @@ pub fn run(args: Args) -> Result {
 
 fn feed(loader: &Loader, epochs: u64, mut saver: Option<&mut Saver>) -> Result<Report> {
     let (device, cache_rows, resident) = (loader.device().to_string(), loader.cache_rows(), loader.is_resident());
-    let mut report = Report { device, cache_rows, resident, ..Report::default() };
+    let mut report = Report { device, cache_rows, resident, truncated: loader.truncated(), ..Report::default() };
     let steps = loader.steps().saturating_mul(epochs);
     let bar = terminal::progress(steps, "bunches");
     let (start, mut last_wait) = (Instant::now(), Duration::ZERO);
@@ -230,6 +243,10 @@ impl fmt::Display for Report {
         writeln!(f, "rows        {}", HumanCount(self.rows))?;
         writeln!(f, "bunches     {}", HumanCount(self.bunches))?;
         writeln!(f, "discarded   {}", HumanCount(self.discarded))?;
+        for Truncated { column, length, rows, entries, .. } in &self.truncated {
+            let (rows, entries) = (HumanCount(*rows), HumanCount(*entries));
+            writeln!(f, "truncated   {rows} rows of {column:?} to {length}, by {entries} entries in each pass")?;
+        }
         writeln!(f, "cache rows  {} ({mode})", HumanCount(self.cache_rows))?;
         writeln!(f, "route       {} ({})", self.route, self.route_reason)?;
         writeln!(f, "rows/s      {}", HumanCount(self.rows_per_s as u64))?;

@@ -20,6 +20,11 @@ enum Writer {
 
 impl Saver {
     pub fn create(path: &Path, loader: &Loader, epochs: u64, shard_bytes: Option<u64>) -> Result<Self> {
+        if let Some(name) = loader.fields().find(|field| field.varies()).map(|field| field.name()) {
+            return Err(Error::Usage(format!(
+                "--save needs rows of one shape, and {name:?} has none; give its length with --pad NAME=N"
+            )));
+        }
         let rows = match loader.tail() {
             Tail::Pad => loader.steps() * loader.bunch_size() as u64,
             _ => loader.rows() + loader.repeats(),

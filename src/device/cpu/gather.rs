@@ -37,7 +37,9 @@ pub(super) fn gather(level: Level, order: Order, positions: Range<u64>, columns:
                     deliver(level, transform, &finder, numbers, out)?;
                 }
                 Cached::Numbers => out.copy_from_slice(bytemuck::cast_slice(numbers)),
-                Cached::Present | Cached::Weights(_) | Cached::Nothing => unreachable!("it is not gathered"),
+                Cached::Ragged { .. } | Cached::Present | Cached::Weights(_) | Cached::Nothing => {
+                    unreachable!("it is not gathered here")
+                }
             }
         }
     }

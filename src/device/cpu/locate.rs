@@ -38,6 +38,12 @@ impl<'a> Located<'a> {
         Self { fill, early, cache_rows: [0; BATCH], data_rows: [0; BATCH], count: 0 }
     }
 
+    /// For one column of rows of any length.
+    pub fn for_lists(cached: &'a Cached) -> Self {
+        let early = if let Cached::Ragged { ends, .. } = cached { Some((ends.all().host(), 8, false)) } else { None };
+        Self { fill: fill_rows(cached), early, ..Self::new(&[]) }
+    }
+
     /// Moves on to the `count` positions from `first`.
     pub fn locate(&mut self, level: Level, order: Order, first: u64, count: usize) {
         let Self { fill, early, .. } = *self;
@@ -82,6 +88,10 @@ fn numbers(level: Level, order: Order, first: u64, out: &mut [u64], mut found: i
             #[inline(always)]
             move || order.apply_run(first, out, found),
         ),
+        Order::Listed { table, .. } => {
+            out.copy_from_slice(&bytemuck::cast_slice(table.all().host())[first as usize..][..out.len()]);
+            out.iter().enumerate().for_each(|(index, &number)| found(index, number));
+        }
         Order::Drawn { key, rows, table } => {
             let table: &[u64] = bytemuck::cast_slice(table.all().host());
             let toss = |position| draw::toss(key, position, rows);
@@ -104,13 +114,13 @@ pub(super) fn fill_rows(cached: &Cached) -> Option<&FillRows> {
 
 /// A column's rows or frames, in the form that is quickest to look into.
 #[derive(Clone, Copy)]
-enum Runs<'a> {
+pub(super) enum Runs<'a> {
     One(&'a [u8]),
     Many(&'a InPlace),
 }
 
 impl<'a> Runs<'a> {
-    fn of(bytes: &'a Bytes) -> Self {
+    pub fn of(bytes: &'a Bytes) -> Self {
         match bytes {
             Bytes::Copied(memory) => Self::One(memory.all().host()),
             Bytes::InPlace(runs) => runs.whole().map_or(Self::Many(runs), Self::One),
@@ -127,7 +137,7 @@ impl<'a> Runs<'a> {
 
     /// `length` bytes from `offset`, or none if they are in several runs.
     #[inline(always)]
-    fn unbroken(self, offset: usize, length: usize) -> &'a [u8] {
+    pub fn unbroken(self, offset: usize, length: usize) -> &'a [u8] {
         let rest = self.rest_of_run(offset);
         rest.get(..length).unwrap_or_else(|| {
             // They are soon joined, and the next run mostly follows this one closely.
@@ -137,7 +147,7 @@ impl<'a> Runs<'a> {
         })
     }
 
-    fn copy(self, mut offset: usize, mut out: &mut [u8]) {
+    pub fn copy(self, mut offset: usize, mut out: &mut [u8]) {
         while !out.is_empty() {
             let rest = self.rest_of_run(offset);
             let head = out.split_off_mut(..rest.len().min(out.len())).expect("it is no longer than the output");

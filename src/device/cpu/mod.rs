@@ -5,6 +5,7 @@ mod convert;
 mod expand;
 mod gather;
 mod locate;
+mod ragged;
 mod rows;
 mod simd;
 
@@ -12,6 +13,7 @@ use std::ops::Range;
 
 use super::backend::{Backend, Event, Queue, Reader, SMALLER_CACHE};
 use super::cached::{GatherColumn, Order};
+use super::formed::FormedColumn;
 use super::memory::{Memory, Origin, Target};
 use super::name::Device;
 use super::policy::{FreeSlab, Policy};
@@ -75,6 +77,10 @@ impl Backend for Cpu {
 
     fn gather(&self, order: Order, positions: Range<u64>, columns: &mut [GatherColumn]) -> Result<()> {
         gather::gather(simd::Level::detect(), order, positions, columns)
+    }
+
+    fn gather_formed(&self, order: Order, positions: Range<u64>, column: &mut FormedColumn) -> Result<()> {
+        ragged::gather(simd::Level::detect(), order, positions, column)
     }
 
     fn set(&self, mut target: Target, byte: u8) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::device::memory::{Origin, Target};
 use crate::error::Result;
 
 /// What a family's check compares: a few blocks' work.
-const CHECKED_BYTES: usize = 96 << 10;
+pub(super) const CHECKED_BYTES: usize = 96 << 10;
 
 /// Columns that go in one launch.
 struct Group<'a> {
@@ -83,23 +83,37 @@ impl Group<'_> {
         let compared = |column: &&GatherColumn| {
             (column.target.address(), (launch.rows as usize * row_bytes(column)).min(2 * CHECKED_BYTES))
         };
-        // The two start from different bytes, so that one which is not written differs too.
-        let bytes_by = |family, unwritten| {
-            for (address, bytes) in self.columns.iter().map(compared) {
-                // SAFETY: these are the first bytes of a target, which this gather alone may use.
-                self.backend.set(unsafe { Target::foreign(address, bytes, false) }, unwritten)?;
-            }
-            self.run(family, launch)?;
-            let (done, mut all) = (self.backend.record(Queue::Gather)?, Vec::new());
-            for (address, bytes) in self.columns.iter().map(compared) {
-                let start = all.len();
-                all.resize(start + bytes, 0);
-                // SAFETY: as above, and nothing writes them again until the download is over.
-                self.backend.download(unsafe { Origin::foreign(address, bytes, false) }, &done, &mut all[start..])?;
-            }
-            Ok(all)
-        };
-        let expected: Result<_> = bytes_by(None, 0x55);
-        Ok(expected? == bytes_by(Some(family), 0xAA)?)
+        let parts = Vec::from_iter(self.columns.iter().map(compared));
+        // SAFETY: these are the first bytes of the targets, which this gather alone may use.
+        let bytes_by =
+            |family, unwritten| unsafe { written(self.backend, &parts, unwritten, || self.run(family, launch)) };
+        Ok(bytes_by(None, 0x55)? == bytes_by(Some(family), 0xAA)?)
     }
+}
+
+/// The bytes that `run` leaves in `parts`, each an address and a length. They start as `unwritten`, so that where two
+/// runs are compared, a byte that neither writes differs too.
+///
+/// # Safety
+///
+/// The parts must be device memory that nothing else uses until this returns.
+pub(super) unsafe fn written(
+    backend: &dyn Backend,
+    parts: &[(usize, usize)],
+    unwritten: u8,
+    run: impl FnOnce() -> Result<()>,
+) -> Result<Vec<u8>> {
+    for &(address, bytes) in parts {
+        // SAFETY: the caller vouches for the memory.
+        backend.set(unsafe { Target::foreign(address, bytes, false) }, unwritten)?;
+    }
+    run()?;
+    let (done, mut all) = (backend.record(Queue::Gather)?, Vec::new());
+    for &(address, bytes) in parts {
+        let start = all.len();
+        all.resize(start + bytes, 0);
+        // SAFETY: as above, and nothing writes it again until the download is over.
+        backend.download(unsafe { Origin::foreign(address, bytes, false) }, &done, &mut all[start..])?;
+    }
+    Ok(all)
 }

@@ -65,18 +65,19 @@ pub(super) struct Launch {
     permutation: Bijection,
     draw_table: u64,
     draw_key: u64,
+    listed: u64,
     first_position: u64,
     pub rows: u32,
-    block_rows: u32,
+    pub block_rows: u32,
     column_count: u32,
     pub tile_units: u32,
     pub columns: [Column; MAX_COLUMNS],
 }
 
-const _: () = assert!(size_of::<Bijection>() == 120 && size_of::<Column>() == 96 && size_of::<Launch>() == 1696);
+const _: () = assert!(size_of::<Bijection>() == 120 && size_of::<Column>() == 96 && size_of::<Launch>() == 1704);
 
 /// Where `memory` starts. Panics unless it has `bytes`.
-fn address(memory: &Memory, bytes: usize) -> u64 {
+pub(super) fn address(memory: &Memory, bytes: usize) -> u64 {
     memory.origin(0..bytes).address() as u64
 }
 
@@ -87,19 +88,23 @@ impl Launch {
     /// What the tables hold lies on the device and is not checked: the ends of sparse rows, the places of windows, and
     /// the rows to draw. The kernel follows them, so whoever fills a table must keep it within its column's memory.
     pub fn new(order: Order, positions: Range<u64>, columns: &[&GatherColumn]) -> Self {
-        let (permutation, draw_table, draw_key) = match order {
+        let (permutation, draw_table, draw_key, listed) = match order {
             Order::Permuted(order) => {
                 assert!(positions.end <= order.rows());
-                (*order, 0, 0)
+                (*order, 0, 0, 0)
             }
             // The table names only rows of its own fill.
-            Order::Drawn { key, rows, table } => (Bijection::identity(rows), address(table, 8 * rows as usize), key),
+            Order::Drawn { key, rows, table } => (Bijection::identity(rows), address(table, 8 * rows as usize), key, 0),
+            Order::Listed { rows, table } => {
+                (Bijection::identity(rows), 0, 0, address(table, 8 * positions.end as usize))
+            }
         };
         let rows = i32::try_from(positions.end - positions.start).expect("a slab has under 2^31 rows") as u32;
         let mut launch = Self {
             permutation,
             draw_table,
             draw_key,
+            listed,
             first_position: positions.start,
             rows,
             block_rows: 0,
@@ -137,33 +142,16 @@ impl Column {
         self.reciprocal = (1u32 << 31).div_ceil(self.units.max(1));
     }
 
-    pub fn new(column: &GatherColumn, cache_rows: usize) -> Self {
-        let Transform { stored, part, before, delivered, action, .. } = column.transform;
-        let (target, row_bytes) = (column.target.address() as u64, stored.row_bytes());
-        // Tables are computed from the same runs that sized the uploads, so they stay within them.
-        let table = |table| address(table, 8 * cache_rows);
-        let (layout, source, table, stride) = match column.cached {
-            Cached::Dense(Bytes::Copied(rows)) => (DENSE, address(rows, cache_rows * row_bytes), 0, row_bytes),
-            Cached::Sparse { ends, entries } => (SPARSE, address(entries, 0), table(ends), row_bytes),
-            Cached::Windows { places, frames: Bytes::Copied(frames), frame_bytes } => {
-                (WINDOWS, address(frames, 0), table(places), *frame_bytes)
-            }
-            Cached::Numbers => return Self { target, action: ROW_NUMBER, ..Self::default() },
-            Cached::Dense(Bytes::InPlace(_)) | Cached::Windows { frames: Bytes::InPlace(_), .. } => {
-                unreachable!("a GPU gathers nothing in place")
-            }
-            Cached::Present | Cached::Weights(_) | Cached::Nothing => unreachable!("it is not gathered"),
-        };
+    /// With its types and its action, but not yet how its rows lie.
+    pub fn converting(column: &GatherColumn, source: u64, table: u64) -> Self {
+        let Transform { stored, delivered, action, .. } = column.transform;
         let mut new = Self {
-            source: source + part.start as u64,
+            source,
             table,
-            target,
-            source_row_bytes: stride as u32,
+            target: column.target.address() as u64,
             from: code(stored.dtype()),
             to: code(delivered.dtype()),
             row_elements: stored.row_elements() as u32,
-            layout,
-            before: *before as u32,
             classes: 1,
             ..Self::default()
         };
@@ -184,6 +172,34 @@ impl Column {
                 new.classes = classes as u32;
                 ONE_HOT
             }
+        };
+        new
+    }
+
+    pub fn new(column: &GatherColumn, cache_rows: usize) -> Self {
+        let Transform { stored, part, before, .. } = column.transform;
+        let (target, row_bytes) = (column.target.address() as u64, stored.row_bytes());
+        // Tables are computed from the same runs that sized the uploads, so they stay within them.
+        let table = |table| address(table, 8 * cache_rows);
+        let (layout, source, table, stride) = match column.cached {
+            Cached::Dense(Bytes::Copied(rows)) => (DENSE, address(rows, cache_rows * row_bytes), 0, row_bytes),
+            Cached::Sparse { ends, entries } => (SPARSE, address(entries, 0), table(ends), row_bytes),
+            Cached::Windows { places, frames: Bytes::Copied(frames), frame_bytes } => {
+                (WINDOWS, address(frames, 0), table(places), *frame_bytes)
+            }
+            Cached::Numbers => return Self { target, action: ROW_NUMBER, ..Self::default() },
+            Cached::Dense(Bytes::InPlace(_)) | Cached::Windows { frames: Bytes::InPlace(_), .. } => {
+                unreachable!("a GPU gathers nothing in place")
+            }
+            Cached::Ragged { .. } | Cached::Present | Cached::Weights(_) | Cached::Nothing => {
+                unreachable!("it is not gathered here")
+            }
+        };
+        let mut new = Self {
+            source_row_bytes: stride as u32,
+            layout,
+            before: *before as u32,
+            ..Self::converting(column, source + part.start as u64, table)
         };
         // Memory starts on 256 bytes, so whatever divides all of these is aligned in every row.
         let (aligned, size) = (stride | part.start | part.len(), stored.dtype().size());

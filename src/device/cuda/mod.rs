@@ -10,6 +10,7 @@ mod gather;
 mod kernels;
 mod launch;
 pub(crate) mod probe;
+mod ragged;
 mod ring;
 mod scatter;
 
@@ -25,6 +26,7 @@ use ring::Ring;
 use super::backend::{Backend, Event, Queue, Reader, STAGING_BYTES};
 use super::cached::{GatherColumn, Order, Spaced};
 use super::direct::{DirectUploads, Piece, Registered};
+use super::formed::FormedColumn;
 use super::memory::{Memory, Origin, Target};
 use super::name::Device;
 use super::policy::{FreeSlab, Policy};
@@ -155,6 +157,10 @@ impl Backend for Cuda {
 
     fn gather(&self, order: Order, positions: Range<u64>, columns: &mut [GatherColumn]) -> Result<()> {
         self.kernels.gather(self, self.gathers.raw(), order, positions, columns)
+    }
+
+    fn gather_formed(&self, order: Order, positions: Range<u64>, column: &mut FormedColumn) -> Result<()> {
+        self.kernels.gather_formed(self, self.gathers.raw(), order, positions, column)
     }
 
     fn can_scatter(&self, scratch: &mut Memory) -> Result<bool> {

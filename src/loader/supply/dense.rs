@@ -33,6 +33,6 @@ impl Dense {
 }
 
 /// The number in the files of one of a column's rows, for a message.
-pub(super) fn file_row(column: &Column, row: u64) -> u64 {
+pub(in crate::loader) fn file_row(column: &Column, row: u64) -> u64 {
     column.taken().and_then(|taken| taken.numbers.runs(row..row + 1).next()).map_or(row, |run| run.start)
 }

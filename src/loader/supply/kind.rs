@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::dense::Dense;
+use super::entry_check::EntryCheck;
 use super::labels::Labels;
 use super::portion::{FillBounds, Portion};
 use super::sparse::Entries;
@@ -20,6 +21,7 @@ use crate::view::{Checksums, Layout};
 pub(in crate::loader) enum Supply {
     Dense(Dense),
     Sparse(Entries),
+    Ragged(Entries),
     /// Windows and splices.
     Windows(Box<Frames>),
     /// Each row's place in the cache, which needs no reading.
@@ -29,6 +31,8 @@ pub(in crate::loader) enum Supply {
     Weights(Arc<Weights>),
     /// A check that holds nothing.
     Labels(Box<Labels>),
+    /// The same for rows of any length.
+    EntryCheck(Box<EntryCheck>),
 }
 
 impl Supply {
@@ -46,7 +50,8 @@ impl Supply {
     pub fn source(&self) -> Option<&dyn Source> {
         match self {
             Self::Dense(rows) => (rows.row_bytes > 0).then_some(&*rows.source),
-            Self::Sparse(entries) => Some(entries.source()),
+            Self::Sparse(entries) | Self::Ragged(entries) => Some(entries.source()),
+            Self::EntryCheck(check) => Some(&*check.entries),
             Self::Windows(frames) => Some(frames.source()),
             Self::Weights(weights) => Some(&*weights.values.source),
             Self::Labels(labels) => Some(&*labels.rows.source),
@@ -57,8 +62,13 @@ impl Supply {
     /// The source, if a gather can take resident rows from where its bytes lie.
     pub fn source_in_place(&self) -> Option<&dyn Source> {
         match self {
-            Self::Dense(_) | Self::Windows(_) => self.source(),
-            Self::Sparse(_) | Self::Numbers | Self::Present | Self::Weights(_) | Self::Labels(_) => None,
+            Self::Dense(_) | Self::Ragged(_) | Self::Windows(_) => self.source(),
+            Self::Sparse(_)
+            | Self::Numbers
+            | Self::Present
+            | Self::Weights(_)
+            | Self::Labels(_)
+            | Self::EntryCheck(_) => None,
         }
     }
 
@@ -67,7 +77,13 @@ impl Supply {
         match self {
             Self::Dense(rows) => rows.checksums == Checksums::All,
             Self::Windows(frames) => frames.checksums() == Checksums::All,
-            Self::Sparse(_) | Self::Numbers | Self::Present | Self::Weights(_) | Self::Labels(_) => false,
+            Self::Sparse(_)
+            | Self::Numbers
+            | Self::Present
+            | Self::Weights(_)
+            | Self::Ragged(_)
+            | Self::Labels(_)
+            | Self::EntryCheck(_) => false,
         }
     }
 
@@ -75,7 +91,8 @@ impl Supply {
     pub fn byte_runs<'a>(&'a self, portion: &'a Portion) -> Box<dyn Iterator<Item = Range<u64>> + 'a> {
         match self {
             Self::Dense(rows) => Box::new(rows.byte_runs(portion)),
-            Self::Sparse(entries) => Box::new(entries.byte_runs(portion)),
+            Self::Sparse(entries) | Self::Ragged(entries) => Box::new(entries.byte_runs(portion)),
+            Self::EntryCheck(check) => Box::new(check.byte_runs(portion)),
             Self::Windows(frames) => Box::new(frames.byte_runs(portion)),
             Self::Weights(weights) => Box::new(weights.values.byte_runs(portion)),
             Self::Labels(labels) => Box::new(labels.rows.byte_runs(portion)),
@@ -87,10 +104,10 @@ impl Supply {
     pub fn fill_bytes(&self, fill: FillBounds) -> u64 {
         match self {
             Self::Dense(rows) => fill.rows.saturating_mul(rows.row_bytes),
-            Self::Sparse(entries) => entries.capacity(fill).saturating_add(8 * fill.rows),
+            Self::Sparse(entries) | Self::Ragged(entries) => entries.capacity(fill).saturating_add(8 * fill.rows),
             Self::Windows(frames) => frames.capacity(fill).saturating_add(8 * fill.rows),
             Self::Weights(_) => 8 * fill.rows,
-            Self::Numbers | Self::Present | Self::Labels(_) => 0,
+            Self::Numbers | Self::Present | Self::Labels(_) | Self::EntryCheck(_) => 0,
         }
     }
 
@@ -103,12 +120,11 @@ impl Supply {
     ) -> Result<Cached> {
         let bytes = |capacity| in_place.map(Bytes::InPlace).map_or_else(|| allocate(capacity).map(Bytes::Copied), Ok);
         let table = || allocate(8 * fill.rows);
+        let room = |entries: &Entries| entries.likely_bytes(fill).unwrap_or_else(|| entries.capacity(fill));
         Ok(match self {
             Self::Dense(_) => Cached::Dense(bytes(self.fill_bytes(fill))?),
-            Self::Sparse(entries) => {
-                let room = entries.likely_bytes(fill).unwrap_or_else(|| entries.capacity(fill));
-                Cached::Sparse { entries: allocate(room)?, ends: table()? }
-            }
+            Self::Sparse(entries) => Cached::Sparse { entries: allocate(room(entries))?, ends: table()? },
+            Self::Ragged(entries) => Cached::Ragged { entries: bytes(room(entries))?, ends: table()? },
             Self::Windows(frames) => Cached::Windows {
                 frames: bytes(frames.capacity(fill))?,
                 frame_bytes: frames.frame_bytes(),
@@ -117,17 +133,21 @@ impl Supply {
             Self::Numbers => Cached::Numbers,
             Self::Present => Cached::Present,
             Self::Weights(_) => Cached::Weights(table()?),
-            Self::Labels(_) => Cached::Nothing,
+            Self::Labels(_) | Self::EntryCheck(_) => Cached::Nothing,
         })
     }
 
     /// The most that its bytes can grow to, if it is allocated with less room than a fill may need.
     pub fn grows_to(&self, fill: FillBounds) -> Option<u64> {
         match self {
-            Self::Sparse(entries) => entries.likely_bytes(fill).map(|_| entries.capacity(fill)),
-            Self::Dense(_) | Self::Windows(_) | Self::Numbers | Self::Present | Self::Weights(_) | Self::Labels(_) => {
-                None
-            }
+            Self::Sparse(entries) | Self::Ragged(entries) => entries.likely_bytes(fill).map(|_| entries.capacity(fill)),
+            Self::Dense(_)
+            | Self::Windows(_)
+            | Self::Numbers
+            | Self::Present
+            | Self::Weights(_)
+            | Self::Labels(_)
+            | Self::EntryCheck(_) => None,
         }
     }
 
@@ -135,7 +155,8 @@ impl Supply {
     pub fn cut(&self, rest: &Portion) -> (Portion, u64) {
         match self {
             Self::Dense(rows) => rows.cut(rest),
-            Self::Sparse(entries) => entries.cut(rest),
+            Self::Sparse(entries) | Self::Ragged(entries) => entries.cut(rest),
+            Self::EntryCheck(check) => (check.cut(rest), 0),
             Self::Windows(frames) => frames.cut(rest),
             Self::Weights(_) => (Weights::cut(rest), 0),
             Self::Labels(labels) => (labels.cut(rest), 0),
@@ -146,10 +167,12 @@ impl Supply {
     /// Writes the table for `portion`. Its bytes start at `offset` in the cache, or with `None` stay in place.
     pub fn table(&self, portion: &Portion, offset: Option<u64>, out: &mut [u64]) -> Result<()> {
         match self {
-            Self::Sparse(entries) => entries.table(portion, offset.expect("entries are always copied"), out),
+            Self::Sparse(entries) | Self::Ragged(entries) => entries.table(portion, offset, out),
             Self::Windows(frames) => frames.table(portion, offset, out)?,
             Self::Weights(weights) => weights.table(portion, out)?,
-            Self::Dense(_) | Self::Numbers | Self::Present | Self::Labels(_) => unreachable!("it has no table"),
+            Self::Dense(_) | Self::Numbers | Self::Present | Self::Labels(_) | Self::EntryCheck(_) => {
+                unreachable!("it has no table")
+            }
         }
         Ok(())
     }
@@ -158,9 +181,14 @@ impl Supply {
     pub fn inspect(&self, portion: &Portion) -> Result<()> {
         match self {
             Self::Labels(labels) => labels.inspect(portion),
-            Self::Dense(_) | Self::Sparse(_) | Self::Windows(_) | Self::Numbers | Self::Present | Self::Weights(_) => {
-                Ok(())
-            }
+            Self::EntryCheck(check) => check.inspect(portion),
+            Self::Dense(_)
+            | Self::Sparse(_)
+            | Self::Ragged(_)
+            | Self::Windows(_)
+            | Self::Numbers
+            | Self::Present
+            | Self::Weights(_) => Ok(()),
         }
     }
 }

@@ -14,12 +14,43 @@ use crate::transform::{Action, Transform};
 use crate::view::Layout;
 
 /// Small enough to stay in the processor's cache between the read and the search.
-const STEP_BYTES: u64 = 128 << 10;
+pub(super) const STEP_BYTES: u64 = 128 << 10;
 
 #[derive(Debug)]
-enum Limit {
-    Classes(usize),
+pub(super) enum Limit {
+    Classes { step: &'static str, classes: usize },
     Type { dtype: DType, remedy: String },
+}
+
+impl Limit {
+    /// That of `transform`, if it has one. `step` names what takes labels, and `remedy` is for a value that does not fit.
+    pub fn of(transform: &Transform, step: &'static str, remedy: &str) -> Option<Self> {
+        match transform.action {
+            Action::OneHot { classes } => Some(Self::Classes { step, classes }),
+            _ => transform
+                .may_overflow()
+                .then(|| Self::Type { dtype: transform.delivered.dtype(), remedy: remedy.into() }),
+        }
+    }
+
+    pub fn allowed(&self) -> RangeInclusive<i128> {
+        match *self {
+            Self::Classes { classes, .. } => 0..=classes as i128 - 1,
+            Self::Type { dtype, .. } => integers_of(dtype).expect("only integers overflow"),
+        }
+    }
+
+    pub fn refusal(&self, column: &str, row: u64, value: i128) -> Error {
+        let (first, last) = self.allowed().into_inner();
+        let reason = match self {
+            Self::Classes { step, classes } => ColumnKind::BadValue
+                .because(format!("row {row} has the label {value}, but {step}({classes}) takes 0 to {last}")),
+            Self::Type { dtype, remedy } => ColumnKind::Overflow.because(format!(
+                "in row {row}, {value} does not fit {dtype}, which holds {first} to {last}; {remedy}"
+            )),
+        };
+        Error::column(column, reason)
+    }
 }
 
 #[derive(Debug)]
@@ -44,12 +75,8 @@ impl Labels {
         remedy: &str,
         splice: impl FnOnce() -> Result<Option<Frames>>,
     ) -> Result<Option<Self>> {
-        let dtype = transform.delivered.dtype();
-        let (limit, allowed) = match (&transform.action, integers_of(dtype)) {
-            _ if transform.part.is_empty() => return Ok(None),
-            (&Action::OneHot { classes }, _) => (Limit::Classes(classes), 0..=classes as i128 - 1),
-            (_, Some(held)) if transform.may_overflow() => (Limit::Type { dtype, remedy: remedy.into() }, held),
-            _ => return Ok(None),
+        let Some(limit) = Limit::of(transform, "one_hot", remedy).filter(|_| !transform.part.is_empty()) else {
+            return Ok(None);
         };
         let element = |byte: usize| (byte / column.dtype().size()) as u64;
         let (elements, splice) = (element(transform.part.start)..element(transform.part.end), splice()?);
@@ -63,8 +90,8 @@ impl Labels {
             splice,
             windows,
             elements,
+            allowed: limit.allowed(),
             limit,
-            allowed,
         }))
     }
 
@@ -75,21 +102,10 @@ impl Labels {
         source.scan("reading", rows.start * row_bytes..rows.end * row_bytes, STEP_BYTES, |offset, bytes| {
             let element = |index: usize| offset / size + index as u64;
             let is_delivered = |index| self.elements.contains(&(element(index) % width));
-            first_outside(dtype, bytes, &self.allowed, is_delivered)
-                .map_or(Ok(()), |(index, value)| Err(self.refusal(number(element(index) / width), value)))
+            first_outside(dtype, bytes, &self.allowed, is_delivered).map_or(Ok(()), |(index, value)| {
+                Err(self.limit.refusal(self.column.name(), number(element(index) / width), value))
+            })
         })
-    }
-
-    fn refusal(&self, row: u64, value: i128) -> Error {
-        let (first, last) = (self.allowed.start(), self.allowed.end());
-        let reason = match &self.limit {
-            Limit::Classes(classes) => ColumnKind::BadValue
-                .because(format!("row {row} has the label {value}, but one_hot({classes}) takes 0 to {last}")),
-            Limit::Type { dtype, remedy } => ColumnKind::Overflow.because(format!(
-                "in row {row}, {value} does not fit {dtype}, which holds {first} to {last}; {remedy}"
-            )),
-        };
-        Error::column(self.column.name(), reason)
     }
 
     fn all_fit(&self, frames: &Frames, portion: &Portion) -> Result<bool> {

@@ -1,4 +1,4 @@
-//! Sparse rows in the cache: their entries end to end, and a table of where each row's entries end.
+//! Sparse and ragged rows in the cache: their entries end to end, and a table of where each row's entries end.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -71,9 +71,10 @@ impl Entries {
         (rest.head(count), taken)
     }
 
-    pub fn table(&self, portion: &Portion, offset: u64, out: &mut [u64]) {
+    /// With no `offset` the entries stay in place, and the fill is all rows in order.
+    pub fn table(&self, portion: &Portion, offset: Option<u64>, out: &mut [u64]) {
         let Sparse { starts, entry_bytes, .. } = &self.sparse;
-        let mut end = offset / entry_bytes;
+        let mut end = offset.map_or_else(|| starts[portion.rows.start as usize], |offset| offset / entry_bytes);
         for (out, row) in out.iter_mut().zip(portion.runs().flatten()) {
             end += starts[row as usize + 1] - starts[row as usize];
             *out = end;

@@ -5,6 +5,7 @@ namespace product {
 #include "../../../kernels/convert.cu"
 #include "../../../kernels/general.cu"
 #include "../../../kernels/narrow.cu"
+#include "../../../kernels/ragged.cu"
 #include "../../../kernels/scalars.cu"
 #include "../../../kernels/scatter.cu"
 #include "../../../kernels/sparse.cu"
@@ -55,6 +56,11 @@ constexpr Kernel KERNELS[] = {
     KERNEL(product, narrow_4),
     KERNEL(product, narrow_8),
     KERNEL(product, narrow_16),
+    KERNEL(product, ragged),
+    KERNEL(product, padded_1),
+    KERNEL(product, padded_2),
+    KERNEL(product, padded_4),
+    KERNEL(product, padded_8),
     KERNEL(product, sparse_1),
     KERNEL(product, sparse_2),
     KERNEL(product, sparse_4),
