@@ -56,7 +56,7 @@ pub use order::{Step, Tail};
 pub use pack::{Compression, Damage, Packer, Verified};
 pub use source::RowSource;
 pub use tile::Tile;
-pub use transform::{Col, Values, col};
+pub use transform::{Col, Pad, Truncated, Values, col};
 pub use view::TimeUnit;
 pub use watch::{Progress, stop_requested, watch};
 

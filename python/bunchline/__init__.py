@@ -11,7 +11,7 @@ import os as _os
 
 from . import _native, _progress
 from ._cache import Cache
-from ._columns import Col, col, stack
+from ._columns import Col, Unpadded, col, stack
 from ._dataset import Column, Dataset, lazy, mix, open, raw
 from ._loader import Loader
 from ._native import __version__
@@ -26,6 +26,7 @@ __all__ = [
     "Dataset",
     "Loader",
     "Stats",
+    "Unpadded",
     "Writer",
     "__version__",
     "col",

@@ -1,6 +1,6 @@
 //! Settings that a loader and a cache share.
 
-use bunchline::{Col, Reuse, Tail, Values, col};
+use bunchline::{Col, Pad, Reuse, Tail, Values, col};
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
@@ -33,6 +33,29 @@ pub struct Column {
     splice: Option<(usize, usize, Option<String>)>,
     #[pyo3(attribute("_one_hot"))]
     one_hot: Option<usize>,
+    #[pyo3(attribute("_pad"))]
+    pad: Option<Padding>,
+    /// A method's name, and its classes if it takes any.
+    #[pyo3(attribute("_derived"))]
+    derived: Option<(String, usize)>,
+}
+
+/// Python's `_Pad`.
+#[derive(FromPyObject)]
+struct Padding {
+    length: Option<usize>,
+    value: f64,
+    side: String,
+    truncate: bool,
+    multiple: usize,
+}
+
+impl Padding {
+    fn into_pad(self) -> Pad {
+        let pad = self.length.map_or(Pad::longest(), Pad::to).value(self.value).multiple(self.multiple);
+        let pad = if self.side == "left" { pad.left() } else { pad };
+        if self.truncate { pad.truncate() } else { pad }
+    }
 }
 
 impl Column {
@@ -43,6 +66,19 @@ impl Column {
         }
         if let Some((before, after, groups)) = self.splice {
             column = column.splice(before, after, groups.as_deref());
+        }
+        if let Some(pad) = self.pad {
+            column = column.pad(pad.into_pad());
+        }
+        if let Some((step, classes)) = self.derived {
+            column = match step.as_str() {
+                "mask" => column.mask(),
+                "lengths" => column.lengths(),
+                "lm_labels" => column.lm_labels(),
+                "multi_hot" => column.multi_hot(classes),
+                "unpadded" => column.unpadded(),
+                _ => return Err(PyValueError::new_err(format!("unknown step {step:?}"))),
+            };
         }
         if let Some(classes) = self.one_hot {
             column = column.one_hot(classes);

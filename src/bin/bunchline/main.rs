@@ -6,6 +6,7 @@ mod demo;
 mod feed;
 mod inspect;
 mod pack;
+mod padding;
 mod save;
 mod size;
 mod softmax;
