@@ -3,10 +3,64 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::kind::{Layout, View};
+use super::picks::Picks;
 use crate::error::Result;
+use crate::memory;
 use crate::source::{Backing, Batch, Extent, Request, Source, units};
 
-/// Row `r` is the `length` frames from `r * stride` on. A frame is a row of the source beneath.
+/// The runs of frames that have windows, in order.
+#[derive(Debug, Default)]
+pub(crate) struct Series {
+    /// The first window and the first frame of each.
+    starts: Vec<(u64, u64)>,
+    windows: u64,
+}
+
+impl Series {
+    /// Adds one that has at least one window.
+    pub fn push(&mut self, first_frame: u64, windows: u64) -> Result<()> {
+        memory::push(&mut self.starts, (self.windows, first_frame), "the list of series")?;
+        self.windows += windows;
+        Ok(())
+    }
+
+    pub fn windows(&self) -> u64 {
+        self.windows
+    }
+
+    /// The windows of the series at this place in the list, and its first frame.
+    fn at(&self, index: usize) -> (Range<u64>, u64) {
+        let (first, frame) = self.starts[index];
+        (first..self.starts.get(index + 1).map_or(self.windows, |&(next, _)| next), frame)
+    }
+
+    /// As [`at`](Self::at), for the series that has `window`.
+    fn of(&self, window: u64) -> (Range<u64>, u64) {
+        self.at(self.starts.partition_point(|&(first, _)| first <= window) - 1)
+    }
+
+    /// The first frame of every window.
+    pub fn first_frames(&self, stride: u64) -> Result<Picks> {
+        Picks::list((0..self.starts.len()).map(|index| self.at(index)).flat_map(|(windows, frame)| {
+            let count = windows.end - windows.start;
+            let (runs, each) = if stride == 1 { (1, count) } else { (count, 1) };
+            (0..runs).map(move |run| frame + run * stride..frame + run * stride + each)
+        }))
+    }
+}
+
+impl View {
+    /// As [`windows`](Self::windows), but they start anew in each of `series`.
+    pub fn windows_within(&self, length: u64, stride: u64, series: &Arc<Series>) -> Self {
+        let (frames, frame_count, frame_bytes) = (self.source(), self.rows, self.row_bytes);
+        let windows = Windows { frames, frame_count, frame_bytes, length, stride, series: Some(series.clone()) };
+        let layout = Layout::Windows(windows, Picks::range(0..series.windows));
+        Self { rows: series.windows, layout, ..self.windows(length, stride) }
+    }
+}
+
+/// Each row is `length` frames, and starts `stride` after the one before. A frame is a row of the source beneath.
 ///
 /// As a source, it gives each row in full.
 #[derive(Clone, Debug)]
@@ -16,11 +70,31 @@ pub(crate) struct Windows {
     pub frame_bytes: u64,
     pub length: u64,
     pub stride: u64,
+    /// Without them, all the frames are one series.
+    pub series: Option<Arc<Series>>,
 }
 
 impl Windows {
     pub(super) fn count(&self) -> u64 {
-        (self.frame_count - self.length) / self.stride + 1
+        self.series.as_ref().map_or_else(|| (self.frame_count - self.length) / self.stride + 1, |all| all.windows)
+    }
+
+    /// The rows of the series that has `row`, and its first frame.
+    fn series_of(&self, row: u64) -> (Range<u64>, u64) {
+        self.series.as_ref().map_or((0..u64::MAX, 0), |all| all.of(row))
+    }
+
+    pub fn first_frame(&self, row: u64) -> u64 {
+        let (rows, frame) = self.series_of(row);
+        frame + (row - rows.start) * self.stride
+    }
+
+    /// `rows`, cut where a series starts.
+    pub fn by_series(&self, mut rows: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        std::iter::from_fn(move || {
+            let end = (!rows.is_empty()).then(|| rows.end.min(self.series_of(rows.start).0.end))?;
+            Some(std::mem::replace(&mut rows.start, end)..end)
+        })
     }
 
     fn row_bytes(&self) -> u64 {
@@ -29,7 +103,7 @@ impl Windows {
 
     /// Where a row starts among the frames' bytes.
     fn start(&self, row: u64) -> u64 {
-        row * self.stride * self.frame_bytes
+        self.first_frame(row) * self.frame_bytes
     }
 }
 

@@ -22,7 +22,7 @@ struct Whole {
     seams: Arc<[u64]>,
     row_bytes: u64,
     checksums: Checksums,
-    /// Each length that a run of the picks has, with the count of such runs, once they are measured.
+    /// Each length that a run of the picks has within a series, with the count of such runs, once they are measured.
     run_lengths: Option<BTreeMap<u64, u64>>,
 }
 
@@ -37,18 +37,28 @@ impl Whole {
     /// The most gaps between picks that the blocks of a fill hold.
     fn gaps(&self, fill: FillBounds) -> u64 {
         let all = self.picks.run_count().saturating_sub(1);
-        if !fill.repeats || all == 0 {
-            return all;
-        }
-        let lengths = self.run_lengths.as_ref().expect("the runs were measured, since rows repeat");
-        // A block has one gap more than whole runs. At worst, every block holds the shortest runs.
-        let mut left = fill.rows;
+        if !fill.repeats || all == 0 { all } else { self.measured_gaps(fill, all) }
+    }
+
+    /// As [`gaps`](Self::gaps), where the border of a series counts as one.
+    fn gaps_and_borders(&self, fill: FillBounds) -> u64 {
+        self.measured_gaps(fill, self.run_lengths().values().sum::<u64>().saturating_sub(1))
+    }
+
+    /// The most of `all` the gaps between the measured runs that the blocks of a fill hold.
+    fn measured_gaps(&self, fill: FillBounds, all: u64) -> u64 {
+        // A block has one gap more than whole runs. At worst, the blocks hold the shortest runs as often as they can.
+        let (mut left, times) = (fill.rows, if fill.repeats { fill.blocks } else { 1 });
         let take = |(&length, &count): (&u64, &u64)| {
-            let taken = count.saturating_mul(fill.blocks).min(left / length);
+            let taken = count.saturating_mul(times).min(left / length);
             left -= taken * length;
             taken
         };
-        (fill.blocks + lengths.iter().map(take).sum::<u64>()).min(all.saturating_mul(fill.blocks))
+        (fill.blocks + self.run_lengths().iter().map(take).sum::<u64>()).min(all.saturating_mul(times))
+    }
+
+    fn run_lengths(&self) -> &BTreeMap<u64, u64> {
+        self.run_lengths.as_ref().expect("the runs were measured, since rows repeat or lie in series")
     }
 
     fn runs(&self, portion: &Portion) -> impl Iterator<Item = Range<u64>> {
@@ -70,13 +80,18 @@ impl Frames {
     /// For a column made by `Dataset::windows`.
     pub fn of_windows(column: &Column, windows: &Windows, picks: &Picks) -> Result<Self> {
         let whole = Whole { picks: picks.clone(), ..Whole::of(column)? };
-        Self { whole, windows: windows.clone(), before: 0, after: 0, groups: None }.checked(column)
+        let mut frames = Self { whole, windows: windows.clone(), before: 0, after: 0, groups: None }.checked(column)?;
+        if windows.series.is_some() {
+            frames.measure_runs()?;
+        }
+        Ok(frames)
     }
 
     pub fn spliced(column: &Column, splice: &Splice, groups: Option<&Column>) -> Result<Self> {
         let whole = Whole::of(column)?;
         let Whole { rows: frame_count, row_bytes: frame_bytes, .. } = whole;
-        let windows = Windows { frames: whole.source.clone(), frame_count, frame_bytes, length: 1, stride: 1 };
+        let windows =
+            Windows { frames: whole.source.clone(), frame_count, frame_bytes, length: 1, stride: 1, series: None };
         let (before, after) = (splice.before as u64, splice.after as u64);
         Self { whole, windows, before, after, groups: groups.map(Whole::of).transpose()? }.checked(column)
     }
@@ -93,8 +108,11 @@ impl Frames {
 
     /// Readies it for fills in which rows repeat. This takes a pass over a subset's rows.
     pub fn measure_runs(&mut self) -> Result<()> {
+        if self.whole.run_lengths.is_some() {
+            return Ok(());
+        }
         let (picks, mut lengths, mut done) = (&self.whole.picks, BTreeMap::new(), 0);
-        for (turn, run) in picks.runs(0..picks.rows()).enumerate() {
+        for (turn, run) in picks.runs(0..picks.rows()).flat_map(|rows| self.windows.by_series(rows)).enumerate() {
             if turn % 4096 == 0 {
                 watch::tick("indexing", done, picks.rows())?;
             }
@@ -127,11 +145,11 @@ impl Frames {
         let Windows { frame_count, length, stride, .. } = self.windows;
         // The frames between windows that do not touch are left out.
         let longest = if stride > length { 1 } else { u64::MAX / 2 };
-        self.whole.runs(portion).flat_map(move |rows| {
+        self.whole.runs(portion).flat_map(|rows| self.windows.by_series(rows)).flat_map(move |rows| {
             rows.clone().step_by(longest as usize).map(move |start| {
-                let end = rows.end.min(start + longest);
-                let frames_end = ((end - 1) * stride + length + self.after).min(frame_count);
-                (start..end, (start * stride).saturating_sub(self.before)..frames_end)
+                let (end, first) = (rows.end.min(start + longest), self.windows.first_frame(start));
+                let frames_end = (first + (end - 1 - start) * stride + length + self.after).min(frame_count);
+                (start..end, first.saturating_sub(self.before)..frames_end)
             })
         })
     }
@@ -189,9 +207,11 @@ impl Frames {
         self.runs(portion).map(move |(_, frames)| frames.start * size..frames.end * size)
     }
 
-    /// A run starts with each block, with each read, and at each gap in a subset.
+    /// A run starts with each block, with each read, with each series, and at each gap in a subset.
     pub fn capacity(&self, fill: FillBounds) -> u64 {
-        let runs = self.whole.gaps(fill).saturating_add(fill.blocks + fill.rows / self.rows_per_read()).min(fill.rows);
+        let gaps =
+            if self.windows.series.is_some() { self.whole.gaps_and_borders(fill) } else { self.whole.gaps(fill) };
+        let runs = gaps.saturating_add(fill.blocks + fill.rows / self.rows_per_read()).min(fill.rows);
         let margin = self.windows.length - self.step() + self.before + self.after;
         let frames = fill.rows.saturating_mul(self.step()).saturating_add(runs.saturating_mul(margin));
         frames.saturating_mul(self.windows.frame_bytes)
@@ -211,7 +231,8 @@ impl Frames {
         for (rows, frames) in self.runs(portion) {
             let first = next.unwrap_or(frames.start);
             next = next.map(|next| next + (frames.end - frames.start));
-            for (start, out) in rows.map(|row| row * stride).zip(&mut places) {
+            let first_frame = self.windows.first_frame(rows.start);
+            for (start, out) in (0..rows.end - rows.start).map(|row| first_frame + row * stride).zip(&mut places) {
                 let (earlier, later) = seams.split_at(seams.partition_point(|&seam| seam <= start));
                 let (low, high) = (earlier.last().unwrap_or(&0), later.first().unwrap_or(&frame_count));
                 let (before, after) = (self.before.min(start - low), self.after.min(high - start - length));
