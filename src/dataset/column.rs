@@ -32,6 +32,8 @@ pub struct Column {
     seams: Arc<[u64]>,
     /// For the weights of a mix: where each source ends in the whole, with the weight of its rows.
     levels: Option<Arc<[(u64, f64)]>>,
+    /// For packed sequences: the number of the piece at each place of its rows.
+    segments: Option<Arc<Column>>,
 }
 
 /// What a subset was taken from.
@@ -47,6 +49,7 @@ impl Column {
         Self {
             numbering: Numbering::new(shape.first().copied().unwrap_or(0)),
             levels: None,
+            segments: None,
             name,
             dtype,
             shape,
@@ -80,7 +83,8 @@ impl Column {
         };
         let file = parts.iter().find_map(|part| part.file.clone());
         let seams = if origin.is_some() == parts[0].origin.is_some() { parts[0].seams.clone() } else { Arc::default() };
-        Ok(Self { name, dtype, shape, view, file, origin, seams, levels: None, ..parts[0].clone() })
+        let segments = parts[0].segments.clone().filter(|_| view.recipe.packed);
+        Ok(Self { name, dtype, shape, view, file, origin, seams, levels: None, segments, ..parts[0].clone() })
     }
 
     /// A new whole in the same files, whose rows are made of this column's.
@@ -93,6 +97,7 @@ impl Column {
             view: make(&self.view),
             numbering,
             levels: None,
+            segments: None,
             origin: None,
             seams: Arc::default(),
             ..self.clone()
@@ -102,6 +107,14 @@ impl Column {
     /// Whether reading it may run the user's code, which can take any time.
     pub(crate) fn calls_user(&self) -> bool {
         self.view.calls_user
+    }
+
+    pub(super) fn segments(&self) -> Option<&Self> {
+        self.segments.as_deref()
+    }
+
+    pub(super) fn within(self, segments: Option<Arc<Self>>) -> Self {
+        Self { segments, ..self }
     }
 
     pub(super) fn behind_seam(&self) -> Self {
@@ -188,8 +201,9 @@ impl Column {
             start = start.saturating_add(shard.whole().rows);
         }
         let levels = shards.iter().all(|shard| shard.levels.is_some()).then(|| levels.into());
-        let (shards, seams) = (shards.iter().map(|shard| shard.shards).sum(), seams.into());
-        Ok(Self { shape, view, file, shards, numbering, origin, seams, levels, ..first.clone() })
+        let (count, seams) = (shards.iter().map(|shard| shard.shards).sum(), seams.into());
+        Self { shape, view, file, shards: count, numbering, origin, seams, levels, ..first.clone() }
+            .with_segments_of(&shards)
     }
 
     /// Where shards differ in their classes, recodes each to the sorted names of all.
@@ -236,6 +250,7 @@ impl Column {
             view: self.view.pick(picks),
             origin: Some(Origin { picks: old.picks.take(picks), ..old }),
             numbering: self.numbering.take(picks),
+            segments: self.segments().map(|segments| segments.take(picks).map(Arc::new)).transpose()?,
             ..self.clone()
         })
     }
@@ -259,6 +274,7 @@ impl Column {
             view: make(&self.view, row_bytes),
             origin: self.origin.clone().map(origin),
             numbering: self.numbering.times(times),
+            segments: None,
             levels: self.levels.as_ref().map(|all| all.iter().map(|&(end, value)| (end * times, value)).collect()),
             seams: self.seams.iter().map(|seam| seam * times).collect(),
             ..self.clone()

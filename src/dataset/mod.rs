@@ -13,6 +13,8 @@ mod mix;
 mod numbering;
 mod open;
 mod ragged;
+mod segments;
+mod sequences;
 mod split;
 mod stack;
 mod stats;
@@ -35,8 +37,10 @@ pub use column::Column;
 use numbering::Numbering;
 pub(crate) use numbering::Taken;
 pub use open::Input;
+pub use sequences::Packing;
 pub use stats::Stats;
 pub use take::Selection;
+pub use windows::Windowing;
 
 /// The column that holds the weights of a mix. It is fed only when it is named.
 pub(crate) const WEIGHT: &str = "@weight";
@@ -177,10 +181,8 @@ impl Dataset {
             groups[place].push(column);
         }
         let share = Numbering::can_share(groups.iter().map(|shards| shards.iter().map(Column::numbering).collect()))?;
-        Ok(Self {
-            columns: groups.into_iter().map(|shards| Column::join(shards, share)).collect::<Result<_>>()?,
-            files: Arc::default(),
-        })
+        let columns = groups.into_iter().map(|shards| Column::join(shards, share)).collect::<Result<_>>()?;
+        Ok(Self { columns, files: Arc::default() }.with_segments())
     }
 
     fn opened_from(self, files: impl IntoIterator<Item = Arc<Path>>) -> Self {

@@ -158,7 +158,11 @@ fn count_groups(column: &Column, seed: u64) -> Result<(Vec<u64>, Vec<u64>)> {
 /// Calls `visit` with each run of rows that have one value, and the key of that value.
 ///
 /// Two values with one key would count as one group, which keeps every promise.
-fn each_group_run(column: &Column, seed: u64, mut visit: impl FnMut(u64, Range<u64>) -> Result<()>) -> Result<()> {
+pub(super) fn each_group_run(
+    column: &Column,
+    seed: u64,
+    mut visit: impl FnMut(u64, Range<u64>) -> Result<()>,
+) -> Result<()> {
     const STEP_BYTES: usize = 256 << 10;
 
     let (row_bytes, dtype, source) = (column.field()?.row_bytes(), column.dtype(), column.source());

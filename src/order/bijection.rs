@@ -29,6 +29,8 @@ pub(crate) enum Purpose {
     Groups = 18,
     /// The rounding of a stratified split, and the part of each of its rows.
     Strata = 19,
+    /// The rows of packed sequences.
+    Sequences = 24,
     /// The seeds that steps hand to the user.
     Steps = 32,
 }

@@ -2,6 +2,7 @@
 //!
 //! Everything here is permanent. A seed gives the same order in every release, and golden tests hold it to that.
 
+mod best_fit;
 mod bijection;
 mod contents;
 pub(crate) mod draw;
@@ -13,6 +14,7 @@ mod strata;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use best_fit::BestFit;
 pub(crate) use bijection::{Bijection, Purpose, key};
 pub(crate) use contents::FillContents;
 pub(crate) use pick::{Blocks, Picking};

@@ -196,7 +196,7 @@ impl View {
             calls_user,
             layout: _,
         } = self.clone();
-        let windows = Windows { frames: self.source(), frame_count, frame_bytes, length, stride };
+        let windows = Windows { frames: self.source(), frame_count, frame_bytes, length, stride, series: None };
         let (rows, row_bytes, block_rows) = (windows.count(), length * frame_bytes, block_rows.div_ceil(stride));
         Self {
             rows,

@@ -13,6 +13,8 @@ mod picks;
 mod ragged;
 mod recipe;
 mod repeated;
+mod segments;
+mod sequences;
 mod sparse;
 mod stack;
 #[cfg(test)]
@@ -30,6 +32,8 @@ pub(crate) use numbers::{for_each_number, widen};
 pub(crate) use picks::{MAX_ROWS, Marks, Picks};
 pub(crate) use ragged::RaggedRows;
 pub(crate) use recipe::{Fill, Form, Recipe};
+pub(crate) use segments::NO_LABEL;
+pub(crate) use sequences::Sequences;
 pub(crate) use sparse::{Sparse, SparseRows};
 pub use unit::TimeUnit;
-pub(crate) use windows::Windows;
+pub(crate) use windows::{Series, Windows};

@@ -25,6 +25,9 @@ pub(crate) struct Recipe {
     /// The name that it had before it was made the label.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub label: Option<String>,
+    /// Whether its rows are packed sequences, whose pieces `segment_ids` tells apart.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub packed: bool,
     /// The columns that it is a stack of. None of them is a stack.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<Form>,
