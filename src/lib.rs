@@ -41,7 +41,7 @@ mod watch;
 #[cfg(feature = "arrow")]
 pub use arrow_array;
 pub use cache::{Cache, CacheBuilder, CacheState, Rows};
-pub use dataset::{Column, Dataset, Input, Selection, Stats};
+pub use dataset::{Boundary, Column, Dataset, Input, Selection, Stats};
 pub use device::{Device, Stream};
 pub use dtype::{DType, Element, Field};
 pub use error::{BoxError, ColumnKind, Error, FormatKind, Result};

@@ -12,7 +12,7 @@ import os as _os
 from . import _native, _progress
 from ._cache import Cache
 from ._columns import Col, col, stack
-from ._dataset import Column, Dataset, lazy, mix, open, raw
+from ._dataset import Column, Dataset, lazy, mix, open, ragged, raw
 from ._loader import Loader
 from ._native import __version__
 from ._pack import Writer, pack, verify
@@ -33,6 +33,7 @@ __all__ = [
     "mix",
     "open",
     "pack",
+    "ragged",
     "raw",
     "stack",
     "table",

@@ -18,6 +18,7 @@ from ._arguments import names, whole
 from ._arrays import dtype_name, is_instance, is_scipy, on_host
 from ._columns import Col, stack
 from ._lazy import Reader
+from ._ragged import checked, joined, shown, token
 from ._stats import Stats
 
 Fill = float | Mapping[Any, float] | None
@@ -28,15 +29,17 @@ class Column:
     """A stored column. `dtype` is a short name such as "f32", and `shape` has the rows first.
 
     Text is stored as i64 codes, and `classes` then has the name of each. A `sparse` column is stored as lists of
-    entries, and delivered dense. Times are i64 counts of a `unit`: "D", "s", "ms", "us" or "ns", as in NumPy.
+    entries, and delivered dense. Times are i64 counts of a `unit`: "D", "s", "ms", "us" or "ns", as in NumPy. The rows
+    of a `ragged` column differ in the length of their first axis, which is None in `shape`.
     """
 
     name: str
     dtype: str
-    shape: tuple[int, ...]
+    shape: tuple[int | None, ...]
     classes: tuple[str, ...] | None = None
     sparse: bool = False
     unit: str | None = None
+    ragged: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,10 +75,12 @@ class Dataset:
     def _columns(self) -> dict[str, Column]:
         """Made once, since the classes of a click log's columns can run to millions."""
         native = self._native
-        each = zip(native.columns(), native.classes(), native.sparse(), native.units(), strict=True)
+        each = zip(native.columns(), native.classes(), native.sparse(), native.units(), native.ragged(), strict=True)
         return {
-            name: Column(name, dtype, tuple(shape), None if classes is None else tuple(classes), sparse, unit)
-            for (name, dtype, shape), classes, sparse, unit in each
+            name: Column(
+                name, dtype, shown(shape, ragged), None if classes is None else tuple(classes), sparse, unit, ragged
+            )
+            for (name, dtype, shape), classes, sparse, unit, ragged in each
         }
 
     def with_classes(self, column: str, classes: Iterable[str | int]) -> Dataset:
@@ -114,6 +119,28 @@ class Dataset:
         if groups is not None:
             raise ValueError("give groups or stratify, not both: whole groups cannot give each class its share")
         return [Dataset(part) for part in self._native.split_stratified(shares, seed, stratify)]
+
+    def documents(self, column: str, *, start: int | None = None, end: int | None = None) -> Dataset:
+        """Cuts a flat column of tokens into ragged rows: before each `start` token, or after each `end` token.
+
+        It reads the column once and copies nothing. No token is lost: each mark stays in its document, the tokens
+        before the first start or after the last end are a document too, and documents run across shards. The result
+        has only this column.
+        """
+        if (start is None) == (end is None):
+            raise TypeError("give the token that starts each document as start=, or the one that ends it as end=")
+        mark = token("end", end) if start is None else token("start", start)
+        try:
+            return Dataset(self._native.documents(column, mark, start is not None))
+        finally:
+            _warnings.pass_on()
+
+    def concat(self, column: str, separator: int | None = None) -> Dataset:
+        """Sets the rows of a ragged column end to end, each followed by the `separator`, without a copy.
+
+        The result has only this column, which is flat, so that `windows` can cut it.
+        """
+        return Dataset(self._native.concat(column, None if separator is None else token("separator", separator)))
 
     def flatten(self, *names: str) -> Dataset:
         """Merges the first two axes without a copy, so that [sequences, context, width] shuffles by token.
@@ -215,6 +242,26 @@ def lazy(array_like: Any, *, thread_safe: bool = False) -> Dataset:
     return _Lazy(array_like, bool(thread_safe))
 
 
+class Ragged(Dataset):
+    """Keeps its arrays, so that a list or a dict can name it as they name arrays."""
+
+    def __init__(self, values: Any, offsets: Any) -> None:
+        self._values, self._offsets = checked("0", values, offsets)
+        super().__init__(self._named("0"))
+
+    def _named(self, name: str) -> _native.Dataset:
+        return _native.Dataset.from_ragged(name, self._values, self._offsets)
+
+
+def ragged(values: Any, offsets: Any = None) -> Dataset:
+    """One column whose rows differ in the length of their first axis. It goes wherever an array does.
+
+    Row `r` is `values[offsets[r]:offsets[r + 1]]`, so the offsets run from 0 to `len(values)`. The values are borrowed
+    as any array is. Without offsets, `values` is a list of the rows, which are copied.
+    """
+    return Ragged(*joined(values)) if offsets is None else Ragged(values, offsets)
+
+
 def open(
     source: Any,
     *,
@@ -237,6 +284,7 @@ def open(
     - a path, a folder or a glob, as a string or a `Path`, or "NAME=PATH";
     - an array or a tensor, which is borrowed if it is contiguous in host memory, and otherwise copied;
     - `lazy(array_like)`, which is read on demand;
+    - `ragged(values, offsets)` or `ragged(list_of_arrays)`, whose rows differ in length;
     - a SciPy CSR matrix or array, which stays sparse until its rows are delivered;
     - a Hugging Face `Dataset` or a data frame, as for `table`. But a frame of numbers is one matrix, like an array,
       unless it is alone and an option is given;
@@ -332,7 +380,7 @@ def _is_path(source: Any) -> bool:
 
 
 def _parts(source: Any, position: int = 0) -> Iterator[_native.Dataset | _native.Frame | str]:
-    if isinstance(source, _Lazy):
+    if isinstance(source, _Lazy | Ragged):
         yield source._named(str(position))
     elif isinstance(source, Dataset):
         yield source._native
@@ -366,7 +414,7 @@ def _named(name: str, source: Any) -> _native.Dataset | str:
         raise TypeError(f"a column's name must be a string that is not empty, not {name!r}")
     if isinstance(source, _Raw):
         return _native.Dataset.raw(name, *source._layout)
-    if isinstance(source, _Lazy):
+    if isinstance(source, _Lazy | Ragged):
         return source._named(name)
     if is_scipy(source):
         return _scipy.column(name, source)

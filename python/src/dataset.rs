@@ -4,7 +4,7 @@
 
 use std::ffi::OsString;
 
-use bunchline::{DType, Input, OpenOptions, Tile, TimeUnit};
+use bunchline::{Boundary, DType, Input, OpenOptions, Tile, TimeUnit};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -31,6 +31,15 @@ impl HostArray {
         let dtype: DType = self.dtype.parse().or_raise()?;
         let (rows, row_elements) = (self.shape[0] as u64, self.shape[1..].iter().product());
         Tile::from_owner(self, dtype, rows, row_elements).or_raise()
+    }
+
+    /// Row numbers or offsets.
+    pub fn as_words(&self) -> PyResult<&[u64]> {
+        // SAFETY: any eight bytes are a `u64`.
+        let ([], words, []) = (unsafe { self.as_ref().align_to::<u64>() }) else {
+            return Err(PyValueError::new_err("row numbers must be aligned 64-bit integers"));
+        };
+        Ok(words)
     }
 }
 
@@ -160,6 +169,26 @@ impl Dataset {
         watched(py, || bunchline::Dataset::from_csr(name, values, indices, indptr, &[row_elements])).map(Self)
     }
 
+    #[staticmethod]
+    fn from_ragged(py: Python<'_>, name: String, values: HostArray, offsets: HostArray) -> PyResult<Self> {
+        let entry_shape = values.shape[1..].to_vec();
+        let (values, offsets) = (values.into_tile()?, offsets.as_words()?);
+        watched(py, || bunchline::Dataset::from_ragged(name, values, offsets, &entry_shape)).map(Self)
+    }
+
+    fn documents(&self, py: Python<'_>, column: &str, token: i64, is_start: bool) -> PyResult<Self> {
+        let boundary = if is_start { Boundary::Start(token) } else { Boundary::End(token) };
+        watched(py, || self.0.documents(column, boundary)).map(Self)
+    }
+
+    fn concat(&self, py: Python<'_>, column: &str, separator: Option<i64>) -> PyResult<Self> {
+        watched(py, || self.0.concat(column, separator)).map(Self)
+    }
+
+    fn ragged(&self) -> Vec<bool> {
+        self.0.columns().iter().map(bunchline::Column::is_ragged).collect()
+    }
+
     fn stack(&self, py: Python<'_>, name: String, columns: Vec<String>) -> PyResult<Self> {
         watched(py, || self.0.stack(name, columns)).map(Self)
     }
@@ -193,10 +222,7 @@ impl Dataset {
     }
 
     fn take_list(&self, py: Python<'_>, rows: HostArray) -> PyResult<Self> {
-        // SAFETY: any eight bytes are a `u64`.
-        let ([], rows, []) = (unsafe { rows.as_ref().align_to::<u64>() }) else {
-            return Err(PyValueError::new_err("row numbers must be aligned 64-bit integers"));
-        };
+        let rows = rows.as_words()?;
         watched(py, || self.0.take(rows)).map(Self)
     }
 

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::{Column, Dataset};
-use crate::dtype::Field;
+use crate::dtype::{Element, Field};
 use crate::error::{ColumnKind, Error, Result};
 use crate::format::Array;
 use crate::source::Plain;
 use crate::tile::{Tile, shape_bytes};
-use crate::view::{Layout, Lists, RaggedRows};
+use crate::view::{Layout, Lists, Picks, RaggedRows, View};
 use crate::{memory, watch};
 
 impl Dataset {
@@ -29,15 +29,19 @@ impl Dataset {
         if entry_bytes == 0 || shape_bytes(dtype, &entry_shape) != Some(entry_bytes) {
             return Err(fault(format!("a cell of {entry_bytes} bytes is no entry of {dtype} {entry_shape:?}")));
         }
-        if (offsets.first(), offsets.last()) != (Some(&0), Some(&values.cells())) {
-            return Err(fault(format!("its offsets must run from 0 to its {} entries", values.cells())));
+        let (entries, rows) = (values.cells(), offsets.len().saturating_sub(1) as u64);
+        let rule = format!("the offsets must rise from 0 to the {entries} entries, with one more than there are rows");
+        if offsets.first() != Some(&0) {
+            return Err(fault(format!("row 0 does not start at 0; {rule}")));
         }
-        let rows = offsets.len() as u64 - 1;
         for (row, pair) in (0..).zip(offsets.windows(2)) {
             watch::tick_turn("indexing", row, rows)?;
-            if pair[0] > pair[1] {
-                return Err(fault(format!("row {row} (counted from 0) has the offsets {pair:?}, which fall")));
+            if pair[0] > pair[1] || pair[1] > entries {
+                return Err(fault(format!("row {row} (counted from 0) has the offsets {pair:?}; {rule}")));
             }
+        }
+        if let Some(end) = offsets.last().filter(|&&end| end != entries) {
+            return Err(fault(format!("row {rows} (counted from 0) starts at {end} and has no end; {rule}")));
         }
         let starts = memory::concat(&[offsets], "the index of a column's rows")?.into();
         let lists = Lists { starts, entries: Arc::new(Plain(values.into())), entry_bytes };
@@ -56,6 +60,51 @@ impl Column {
     /// For a ragged column, the entries before each row, and then their total.
     pub fn offsets(&self) -> Result<&[u64]> {
         Ok(&self.lists()?.starts)
+    }
+
+    /// A ragged column's entries end to end, as a column with a row for each. [`offsets`](Self::offsets) cut it into
+    /// the rows.
+    pub fn values(&self) -> Result<Self> {
+        self.flat(None)
+    }
+
+    /// Copies one row into memory, row-major, be it ragged or not. `T` is as for [`read`](Self::read).
+    ///
+    /// ```
+    /// use bunchline::{Dataset, Tile};
+    /// let data = Dataset::from_ragged("ids", Tile::from_vec(vec![7i32, 8, 9], 3, 1)?, &[0, 2, 3], &[])?;
+    /// assert_eq!(data.column("ids")?.read_row::<i32>(0)?, [7, 8]);
+    /// # Ok::<(), bunchline::Error>(())
+    /// ```
+    pub fn read_row<T: Element>(&self, row: u64) -> Result<Vec<T>> {
+        let rows = self.shape().first().copied().filter(|_| self.has_rows()).unwrap_or(0);
+        if row >= rows {
+            return Err(self.fault(format!("cannot read row {row}: it has {rows} rows")));
+        }
+        let one = self.take(&Picks::range(row..row + 1))?;
+        if self.is_ragged() { one.values()?.read() } else { one.read() }
+    }
+
+    /// As [`values`](Self::values), with an element after each row.
+    pub(super) fn flat(&self, separator: Option<[u8; 8]>) -> Result<Self> {
+        let view = self.view().entries(self.lists()?, separator);
+        self.regrouped([&[view.rows], &self.shape()[2..]].concat(), |_| view)
+    }
+
+    /// It as a ragged column. The first axis of rows of one shape becomes the one that varies.
+    pub(crate) fn to_ragged(&self) -> Result<Self> {
+        if self.is_ragged() {
+            return Ok(self.clone());
+        }
+        self.field()?;
+        let (length, entry_shape) = match self.shape() {
+            [_, length, entry_shape @ ..] if !entry_shape.contains(&0) => (*length, entry_shape),
+            shape => return Err(self.fault(format!("it is {} {shape:?}, so its rows are no lists", self.dtype()))),
+        };
+        let entry_bytes = entry_shape.iter().product::<u64>() * self.dtype().size() as u64;
+        let shape = [&[self.shape()[0], 0], entry_shape].concat();
+        let make = |views: Vec<&View>| Ok(views[0].as_ragged(length, entry_bytes));
+        Self::made_from(&[self], self.name().into(), self.dtype(), shape, make)
     }
 
     /// A ragged column's rows. The first call may have to read much.

@@ -50,6 +50,11 @@ impl Lists {
         self.starts.len() as u64 - 1
     }
 
+    /// The entries in all rows.
+    pub fn total(&self) -> u64 {
+        self.starts[self.starts.len() - 1]
+    }
+
     /// Where the entries of `rows` lie.
     pub fn bytes(&self, rows: Range<u64>) -> Range<u64> {
         self.starts[rows.start as usize] * self.entry_bytes..self.starts[rows.end as usize] * self.entry_bytes

@@ -5,6 +5,7 @@ mod compose;
 mod computed;
 mod converted;
 mod csr;
+mod entries;
 mod kind;
 mod lists;
 mod numbers;
@@ -13,6 +14,7 @@ mod picks;
 mod ragged;
 mod recipe;
 mod repeated;
+mod separated;
 mod sparse;
 mod stack;
 #[cfg(test)]
