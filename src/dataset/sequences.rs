@@ -104,20 +104,28 @@ impl Dataset {
         if !(1..=BestFit::MAX_LENGTH).contains(&(length as u64)) {
             return Err(Error::usage(format!("the length of packed rows must be from 1 to 2^24, not {length}")));
         }
-        let documents = self.column(name)?;
-        if !documents.is_ragged() {
-            return Err(documents.fault("it is not ragged, so it has no documents to pack; cut it with documents"));
+        let named = self.column(name)?;
+        if named.shape().len() < 2 {
+            return Err(named.fault("its rows are not lists, so it has no documents to pack; cut it with documents"));
         }
+        let documents = &named.to_ragged()?;
         if documents.shape()[0] > BestFit::MAX_DOCUMENTS {
             let reason = "it is past the limit of 2^32 - 1 documents; pack parts of it, and join them";
             return Err(documents.fault(ColumnKind::Limit.because(reason)));
         }
+        // Lists that all have one length are opened as an array, and so are those beside them.
+        let is_list =
+            |it: &&Column| it.is_ragged() || !named.is_ragged() && it.shape().starts_with(&named.shape()[..2]);
+        let (lists, others): (Vec<_>, Vec<_>) = self.columns.iter().partition(is_list);
+        let ragged = lists.into_iter().map(Column::to_ragged).collect::<Result<Vec<_>>>()?;
         let mut given = HashMap::new();
         for (name, value) in padding {
             let column = self.column(name.as_ref())?;
-            given.insert(column.lists().map(|_| column.name())?, value);
+            if !is_list(&column) {
+                return Err(column.fault("it is not ragged, so it is not packed and takes no padding value"));
+            }
+            given.insert(column.name(), value);
         }
-        let (ragged, others): (Vec<_>, Vec<_>) = self.columns.iter().partition(|column| column.is_ragged());
         let paddings = ragged.iter().map(|column| {
             column.check_packs_like(documents, length)?;
             column.padding_element(given.get(column.name()).copied())

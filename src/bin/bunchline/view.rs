@@ -5,6 +5,7 @@ use std::ops::Range;
 use bunchline::{Dataset, Error};
 
 use crate::names;
+use crate::regroup::Regroup;
 
 #[derive(clap::Args)]
 pub struct View {
@@ -29,10 +30,21 @@ pub struct View {
     /// Merge the first two axes of these columns [default: all that have two], and repeat the rows of the others
     #[arg(long, value_name = "A,B,...", require_equals = true)]
     flatten: Option<Option<String>>,
+    #[command(flatten)]
+    regroup: Regroup,
 }
 
 impl View {
-    pub fn of(&self, mut data: Dataset) -> bunchline::Result<Dataset> {
+    pub fn of(&self, data: Dataset) -> bunchline::Result<Dataset> {
+        let data = self.regroup.around(data, |data| self.subset(data))?;
+        match &self.flatten {
+            Some(Some(columns)) => data.flatten_only(names(columns)),
+            Some(None) => data.flatten(),
+            None => Ok(data),
+        }
+    }
+
+    fn subset(&self, mut data: Dataset) -> bunchline::Result<Dataset> {
         if let Some(rows) = &self.take {
             data = data.take(rows.clone())?;
         }
@@ -48,11 +60,7 @@ impl View {
             };
             data = parts.swap_remove(part);
         }
-        match &self.flatten {
-            Some(Some(columns)) => data.flatten_only(names(columns)),
-            Some(None) => data.flatten(),
-            None => Ok(data),
-        }
+        Ok(data)
     }
 }
 
