@@ -16,6 +16,7 @@ from ._dataset import Column, Dataset, lazy, mix, open, ragged, raw
 from ._loader import Loader
 from ._native import __version__
 from ._pack import Writer, pack, verify
+from ._sequences import Packing
 from ._stats import Stats
 from ._table import table
 
@@ -25,6 +26,7 @@ __all__ = [
     "Column",
     "Dataset",
     "Loader",
+    "Packing",
     "Stats",
     "Writer",
     "__version__",

@@ -19,6 +19,7 @@ from ._arrays import dtype_name, is_instance, is_scipy, on_host
 from ._columns import Col, stack
 from ._lazy import Reader
 from ._ragged import checked, joined, shown, token
+from ._sequences import Packing, paddings
 from ._stats import Stats
 
 Fill = float | Mapping[Any, float] | None
@@ -60,6 +61,9 @@ class OpenSettings:
 
 class Dataset:
     """Named columns of rows, in mapped files or in memory. `bunchline.open` makes one."""
+
+    packing: Packing | None = None
+    """What `pack_sequences` did, on the dataset that it returned."""
 
     def __init__(self, native: _native.Dataset) -> None:
         if not isinstance(native, _native.Dataset):
@@ -149,13 +153,44 @@ class Dataset:
         """
         return Dataset(self._native.flatten(names))
 
-    def windows(self, column: str, length: int, stride: int | None = None) -> Dataset:
-        """Cuts a flat column into rows of `length`, one every `stride` (by default `length`), without a copy.
+    def windows(
+        self,
+        column: str | Sequence[str],
+        length: int,
+        stride: int | None = None,
+        *,
+        groups: str | None = None,
+        keep: str | Sequence[str] = (),
+    ) -> Dataset:
+        """Cuts flat columns into rows of `length`, one every `stride` (by default `length`), without a copy.
 
-        Windows run across shards, and what follows the last whole one is left out. The result has only this column.
+        Windows run across shards, and what follows the last whole one is left out. With `groups`, each stays within a
+        series: the rows that have one value in that column, which must lie together. A warning counts the series that
+        are too short. The result has only these columns, and those in `keep` with their value at a window's first row.
         """
+        if not isinstance(groups, str | None):
+            raise TypeError(f"groups names one column, not {type(groups).__name__}")
         length = whole("length", length)
-        return Dataset(self._native.windows(column, length, length if stride is None else whole("stride", stride)))
+        stride = length if stride is None else whole("stride", stride)
+        try:
+            return Dataset(self._native.windows(names("column", column), length, stride, groups, names("keep", keep)))
+        finally:
+            _warnings.pass_on()
+
+    def pack_sequences(self, column: str, length: int, *, value: float | Mapping[str, float] | None = None) -> Dataset:
+        """Fills rows of `length` with the documents of a ragged column, by best fit and without a copy.
+
+        Only a document that is longer than a row is split. The result has every ragged column, packed alike, then
+        "position_ids" (from 0 in each piece) and "segment_ids" (from 1 in each row; 0 is padding). Its `packing` has
+        the counts. `value` pads this column, or as a dict any of them. The default is 0, and -100 in "labels".
+        """
+        try:
+            native, counts = self._native.pack_sequences(column, whole("length", length), paddings(column, value))
+        finally:
+            _warnings.pass_on()
+        packed = Dataset(native)
+        packed.packing = Packing(*counts)
+        return packed
 
     def stats(self, column: str | Sequence[str], *, pool: int | Sequence[int] | Literal["all"] = ()) -> Stats:
         """Reads a column once, on all cores, for the mean, deviation, range and NaNs of each element of its rows.

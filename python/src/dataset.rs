@@ -4,7 +4,7 @@
 
 use std::ffi::OsString;
 
-use bunchline::{Boundary, DType, Input, OpenOptions, Tile, TimeUnit};
+use bunchline::{Boundary, DType, Input, OpenOptions, Tile, TimeUnit, Windowing};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
@@ -249,8 +249,28 @@ impl Dataset {
         watched(py, || if names.is_empty() { self.0.flatten() } else { self.0.flatten_only(names) }).map(Self)
     }
 
-    fn windows(&self, column: &str, length: usize, stride: usize) -> PyResult<Self> {
-        self.0.windows(column, length, stride).or_raise().map(Self)
+    fn windows(
+        &self,
+        py: Python<'_>,
+        columns: Vec<String>,
+        length: usize,
+        stride: usize,
+        groups: Option<String>,
+        keep: Vec<String>,
+    ) -> PyResult<Self> {
+        let how = groups.into_iter().fold(Windowing::new(length, stride).keep(keep), Windowing::groups);
+        watched(py, || self.0.windows_with(columns, &how)).map(Self)
+    }
+
+    fn pack_sequences(
+        &self,
+        py: Python<'_>,
+        column: &str,
+        length: usize,
+        padding: Vec<(String, f64)>,
+    ) -> PyResult<(Self, [u64; 6])> {
+        let (packed, it) = watched(py, || self.0.pack_sequences_with(column, length, padding))?;
+        Ok((Self(packed), [it.documents, it.empty, it.split, it.tokens, it.rows, it.padding]))
     }
 
     #[staticmethod]

@@ -23,6 +23,8 @@ mod memory;
 mod order;
 mod reference;
 mod refusals;
+mod sequences;
+mod series;
 #[path = "../sim/mod.rs"]
 mod sim;
 #[cfg(feature = "cuda")]

@@ -6,6 +6,7 @@ mod demo;
 mod feed;
 mod inspect;
 mod pack;
+mod regroup;
 mod save;
 mod size;
 mod softmax;

@@ -21,7 +21,7 @@ pub struct Sources {
     classes: Option<String>,
     /// The value for blanks, nulls and stray words in a table's numeric columns, which are otherwise errors. Repeat it
     /// with COLUMN= to give columns values of their own
-    #[arg(long, value_name = "[COLUMN=]NUMBER", allow_hyphen_values = true, value_parser = fill)]
+    #[arg(long, value_name = "[COLUMN=]NUMBER", allow_hyphen_values = true, value_parser = column_number)]
     fill: Vec<(Option<String>, f64)>,
     /// Text columns of a table to keep, as i64 codes
     #[arg(long, value_name = "A,B,...")]
@@ -100,7 +100,7 @@ impl Sources {
     }
 }
 
-fn fill(text: &str) -> Result<(Option<String>, f64), &'static str> {
+pub fn column_number(text: &str) -> Result<(Option<String>, f64), &'static str> {
     let (column, number) = text.rsplit_once('=').map_or((None, text), |(column, number)| (Some(column.into()), number));
     Ok((column, number.parse().map_err(|_| "give a number, as in 0, or a column and a number, as in age=-1")?))
 }

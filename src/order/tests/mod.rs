@@ -1,3 +1,4 @@
+mod best_fit;
 mod bijection;
 mod draw;
 mod golden;
