@@ -4,10 +4,10 @@
 
 use std::ffi::OsString;
 
-use bunchline::{DType, Input, OpenOptions, Tile, TimeUnit};
+use bunchline::{Boundary, DType, Input, OpenOptions, Tile, TimeUnit, Windowing};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyBytes;
+use pyo3::types::{PyByteArray, PyBytes};
 
 use crate::error::OrRaise;
 use crate::frames::Frame;
@@ -32,6 +32,15 @@ impl HostArray {
         let (rows, row_elements) = (self.shape[0] as u64, self.shape[1..].iter().product());
         Tile::from_owner(self, dtype, rows, row_elements).or_raise()
     }
+
+    /// Row numbers or offsets.
+    pub fn as_words(&self) -> PyResult<&[u64]> {
+        // SAFETY: any eight bytes are a `u64`.
+        let ([], words, []) = (unsafe { self.as_ref().align_to::<u64>() }) else {
+            return Err(PyValueError::new_err("row numbers must be aligned 64-bit integers"));
+        };
+        Ok(words)
+    }
 }
 
 impl AsRef<[u8]> for HostArray {
@@ -47,6 +56,9 @@ impl AsRef<[u8]> for HostArray {
 
 /// The shape, then the bytes of the mean, deviation, minimum and maximum, then those of the count and the NaNs.
 type Figures<'py> = (Vec<usize>, Vec<Bound<'py, PyBytes>>, Vec<Bound<'py, PyBytes>>);
+
+/// A column's name, dtype, shape and bytes.
+type Read<'a, 'py> = (&'a str, &'a str, &'a [u64], Bound<'py, PyByteArray>);
 
 /// Unlike `PyBytes::new`, this raises `MemoryError`. Each list is freed once it is copied.
 fn to_bytes<'py, T: Copy>(
@@ -160,6 +172,26 @@ impl Dataset {
         watched(py, || bunchline::Dataset::from_csr(name, values, indices, indptr, &[row_elements])).map(Self)
     }
 
+    #[staticmethod]
+    fn from_ragged(py: Python<'_>, name: String, values: HostArray, offsets: HostArray) -> PyResult<Self> {
+        let entry_shape = values.shape[1..].to_vec();
+        let (values, offsets) = (values.into_tile()?, offsets.as_words()?);
+        watched(py, || bunchline::Dataset::from_ragged(name, values, offsets, &entry_shape)).map(Self)
+    }
+
+    fn documents(&self, py: Python<'_>, column: &str, token: i64, is_start: bool) -> PyResult<Self> {
+        let boundary = if is_start { Boundary::Start(token) } else { Boundary::End(token) };
+        watched(py, || self.0.documents(column, boundary)).map(Self)
+    }
+
+    fn concat(&self, py: Python<'_>, column: &str, separator: Option<i64>) -> PyResult<Self> {
+        watched(py, || self.0.concat(column, separator)).map(Self)
+    }
+
+    fn ragged(&self) -> Vec<bool> {
+        self.0.columns().iter().map(bunchline::Column::is_ragged).collect()
+    }
+
     fn stack(&self, py: Python<'_>, name: String, columns: Vec<String>) -> PyResult<Self> {
         watched(py, || self.0.stack(name, columns)).map(Self)
     }
@@ -174,6 +206,12 @@ impl Dataset {
 
     fn units(&self) -> Vec<Option<&str>> {
         self.0.columns().iter().map(|column| column.unit().map(TimeUnit::name)).collect()
+    }
+
+    /// The count of a column's classes and the first of them, since there can be millions.
+    fn first_classes(&self, column: &str, most: usize) -> PyResult<Option<(usize, &[String])>> {
+        let classes = self.0.column(column).or_raise()?.classes();
+        Ok(classes.map(|classes| (classes.len(), &classes[..most.min(classes.len())])))
     }
 
     fn sparse(&self) -> Vec<bool> {
@@ -193,10 +231,7 @@ impl Dataset {
     }
 
     fn take_list(&self, py: Python<'_>, rows: HostArray) -> PyResult<Self> {
-        // SAFETY: any eight bytes are a `u64`.
-        let ([], rows, []) = (unsafe { rows.as_ref().align_to::<u64>() }) else {
-            return Err(PyValueError::new_err("row numbers must be aligned 64-bit integers"));
-        };
+        let rows = rows.as_words()?;
         watched(py, || self.0.take(rows)).map(Self)
     }
 
@@ -223,8 +258,28 @@ impl Dataset {
         watched(py, || if names.is_empty() { self.0.flatten() } else { self.0.flatten_only(names) }).map(Self)
     }
 
-    fn windows(&self, column: &str, length: usize, stride: usize) -> PyResult<Self> {
-        self.0.windows(column, length, stride).or_raise().map(Self)
+    fn windows(
+        &self,
+        py: Python<'_>,
+        columns: Vec<String>,
+        length: usize,
+        stride: usize,
+        groups: Option<String>,
+        keep: Vec<String>,
+    ) -> PyResult<Self> {
+        let how = groups.into_iter().fold(Windowing::new(length, stride).keep(keep), Windowing::groups);
+        watched(py, || self.0.windows_with(columns, &how)).map(Self)
+    }
+
+    fn pack_sequences(
+        &self,
+        py: Python<'_>,
+        column: &str,
+        length: usize,
+        padding: Vec<(String, f64)>,
+    ) -> PyResult<(Self, [u64; 6])> {
+        let (packed, it) = watched(py, || self.0.pack_sequences_with(column, length, padding))?;
+        Ok((Self(packed), [it.documents, it.empty, it.split, it.tokens, it.rows, it.padding]))
     }
 
     #[staticmethod]
@@ -238,6 +293,20 @@ impl Dataset {
         let stats = watched(py, || self.0.stats(column).and_then(pooled))?;
         let figures = to_bytes(py, [stats.mean, stats.std, stats.min, stats.max], f64::to_le_bytes)?;
         Ok((stats.shape, figures, to_bytes(py, [stats.count, stats.nans], u64::to_le_bytes)?))
+    }
+
+    /// A copy of each column that a loader would deliver.
+    fn read<'py>(&self, py: Python<'py>) -> PyResult<Vec<Read<'_, 'py>>> {
+        let columns = self.0.default_columns();
+        let read: Vec<_> = watched(py, || columns.iter().map(|column| column.read_bytes()).collect())?;
+        let copy = |bytes: Vec<u8>| {
+            PyByteArray::new_with(py, bytes.len(), |out| {
+                out.copy_from_slice(&bytes);
+                Ok(())
+            })
+        };
+        let each = columns.into_iter().zip(read);
+        each.map(|(column, bytes)| Ok((column.name(), column.dtype().name(), column.shape(), copy(bytes)?))).collect()
     }
 
     fn columns(&self) -> Vec<(&str, &str, Vec<u64>)> {

@@ -2,6 +2,7 @@
 //!
 //! Everything here is permanent. A seed gives the same order in every release, and golden tests hold it to that.
 
+mod best_fit;
 mod bijection;
 mod bucket;
 mod contents;
@@ -14,6 +15,7 @@ mod strata;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use best_fit::BestFit;
 pub(crate) use bijection::{Bijection, Purpose, key};
 pub(crate) use bucket::Pool;
 pub(crate) use contents::FillContents;

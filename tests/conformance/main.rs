@@ -24,6 +24,8 @@ mod order;
 mod ragged;
 mod reference;
 mod refusals;
+mod sequences;
+mod series;
 #[path = "../sim/mod.rs"]
 mod sim;
 #[cfg(feature = "cuda")]
