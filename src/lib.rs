@@ -41,7 +41,7 @@ mod watch;
 #[cfg(feature = "arrow")]
 pub use arrow_array;
 pub use cache::{Cache, CacheBuilder, CacheState, Rows};
-pub use dataset::{Column, Dataset, Input, Selection, Stats};
+pub use dataset::{Boundary, Column, Dataset, Input, Packing, Selection, Stats, Windowing};
 pub use device::{Device, Stream};
 pub use dtype::{DType, Element, Field};
 pub use error::{BoxError, ColumnKind, Error, FormatKind, Result};
@@ -56,7 +56,7 @@ pub use order::{Step, Tail};
 pub use pack::{Compression, Damage, Packer, Verified};
 pub use source::RowSource;
 pub use tile::Tile;
-pub use transform::{Col, Values, col};
+pub use transform::{Col, Pad, Truncated, Values, col};
 pub use view::TimeUnit;
 pub use watch::{Progress, stop_requested, watch};
 

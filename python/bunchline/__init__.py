@@ -11,11 +11,17 @@ import os as _os
 
 from . import _native, _progress
 from ._cache import Cache
-from ._columns import Col, col, stack
+<<<<<<< HEAD
+from ._columns import Col, Unpadded, col, stack
 from ._dataset import Column, Dataset, lazy, mix, open, raw
+=======
+from ._columns import Col, col, stack
+from ._dataset import Column, Dataset, lazy, mix, open, ragged, raw
+>>>>>>> rpack
 from ._loader import Loader
 from ._native import __version__
 from ._pack import Writer, pack, verify
+from ._sequences import Packing
 from ._stats import Stats
 from ._table import table
 
@@ -25,7 +31,9 @@ __all__ = [
     "Column",
     "Dataset",
     "Loader",
+    "Packing",
     "Stats",
+    "Unpadded",
     "Writer",
     "__version__",
     "col",
@@ -33,6 +41,7 @@ __all__ = [
     "mix",
     "open",
     "pack",
+    "ragged",
     "raw",
     "stack",
     "table",

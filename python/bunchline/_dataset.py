@@ -18,6 +18,8 @@ from ._arguments import names, whole
 from ._arrays import dtype_name, is_instance, is_scipy, on_host
 from ._columns import Col, stack
 from ._lazy import Reader
+from ._ragged import checked, joined, shown, token
+from ._sequences import Packing, paddings
 from ._stats import Stats
 
 Fill = float | Mapping[Any, float] | None
@@ -28,15 +30,17 @@ class Column:
     """A stored column. `dtype` is a short name such as "f32", and `shape` has the rows first.
 
     Text is stored as i64 codes, and `classes` then has the name of each. A `sparse` column is stored as lists of
-    entries, and delivered dense. Times are i64 counts of a `unit`: "D", "s", "ms", "us" or "ns", as in NumPy.
+    entries, and delivered dense. Times are i64 counts of a `unit`: "D", "s", "ms", "us" or "ns", as in NumPy. The rows
+    of a `ragged` column differ in the length of their first axis, which is None in `shape`.
     """
 
     name: str
     dtype: str
-    shape: tuple[int, ...]
+    shape: tuple[int | None, ...]
     classes: tuple[str, ...] | None = None
     sparse: bool = False
     unit: str | None = None
+    ragged: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,9 @@ class OpenSettings:
 class Dataset:
     """Named columns of rows, in mapped files or in memory. `bunchline.open` makes one."""
 
+    packing: Packing | None = None
+    """What `pack_sequences` did, on the dataset that it returned."""
+
     # Without these, Python would take `__getitem__` as a way to read all the data, row by row.
     __iter__: ClassVar[None] = None
     __reversed__: ClassVar[None] = None
@@ -76,10 +83,12 @@ class Dataset:
     def _columns(self) -> dict[str, Column]:
         """Made once, since the classes of a click log's columns can run to millions."""
         native = self._native
-        each = zip(native.columns(), native.classes(), native.sparse(), native.units(), strict=True)
+        each = zip(native.columns(), native.classes(), native.sparse(), native.units(), native.ragged(), strict=True)
         return {
-            name: Column(name, dtype, tuple(shape), None if classes is None else tuple(classes), sparse, unit)
-            for (name, dtype, shape), classes, sparse, unit in each
+            name: Column(
+                name, dtype, shown(shape, ragged), None if classes is None else tuple(classes), sparse, unit, ragged
+            )
+            for (name, dtype, shape), classes, sparse, unit, ragged in each
         }
 
     def with_classes(self, column: str, classes: Iterable[str | int]) -> Dataset:
@@ -119,6 +128,28 @@ class Dataset:
             raise ValueError("give groups or stratify, not both: whole groups cannot give each class its share")
         return [Dataset(part) for part in self._native.split_stratified(shares, seed, stratify)]
 
+    def documents(self, column: str, *, start: int | None = None, end: int | None = None) -> Dataset:
+        """Cuts a flat column of tokens into ragged rows: before each `start` token, or after each `end` token.
+
+        It reads the column once and copies nothing. No token is lost: each mark stays in its document, the tokens
+        before the first start or after the last end are a document too, and documents run across shards. The result
+        has only this column.
+        """
+        if (start is None) == (end is None):
+            raise TypeError("give the token that starts each document as start=, or the one that ends it as end=")
+        mark = token("end", end) if start is None else token("start", start)
+        try:
+            return Dataset(self._native.documents(column, mark, start is not None))
+        finally:
+            _warnings.pass_on()
+
+    def concat(self, column: str, separator: int | None = None) -> Dataset:
+        """Sets the rows of a ragged column end to end, each followed by the `separator`, without a copy.
+
+        The result has only this column, which is flat, so that `windows` can cut it.
+        """
+        return Dataset(self._native.concat(column, None if separator is None else token("separator", separator)))
+
     def flatten(self, *names: str) -> Dataset:
         """Merges the first two axes without a copy, so that [sequences, context, width] shuffles by token.
 
@@ -126,13 +157,44 @@ class Dataset:
         """
         return Dataset(self._native.flatten(names))
 
-    def windows(self, column: str, length: int, stride: int | None = None) -> Dataset:
-        """Cuts a flat column into rows of `length`, one every `stride` (by default `length`), without a copy.
+    def windows(
+        self,
+        column: str | Sequence[str],
+        length: int,
+        stride: int | None = None,
+        *,
+        groups: str | None = None,
+        keep: str | Sequence[str] = (),
+    ) -> Dataset:
+        """Cuts flat columns into rows of `length`, one every `stride` (by default `length`), without a copy.
 
-        Windows run across shards, and what follows the last whole one is left out. The result has only this column.
+        Windows run across shards, and what follows the last whole one is left out. With `groups`, each stays within a
+        series: the rows that have one value in that column, which must lie together. A warning counts the series that
+        are too short. The result has only these columns, and those in `keep` with their value at a window's first row.
         """
+        if not isinstance(groups, str | None):
+            raise TypeError(f"groups names one column, not {type(groups).__name__}")
         length = whole("length", length)
-        return Dataset(self._native.windows(column, length, length if stride is None else whole("stride", stride)))
+        stride = length if stride is None else whole("stride", stride)
+        try:
+            return Dataset(self._native.windows(names("column", column), length, stride, groups, names("keep", keep)))
+        finally:
+            _warnings.pass_on()
+
+    def pack_sequences(self, column: str, length: int, *, value: float | Mapping[str, float] | None = None) -> Dataset:
+        """Fills rows of `length` with the documents of a ragged column, by best fit and without a copy.
+
+        Only a document that is longer than a row is split. The result has every ragged column, packed alike, then
+        "position_ids" (from 0 in each piece) and "segment_ids" (from 1 in each row; 0 is padding). Its `packing` has
+        the counts. `value` pads this column, or as a dict any of them. The default is 0, and -100 in "labels".
+        """
+        try:
+            native, counts = self._native.pack_sequences(column, whole("length", length), paddings(column, value))
+        finally:
+            _warnings.pass_on()
+        packed = Dataset(native)
+        packed.packing = Packing(*counts)
+        return packed
 
     def stats(self, column: str | Sequence[str], *, pool: int | Sequence[int] | Literal["all"] = ()) -> Stats:
         """Reads a column once, on all cores, for the mean, deviation, range and NaNs of each element of its rows.
@@ -234,6 +296,26 @@ def lazy(array_like: Any, *, thread_safe: bool = False) -> Dataset:
     return _Lazy(array_like, bool(thread_safe))
 
 
+class Ragged(Dataset):
+    """Keeps its arrays, so that a list or a dict can name it as they name arrays."""
+
+    def __init__(self, values: Any, offsets: Any) -> None:
+        self._values, self._offsets = checked("0", values, offsets)
+        super().__init__(self._named("0"))
+
+    def _named(self, name: str) -> _native.Dataset:
+        return _native.Dataset.from_ragged(name, self._values, self._offsets)
+
+
+def ragged(values: Any, offsets: Any = None) -> Dataset:
+    """One column whose rows differ in the length of their first axis. It goes wherever an array does.
+
+    Row `r` is `values[offsets[r]:offsets[r + 1]]`, so the offsets run from 0 to `len(values)`. The values are borrowed
+    as any array is. Without offsets, `values` is a list of the rows, which are copied.
+    """
+    return Ragged(*joined(values)) if offsets is None else Ragged(values, offsets)
+
+
 def open(
     source: Any,
     *,
@@ -256,6 +338,7 @@ def open(
     - a path, a folder or a glob, as a string or a `Path`, or "NAME=PATH";
     - an array or a tensor, which is borrowed if it is contiguous in host memory, and otherwise copied;
     - `lazy(array_like)`, which is read on demand;
+    - `ragged(values, offsets)` or `ragged(list_of_arrays)`, whose rows differ in length;
     - a SciPy CSR matrix or array, which stays sparse until its rows are delivered;
     - a Hugging Face `Dataset` or a data frame, as for `table`. But a frame of numbers is one matrix, like an array,
       unless it is alone and an option is given;
@@ -351,7 +434,7 @@ def _is_path(source: Any) -> bool:
 
 
 def _parts(source: Any, position: int = 0) -> Iterator[_native.Dataset | _native.Frame | str]:
-    if isinstance(source, _Lazy):
+    if isinstance(source, _Lazy | Ragged):
         yield source._named(str(position))
     elif isinstance(source, Dataset):
         yield source._native
@@ -385,7 +468,7 @@ def _named(name: str, source: Any) -> _native.Dataset | str:
         raise TypeError(f"a column's name must be a string that is not empty, not {name!r}")
     if isinstance(source, _Raw):
         return _native.Dataset.raw(name, *source._layout)
-    if isinstance(source, _Lazy):
+    if isinstance(source, _Lazy | Ragged):
         return source._named(name)
     if is_scipy(source):
         return _scipy.column(name, source)

@@ -7,12 +7,15 @@ mod classes;
 mod column;
 mod convert;
 mod custom;
+mod documents;
 mod flatten;
 mod like;
 mod mix;
 mod numbering;
 mod open;
 mod ragged;
+mod segments;
+mod sequences;
 mod split;
 mod stack;
 mod stats;
@@ -32,11 +35,14 @@ use crate::format::{self, Array, OpenOptions};
 use crate::source::Plain;
 use crate::tile::{Tile, shape_bytes};
 pub use column::Column;
+pub use documents::Boundary;
 use numbering::Numbering;
 pub(crate) use numbering::Taken;
 pub use open::Input;
+pub use sequences::Packing;
 pub use stats::Stats;
 pub use take::Selection;
+pub use windows::Windowing;
 
 /// The column that holds the weights of a mix. It is fed only when it is named.
 pub(crate) const WEIGHT: &str = "@weight";
@@ -177,10 +183,8 @@ impl Dataset {
             groups[place].push(column);
         }
         let share = Numbering::can_share(groups.iter().map(|shards| shards.iter().map(Column::numbering).collect()))?;
-        Ok(Self {
-            columns: groups.into_iter().map(|shards| Column::join(shards, share)).collect::<Result<_>>()?,
-            files: Arc::default(),
-        })
+        let columns = groups.into_iter().map(|shards| Column::join(shards, share)).collect::<Result<_>>()?;
+        Ok(Self { columns, files: Arc::default() }.with_segments())
     }
 
     fn opened_from(self, files: impl IntoIterator<Item = Arc<Path>>) -> Self {

@@ -2,7 +2,9 @@
 //!
 //! Everything here is permanent. A seed gives the same order in every release, and golden tests hold it to that.
 
+mod best_fit;
 mod bijection;
+mod bucket;
 mod contents;
 pub(crate) mod draw;
 mod pick;
@@ -13,7 +15,9 @@ mod strata;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use best_fit::BestFit;
 pub(crate) use bijection::{Bijection, Purpose, key};
+pub(crate) use bucket::Pool;
 pub(crate) use contents::FillContents;
 pub(crate) use pick::{Blocks, Picking};
 pub use plan::Tail;

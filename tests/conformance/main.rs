@@ -21,8 +21,11 @@ mod layouts;
 #[cfg(feature = "cpu")]
 mod memory;
 mod order;
+mod ragged;
 mod reference;
 mod refusals;
+mod sequences;
+mod series;
 #[path = "../sim/mod.rs"]
 mod sim;
 #[cfg(feature = "cuda")]
