@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::kind::{Layout, View};
 use super::picks::Picks;
 use crate::error::Result;
 use crate::memory;
@@ -47,16 +46,6 @@ impl Series {
             let (runs, each) = if stride == 1 { (1, count) } else { (count, 1) };
             (0..runs).map(move |run| frame + run * stride..frame + run * stride + each)
         }))
-    }
-}
-
-impl View {
-    /// As [`windows`](Self::windows), but they start anew in each of `series`.
-    pub fn windows_within(&self, length: u64, stride: u64, series: &Arc<Series>) -> Self {
-        let (frames, frame_count, frame_bytes) = (self.source(), self.rows, self.row_bytes);
-        let windows = Windows { frames, frame_count, frame_bytes, length, stride, series: Some(series.clone()) };
-        let layout = Layout::Windows(windows, Picks::range(0..series.windows));
-        Self { rows: series.windows, layout, ..self.windows(length, stride) }
     }
 }
 

@@ -57,14 +57,15 @@ fn windows_stay_within_their_series() {
 
 #[test]
 fn each_frame_is_cached_once() {
-    // The frames take 12.8 MB, and the 160,400 windows would take 1 GB.
-    let frames = Plain::noise("x", DType::F32, 200_000, &[16]);
-    let how = Windowing::new(100, 1).groups("series");
-    let windows = dataset(&[frames, series(&[500; 400])]).windows_with(["x"], &how).unwrap();
+    // The frames take 12.8 MB, and the 769,600 windows would take 246 MB. Their places take 6.2 MB.
+    let frames = Plain::noise("x", DType::U8, 800_000, &[16]);
+    let how = Windowing::new(20, 1).groups("series");
+    let windows = dataset(&[frames, series(&[500; 1600])]).windows_with(["x"], &how).unwrap();
     let within = |bytes| loader(&windows).bunch_size(2).cache_bytes(bytes).build().unwrap();
-    assert!(within(20_000_000).is_resident());
+    assert!(within(22_000_000).is_resident());
+    // Two fills of whole windows would have 16,400 rows each.
     let streamed = within(12_000_000);
-    assert!(!streamed.is_resident() && streamed.cache_rows() > 20_000, "{} rows", streamed.cache_rows());
+    assert!(!streamed.is_resident() && streamed.cache_rows() > 140_000, "{} rows", streamed.cache_rows());
 }
 
 #[test]

@@ -48,11 +48,14 @@ fn the_rows_are_those_of_best_fit_decreasing() {
 fn the_plan_is_the_same_in_every_release() {
     let small = rows(&[3, 0, 19, 5, 2, 8, 4, 4, 1], 8);
     let ends = Vec::from_iter(small.iter().map(|row| Vec::from_iter(row.iter().map(|it| (it.start, it.end)))));
-    assert_eq!(format!("{ends:?}"), "GOLDEN");
+    assert_eq!(
+        format!("{ends:?}"),
+        "[[(3, 11)], [(37, 41), (41, 45)], [(19, 22), (27, 29), (45, 46)], [(11, 19)], [(29, 37)], [(22, 27), (0, 3)]]"
+    );
 
     let large = rows(&Vec::from_iter((0..20_000).map(|document| mix(document) % 3000)), 2048);
     let hash = large.iter().flatten().fold(0, |hash, piece| mix(mix(hash ^ piece.start) ^ piece.end));
-    assert_eq!((large.len(), hash), (0, 0));
+    assert_eq!((large.len(), hash), (14_599, 0xEC79_095C_3DF1_525C));
 }
 
 #[test]
