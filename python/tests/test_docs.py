@@ -16,6 +16,7 @@ ROOT = Path(__file__).resolve().parent.parent.parent
         "docs/views.md",
         "docs/sparse.md",
         "docs/windows.md",
+        "docs/packing.md",
         "docs/sources.md",
         "docs/ranks.md",
     ],

@@ -13,7 +13,7 @@ use super::ragged::RaggedRows;
 use super::repeated::Repeated;
 use super::sparse::Sparse;
 use super::stack::{Member, Stack};
-use super::windows::Windows;
+use super::windows::{Series, Windows};
 use crate::dtype::DType;
 use crate::error::Result;
 use crate::source::Joined;
@@ -209,5 +209,13 @@ impl View {
             calls_user,
             layout: Layout::Windows(windows, Picks::range(0..rows)),
         }
+    }
+
+    /// As [`windows`](Self::windows), but they start anew in each of `series`.
+    pub fn windows_within(&self, length: u64, stride: u64, series: &Arc<Series>) -> Self {
+        let (frames, frame_count, frame_bytes) = (self.source(), self.rows, self.row_bytes);
+        let windows = Windows { frames, frame_count, frame_bytes, length, stride, series: Some(series.clone()) };
+        let layout = Layout::Windows(windows, Picks::range(0..series.windows()));
+        Self { rows: series.windows(), layout, ..self.windows(length, stride) }
     }
 }
