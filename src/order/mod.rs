@@ -4,6 +4,7 @@
 
 mod best_fit;
 mod bijection;
+mod bucket;
 mod contents;
 pub(crate) mod draw;
 mod pick;
@@ -16,6 +17,7 @@ mod tests;
 
 pub(crate) use best_fit::BestFit;
 pub(crate) use bijection::{Bijection, Purpose, key};
+pub(crate) use bucket::Pool;
 pub(crate) use contents::FillContents;
 pub(crate) use pick::{Blocks, Picking};
 pub use plan::Tail;
