@@ -143,7 +143,9 @@ impl Column {
 
     /// The same rows under the name, unit and recipe of `form`, whose dtype it has.
     pub(super) fn known_as(mut self, form: &Form) -> Self {
-        (self.name, self.view.unit, self.view.recipe) = (form.name.clone(), form.unit, form.recipe.clone());
+        // Whether rows are packed is a fact of these rows, whatever the training set's are.
+        let recipe = Recipe { packed: self.view.recipe.packed, ..Recipe::clone(&form.recipe) };
+        (self.name, self.view.unit, self.view.recipe) = (form.name.clone(), form.unit, recipe.into());
         self
     }
 
