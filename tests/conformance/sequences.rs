@@ -103,7 +103,7 @@ fn reads_may_end_within_a_row_and_within_an_entry() {
 fn labels_follow_subsets_mixes_and_files() {
     let packed = documents("ids", &lengths(), &[]).pack_sequences("ids", LENGTH).unwrap();
     let other = documents("ids", &[32, 32, 5, 40], &[]).pack_sequences("ids", LENGTH).unwrap();
-    let part = packed.split(&[0.6, 0.4], 1).unwrap().remove(1);
+    let part = packed.split([0.6, 0.4], 1).unwrap().remove(1);
     let mix = Dataset::mix([(part.clone(), 1.0), (other, 2.0)]).unwrap();
     for data in [&packed, &part, &part.take([9, 2, 2]).unwrap(), &mix, &mix.take(3..50).unwrap()] {
         assert_labels(data);

@@ -37,8 +37,8 @@ fn windows_stay_within_their_series() {
         for column in &expected {
             assert_eq!(windows.column(&column.name).unwrap().read_bytes().unwrap(), column.bytes);
         }
-        let by_series = windows.split_by("series", &[0.5, 0.5], 0).unwrap().remove(0);
-        let at_random = windows.split(&[0.7, 0.3], 0).unwrap().remove(0);
+        let by_series = windows.split_by("series", [0.5, 0.5], 0).unwrap().remove(0);
+        let at_random = windows.split([0.7, 0.3], 0).unwrap().remove(0);
         for cache_rows in [10_000, 24] {
             let fed = |data: &Dataset| {
                 let columns = ["x", "y", "series", "day", "@row"].map(col);
