@@ -7,7 +7,8 @@ from typing import Any
 from . import _columns, _frameworks, _native, _placement
 from ._arguments import FrameworkName, Reuse, Tail, whole
 from ._arrays import DeviceArray, HostArray, where_it_is
-from ._columns import Col, Columns, Form, col
+from ._columns import Col, Columns, Form, Unpadded, col
+from ._dataset import Ragged
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,9 @@ class Cache:
             arrays = tuple(named[name] for name in names)
         if len(arrays) != len(names):
             raise ValueError(f"the cache has {len(names)} column(s), but {len(arrays)} were pushed")
+        for name, array in zip(names, arrays, strict=True):
+            if isinstance(array, Ragged | Unpadded) or getattr(array, "is_nested", False):
+                raise TypeError(f"column {name!r}: a cache has rows of one shape; pad them, or push their entries")
         pushed = [where_it_is(name, array) for name, array in zip(names, arrays, strict=True)]
         native = self._native or self._build(columns, form, pushed)
         for name, array, row_shape in zip(names, pushed, self._row_shapes, strict=True):

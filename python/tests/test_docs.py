@@ -15,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent.parent
         "docs/python.md",
         "docs/views.md",
         "docs/sparse.md",
+        "docs/padding.md",
         "docs/windows.md",
         "docs/sources.md",
         "docs/ranks.md",

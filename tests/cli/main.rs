@@ -7,6 +7,7 @@ mod demo;
 mod feed;
 mod inspect;
 mod pack;
+mod padding;
 mod regroup;
 mod save;
 #[cfg(feature = "cuda")]
