@@ -11,7 +11,7 @@ from pathlib import Path
 from .rig import Rig
 
 CASES = {
-    "gathers": ["right_bytes", "delivery", "sparse", "cache"],
+    "gathers": ["right_bytes", "delivery", "sparse", "padding", "cache"],
     "streams": ["warm", "large", "cold", "past_the_cache", "training"],
     "busy": ["graphs", "slow_capture", "whole_life", "compiled", "crowded"],
     "xla": ["indexing", "beside_the_pool", "training"],

@@ -90,6 +90,34 @@ def sparse(rig: Rig) -> None:
     report("sparse rows, streamed", rate(rows // 10) / fill, "a plain fill")
 
 
+def padding(rig: Rig) -> None:
+    rng, rows = np.random.default_rng(0), rig.scaled(500_000)
+    lengths = rng.lognormal(5, 0.8, rows).astype(np.int64).clip(0, 1024)
+    offsets = np.concatenate([[0], lengths.cumsum()])
+    data = bl.open({"ids": bl.ragged(rng.integers(1, 50257, offsets[-1], np.int32), offsets)})
+    fixed, longest = bl.col("ids").pad(1024), bl.col("ids").pad("longest", side="left")
+
+    columns = [fixed, longest.lm_labels(), longest.mask(), longest.lengths(), bl.col("ids")[:9].multi_hot(50257), "ids"]
+    few = data.take(range(1003))
+    for settings in ({}, {"cache_rows": 256, "bucket": "ids"}):
+        both = [bl.Loader(few, 32, columns=columns, tail="pad", device=it, **settings) for it in (rig.device, "cpu")]
+        for (*ours, our_pair), (*due, due_pair) in zip(*both, strict=True):
+            if not all(torch.equal(a.cpu(), b) for a, b in zip([*ours, *our_pair], [*due, *due_pair], strict=True)):
+                raise RuntimeError(f"ragged rows are wrong with {settings}")
+    passed("ragged rows in every form equal the CPU's, resident and streamed")
+
+    source = torch.empty(rig.scaled(2**30), dtype=torch.uint8, device=rig.device)
+    target = torch.empty_like(source)
+    copy = len(source) / rig.timed(lambda: target.copy_(source)).seconds
+
+    def rate(column: bl.Col) -> float:
+        loader = bl.Loader(data, rig.scaled(4096), columns=column, device=rig.device)
+        return float(sum(batch.nbytes for batch in loader) / rig.timed(lambda: drain(loader)).seconds)
+
+    for column in (fixed, fixed.cast("i64"), longest.cast("i64")):
+        report(f"{column}, resident", rate(column) / copy, "a copy of its output", least=0.7)
+
+
 def cache(rig: Rig) -> None:
     pushed = torch.randn(rig.scaled(32768), 2304, device=rig.device, dtype=torch.bfloat16)
     size, half = rig.scaled(4096), 4 * len(pushed)

@@ -44,7 +44,9 @@ class _Pad(NamedTuple):
     multiple: int = 1
 
     def __str__(self) -> str:
-        given = [f"{name}={it!r}" for name, usual in self._field_defaults.items() if (it := getattr(self, name)) != usual]
+        given = [
+            f"{name}={it!r}" for name, usual in self._field_defaults.items() if (it := getattr(self, name)) != usual
+        ]
         return ", ".join([repr("longest" if self.length is None else self.length), *given])
 
 

@@ -95,7 +95,7 @@ impl Columns {
             let name = column.name();
             let Some(mut transform) = transform else {
                 let formed = Formed::new(data.column(name)?, column, narrowing)?;
-                let cached = match shared.entry((name, None, formed.held())) {
+                let cached = match shared.entry((name, None, formed.held)) {
                     Entry::Occupied(known) => *known.get(),
                     Entry::Vacant(slot) => *slot.insert(columns.add(name, formed.supply()?)),
                 };

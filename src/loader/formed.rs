@@ -7,7 +7,7 @@ use crate::dataset::Column;
 use crate::dtype::Field;
 use crate::error::{Error, Result};
 use crate::source::Source;
-use crate::transform::{Col, Form, Spans, Transform};
+use crate::transform::{Col, Derived, Form, Spans, Transform};
 use crate::view::Layout;
 
 /// The lengths of a column's rows along their first axis.
@@ -27,11 +27,15 @@ pub(super) enum Held {
     AsEntries,
     /// Windows or sparse rows, end to end.
     AsDense,
+    /// What is computed from packed rows and their pieces.
+    AsLabels,
+    AsMask,
 }
 
 /// A [`Col`] checked against such a column.
 pub(super) struct Formed {
     column: Column,
+    pub held: Held,
     pub transform: Transform,
     pub form: Form,
     /// The most bytes of a row, before any narrowing.
@@ -43,7 +47,20 @@ pub(super) struct Formed {
 impl Formed {
     /// `narrowing` is the remedy given to [`narrow`](crate::LoaderBuilder::narrow).
     pub fn new(column: &Column, wanted: &Col, narrowing: Option<&str>) -> Result<Self> {
-        let (column, spans) = (column.clone(), spans(column)?);
+        let packed = match wanted.derived() {
+            Some(Derived::LmLabels) => column.packed_labels().transpose()?.zip(Some(Held::AsLabels)),
+            Some(Derived::Mask) => column.packed_mask().transpose()?.zip(Some(Held::AsMask)),
+            Some(Derived::Lengths) if column.packed_mask().is_some() => {
+                let reason = "a packed row has several lengths; its \"segment_ids\" or its mask tell them";
+                return Err(Error::column(column.name(), reason));
+            }
+            _ => None,
+        };
+        let (column, held) = packed.unwrap_or_else(|| match column.view().layout {
+            Layout::Dense(_) | Layout::Ragged(_) => (column.clone(), Held::AsStored),
+            Layout::Sparse(_) | Layout::Windows(..) => (column.clone(), Held::AsDense),
+        });
+        let spans = spans(&column)?;
         let entry = match column.is_ragged() {
             true => column.entry_field()?,
             false => Field::new(column.name(), column.dtype(), &column.field()?.row_shape()[1..])?,
@@ -51,7 +68,10 @@ impl Formed {
         if entry.row_bytes() == 0 {
             return Err(Error::column(column.name(), "the entries of its rows have no elements"));
         }
-        let (steps, mut transform) = wanted.resolve_entries(&entry)?;
+        let (mut steps, mut transform) = wanted.resolve_entries(&entry)?;
+        if held == Held::AsMask {
+            steps.derived = Some(Derived::StoredMask);
+        }
         let (entry_bytes, mut remedy) = (transform.delivered.row_bytes() as u64, "cast it to a wider type");
         // The check would have the user's code read every row twice.
         let narrow = transform.narrowed()?.filter(|it| !(it.may_overflow() && column.calls_user()));
@@ -61,14 +81,7 @@ impl Formed {
         let form = Form::new(steps, &transform, spans, column.view().rows, |row| file_row(&column, row))?;
         // A device holds the place of each row too, where those vary.
         let asked_bytes = entry_bytes * form.most_width + if form.varies() { 8 } else { 0 };
-        Ok(Self { column, transform, form, asked_bytes, remedy: remedy.into() })
-    }
-
-    pub fn held(&self) -> Held {
-        match self.column.view().layout {
-            Layout::Dense(_) | Layout::Ragged(_) => Held::AsStored,
-            Layout::Sparse(_) | Layout::Windows(..) => Held::AsDense,
-        }
+        Ok(Self { column, held, transform, form, asked_bytes, remedy: remedy.into() })
     }
 
     pub fn supply(&self) -> Result<Supply> {

@@ -156,6 +156,10 @@ impl Col {
         self
     }
 
+    pub(crate) fn derived(&self) -> Option<Derived> {
+        self.derived
+    }
+
     /// Whether it has a step for rows of any length.
     pub(crate) fn takes_form(&self) -> bool {
         self.pad.is_some() || self.derived.is_some()
@@ -258,7 +262,7 @@ impl Col {
         let stored = match self.derived {
             None | Some(Derived::Unpadded) => entry.clone(),
             Some(_) if self.normalize.is_some() => return fail("only values can be normalised"),
-            Some(Derived::Mask) => single(DType::Bool)?,
+            Some(Derived::Mask | Derived::StoredMask) => single(DType::Bool)?,
             Some(Derived::Lengths) if self.cast.is_none_or(is_integer) => single(DType::I64)?,
             Some(Derived::Lengths) => return fail("lengths can be cast only to an integer type"),
             Some(Derived::LmLabels) if !entry.dtype().is_float() => {

@@ -146,7 +146,7 @@ impl RowSteps {
             (Some(Derived::Unpadded | Derived::MultiHot(_)), Some(_)) => {
                 return Err("pad cannot be combined with multi_hot or unpadded");
             }
-            (None, Some(_)) | (Some(Derived::LmLabels), _) => (Kind::Values, padded),
+            (None, Some(_)) | (Some(Derived::LmLabels | Derived::StoredMask), _) => (Kind::Values, padded),
             (Some(Derived::Mask), _) => (Kind::Mask, padded),
             (Some(Derived::Lengths), _) => (Kind::Lengths, Width::Fixed(1)),
             (Some(Derived::MultiHot(_)), None) => (Kind::MultiHot, Width::Fixed(1)),
@@ -207,7 +207,7 @@ impl Form {
         }
 
         let label = match steps.derived {
-            Some(Derived::Mask) => format!("{name}.mask"),
+            Some(Derived::Mask | Derived::StoredMask) => format!("{name}.mask"),
             Some(Derived::Lengths) => format!("{name}.lengths"),
             Some(Derived::LmLabels) => format!("{name}.labels"),
             Some(Derived::MultiHot(_) | Derived::Unpadded) | None => name.into(),
@@ -221,10 +221,10 @@ impl Form {
             (_, Width::Longest(_)) => (with_axis(0)?.varying(), (2 * total).div_ceil(seen).min(most_width)),
             (_, Width::Own) => (Field::new(&label, dtype, entry_shape)?.varying(), total.div_ceil(seen)),
         };
-        let value = match (steps.derived, kind) {
-            (Some(Derived::LmLabels), _) => IGNORED_LABEL,
-            (_, Kind::Values) => pad.value,
-            _ => 0.0,
+        let value = match steps.derived {
+            Some(Derived::LmLabels) => IGNORED_LABEL,
+            None => pad.value,
+            Some(_) => 0.0,
         };
         let fill = bits(value, dtype).ok_or_else(|| {
             fail(format!("the padding {value} does not fit {dtype}; cast the column, or pad with another value").into())

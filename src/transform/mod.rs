@@ -13,6 +13,7 @@ use std::ops::Range;
 pub(crate) use col::Splice;
 pub use col::{Col, col};
 pub(crate) use form::{Form, Kept, Kind, Spans, Width};
+pub(crate) use pad::Derived;
 pub use pad::{Pad, Truncated};
 pub use values::Values;
 

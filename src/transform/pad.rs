@@ -59,6 +59,8 @@ impl From<usize> for Pad {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Derived {
     Mask,
+    /// A mask that is read from a column of its own, as that of packed rows is.
+    StoredMask,
     Lengths,
     LmLabels,
     MultiHot(usize),

@@ -349,3 +349,18 @@ fn the_budget_holds_when_the_longest_rows_come_together() {
         });
     }
 }
+
+#[test]
+fn packed_rows_have_labels_and_a_mask_by_their_pieces() {
+    let data = Lists::of(&[vec![1, 2, 3], vec![4, 5]]).dataset().pack_sequences("x", 6).unwrap();
+    let padded = col("x").pad(Pad::to(7).value(9));
+    let columns = [col("x"), col("x").lm_labels(), col("x").mask(), padded.clone().lm_labels(), padded.mask()];
+    let bunch = loader(&data).columns(columns).bunch_size(2).tail(Tail::Pad).build().unwrap().peek().unwrap();
+    assert_eq!(bunch[0].to_vec::<i32>().unwrap()[..6], [1, 2, 3, 4, 5, 0]);
+    for (labels, mask, width) in [(1, 2, 6), (3, 4, 7)] {
+        let rest = 2 * width - 5;
+        assert_eq!(bunch[labels].to_vec::<i64>().unwrap(), [vec![-100, 2, 3, -100, 5], vec![-100; rest]].concat());
+        assert_eq!(bytes(&bunch[mask]), [vec![1; 5], vec![0; rest]].concat());
+    }
+    assert_fails(loader(&data).columns([col("x").lengths()]).bunch_size(1).build(), &["segment_ids"]);
+}

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use bunchline::{Bunch, Dataset, Result};
+use bunchline::{Bunch, Dataset, Result, Tile};
 use tempfile::TempDir;
 
 /// The bytes of one row of [`numbered`] data.
@@ -23,6 +23,29 @@ pub fn numbered(rows: u64) -> Dataset {
     let x = Dataset::from_vec("x", (0..rows).flat_map(features).collect(), &[rows as usize, 3]);
     let y = Dataset::from_vec("y", (0..rows).collect(), &[rows as usize]);
     Dataset::join([x.unwrap(), y.unwrap()]).unwrap()
+}
+
+/// The length of a row of `r`. Its logarithm is close to normal, with a deviation of 1 around that of 32.
+pub fn length(row: u64) -> u64 {
+    let mut state = row.wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    let mut uniform = || {
+        state = (state ^ state >> 29).wrapping_mul(0xBF58_476D_1CE4_E5B9).wrapping_add(1);
+        (state >> 48) as f64 / 65_536.0 - 0.5
+    };
+    // Unlike `exp`, squaring gives the same bits on every platform.
+    let normal: f64 = (0..12).map(|_| uniform()).sum();
+    (32.0 * (0..10).fold(1.0 + normal / 1024.0, |power, _| power * power)) as u64
+}
+
+/// [`numbered`] rows with a ragged column `r`, whose entries all hold the low byte of the row's number.
+pub fn with_lists(rows: u64) -> Dataset {
+    let (mut values, mut offsets) = (Vec::new(), vec![0]);
+    for row in 0..rows {
+        values.resize(values.len() + length(row) as usize, row as u8);
+        offsets.push(values.len() as u64);
+    }
+    let lists = Dataset::from_ragged("r", Tile::from_vec(values, offsets[rows as usize], 1).unwrap(), &offsets, &[]);
+    Dataset::join([numbered(rows), lists.unwrap()]).unwrap()
 }
 
 /// The same rows in files `x-N.npy` and `y-N.npy` of these sizes.
@@ -81,6 +104,10 @@ pub fn numbers(bunch: &Bunch) -> Result<Vec<u64>> {
     }
     if let Some(mask) = bunch.get("@mask") {
         assert_eq!(mask.to_vec::<u8>()?, (0..bunch.rows()).map(|nth| u8::from(nth < real)).collect::<Vec<_>>());
+    }
+    if let Some(values) = bunch.get("r") {
+        let entries = |row: u64| vec![row as u8; length(row) as usize];
+        assert_eq!(values.to_vec::<u8>()?, Vec::from_iter(y.iter().copied().flat_map(entries)));
     }
     y.truncate(real);
     Ok(y)

@@ -2,6 +2,7 @@
 //!
 //! The binary also runs on hosts that have no checkout, so it reads only files that it writes.
 
+mod buckets;
 mod custom;
 mod data;
 mod direct;

@@ -2,17 +2,21 @@
 
 use bunchline::{Loader, LoaderBuilder, Tail};
 
-use crate::data::{numbered, numbers};
+use crate::data::{numbered, numbers, with_lists};
 use crate::ranks::world;
 use crate::{assert_accounted, builder, epoch, saved, take};
 
 /// Knuth's linear congruential generator, so that a seed means the same case for good.
-struct Random(u64);
+struct Random {
+    state: u64,
+    /// Whether the case has a ragged column, by which shuffled rows are bucketed.
+    ragged: bool,
+}
 
 impl Random {
     fn below(&mut self, end: u64) -> u64 {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) % end
+        self.state = self.state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.state >> 33) % end
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
@@ -22,6 +26,7 @@ impl Random {
     /// Changes what the order must not depend on.
     fn tune(&mut self, settings: &LoaderBuilder) -> LoaderBuilder {
         let columns = self.pick(&[&["x", "y"][..], &["@mask", "y", "@row", "x"]]).iter().copied();
+        let columns = columns.chain(self.ragged.then_some("r"));
         settings.clone().threads(self.pick(&[1, 2, 4])).slab_bunches(self.pick(&[1, 2, 5, 1000])).columns(columns)
     }
 
@@ -31,14 +36,15 @@ impl Random {
             (self.pick(&[1, 3, 8, 13]), self.pick(&[Tail::Drop, Tail::Short, Tail::Pad, Tail::Wrap]));
         let steps = self.pick(&[1, 8, 40]);
         let rows = if tail == Tail::Drop { 4 * bunch_size } else { 1 } + self.below(steps * bunch_size);
-        let settings = builder(&numbered(rows))
+        let (data, shuffle) = (if self.ragged { with_lists(rows) } else { numbered(rows) }, self.below(4) > 0);
+        let settings = builder(&data)
             .bunch_size(bunch_size as usize)
             .tail(tail)
-            .shuffle(self.below(4) > 0)
+            .shuffle(shuffle)
             .seed(self.below(1000))
             .cache_rows(bunch_size * self.pick(&[1, 2, 3, 7, 100]))
             .block_rows(self.pick(&[1, 1, 5, 64]));
-        (settings, rows)
+        (if self.ragged && shuffle { settings.bucket("r") } else { settings }, rows)
     }
 }
 
@@ -46,7 +52,10 @@ impl Random {
 fn soak(case: fn(&mut Random)) {
     let quick = if crate::device() == bunchline::Device::Cpu { 150 } else { 8 };
     for seed in 0..std::env::var("BUNCHLINE_TEST_SOAK").map_or(quick, |cases| cases.parse().unwrap()) {
-        assert!(std::panic::catch_unwind(|| case(&mut Random(seed))).is_ok(), "case {seed} failed");
+        for ragged in [false, true] {
+            let passed = std::panic::catch_unwind(|| case(&mut Random { state: seed, ragged })).is_ok();
+            assert!(passed, "case {seed} failed, with ragged {ragged}");
+        }
     }
 }
 
