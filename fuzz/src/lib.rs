@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Component, Path};
 
-use bunchline::{Dataset, Result};
+use bunchline::{Column, Dataset, Result};
 
 /// Larger columns are not read, since compressed input can describe them fairly.
 const MAX_ELEMENTS: u64 = 1 << 22;
@@ -50,10 +50,19 @@ fn write(folder: &Path, entry: &[u8]) -> Option<()> {
     fs::write(folder.join(name), &contents[1..]).ok()
 }
 
+/// Those of a ragged column, whose offsets must cover them.
+fn entries(column: &Column) -> Result<Column> {
+    let (offsets, values) = (column.offsets()?, column.values()?);
+    assert!(offsets[0] == 0 && offsets.is_sorted());
+    assert_eq!((offsets.len() as u64 - 1, offsets[offsets.len() - 1]), (column.shape()[0], values.shape()[0]));
+    Ok(values)
+}
+
 /// A column that reads has as many bytes as its shape says, and no message can write to a terminal.
 pub fn check(opened: Result<Dataset>) {
     let read = opened.and_then(|data| {
         for column in data.columns() {
+            let column = &if column.is_ragged() { entries(column)? } else { column.clone() };
             let elements: u64 = column.shape().iter().product();
             if elements <= MAX_ELEMENTS && bunchline::DType::ALL.contains(&column.dtype()) {
                 assert_eq!(column.read_bytes()?.len(), elements as usize * column.dtype().size());

@@ -165,12 +165,14 @@ class Dataset:
         """Reads a column once, on all cores, for the mean, deviation, range and NaNs of each element of its rows.
 
         `pool` names axes of a row to take together: for rows of shape (3, 32, 32), `pool=(1, 2)` is per channel.
-        A list of columns gives the figures of their `stack`.
+        A list of columns gives the figures of their `stack`. Those of a ragged column are over its entries, and have
+        the shape of one.
         """
         if not isinstance(column, str):
             stacked = stack(column)
             return with_stacks(self, [stacked]).stats(stacked.name, pool=pool)
-        shape = self._native.select([column]).columns()[0][2][1:]
+        alone = self._native.select([column])
+        shape = alone.columns()[0][2][1 + alone.ragged()[0] :]
         if isinstance(pool, str) and pool != "all":
             raise ValueError(f"pool is {pool!r}; give axes of a row, or 'all'")
         axes = range(len(shape)) if isinstance(pool, str) else [operator.index(axis) for axis in np.atleast_1d(pool)]
@@ -189,7 +191,8 @@ class Dataset:
     def __getitem__(self, rows: Any) -> dict[str, Any]:
         """Reads one row, or the rows that `take` would choose, into a new NumPy array for each column.
 
-        Sparse rows come dense, and text as its codes. bf16 comes as f32 unless ml_dtypes is installed.
+        Sparse rows come dense, and text as its codes. bf16 comes as f32 unless ml_dtypes is installed. Several
+        rows of a ragged column come as a list of arrays.
         """
         return _looking.rows(self._native, rows)
 
@@ -259,11 +262,11 @@ class Ragged(Dataset):
     """Keeps its arrays, so that a list or a dict can name it as they name arrays."""
 
     def __init__(self, values: Any, offsets: Any) -> None:
-        self._values, self._offsets = checked("0", values, offsets)
+        self.values, self.offsets = checked("0", values, offsets)
         super().__init__(self._named("0"))
 
     def _named(self, name: str) -> _native.Dataset:
-        return _native.Dataset.from_ragged(name, self._values, self._offsets)
+        return _native.Dataset.from_ragged(name, self.values, self.offsets)
 
 
 def ragged(values: Any, offsets: Any = None) -> Dataset:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import importlib
 import importlib.util
+import itertools
 import operator
 import unicodedata
 from typing import Any
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from . import _native, _selection
 from ._frameworks import numpy_dtype
+from ._ragged import shown
 
 _HEADINGS = ("column", "dtype", "shape", "")
 # Of more columns than this, the first and the last are shown.
@@ -33,7 +35,14 @@ def rows(data: _native.Dataset, key: Any) -> dict[str, Any]:
         row = operator.index(key)
         return {name: array[0] for name, array in rows(data, range(row, row + 1)).items()}
     taken = _selection.take(data, slice(None) if key is ... else key)
-    return {name: _array(memory, dtype).reshape(shape) for name, dtype, shape, memory in taken.read()}
+    return {name: _shaped(_array(memory, dtype), shape, ends) for name, dtype, shape, memory, ends in taken.read()}
+
+
+def _shaped(values: NDArray[Any], shape: list[int], offsets: bytes | None) -> NDArray[Any] | list[NDArray[Any]]:
+    if offsets is None:
+        return values.reshape(shape)
+    entries = values.reshape(-1, *shape[2:])
+    return [entries[start:end] for start, end in itertools.pairwise(np.frombuffer(offsets, np.int64).tolist())]
 
 
 def _array(memory: bytearray, dtype: str) -> NDArray[Any]:
@@ -69,17 +78,19 @@ def _table(data: _native.Dataset) -> tuple[str, list[tuple[str, ...]]]:
     """A title and the cells of each line. No row is read, so a slow or damaged file makes no difference."""
     columns = data.columns()
     cut = len(columns) > _MOST_COLUMNS
-    shown = [*range(_MOST_COLUMNS // 2), *range(-_MOST_COLUMNS // 2, 0)] if cut else range(len(columns))
-    sparse, units = data.sparse(), data.units()
+    indexes = [*range(_MOST_COLUMNS // 2), *range(-_MOST_COLUMNS // 2, 0)] if cut else range(len(columns))
+    sparse, ragged, units = data.sparse(), data.ragged(), data.units()
     lines: list[tuple[str, ...]] = []
-    for index in shown:
+    for index in indexes:
         name, dtype, shape = columns[index]
-        notes = ["sparse"] if sparse[index] else [f"unit {units[index]}"] if units[index] else []
+        notes = ["sparse"] * sparse[index] + ["ragged"] * ragged[index] + [f"unit {units[index]}"] * bool(units[index])
         if classes := data.first_classes(name, _MOST_CLASSES):
             count, first = classes
             listed = ", ".join([*map(_quoted, first), *["..."] * (count > len(first))])
             notes.append(f"{_counted(count, 'class', 'classes')}: {listed}")
-        lines.append((_quoted(name), dtype, str(shape), "; ".join(notes)))
+        lines.append(
+            (_quoted(name), dtype, str(list(shown(shape, ragged[index]))).replace("None", "?"), "; ".join(notes))
+        )
     if cut:
         lines.insert(_MOST_COLUMNS // 2, (f"... {len(columns) - _MOST_COLUMNS:,} more", "", "", ""))
     try:

@@ -111,6 +111,10 @@ def verify(source: Any, *, progress: Progress = None, **options: Any) -> None:
         )
 
 
+def _described(dtype: str, shape: tuple[int, ...], is_ragged: bool) -> str:
+    return f"{dtype}[{', '.join(['?'] * is_ragged + [str(axis) for axis in shape])}]"
+
+
 class Writer:
     """Packs rows as they are produced, in bounded memory. The arguments are those of `pack`.
 
@@ -134,7 +138,7 @@ class Writer:
         self._path = os.path.join(os.getcwd(), os.fsdecode(path))
         self._settings = _settings(compress, None, tile_rows, shard_size)
         self._native: _native.Writer | None = None
-        self._columns: dict[str, tuple[str, tuple[int, ...]]] = {}
+        self._columns: dict[str, tuple[str, tuple[int, ...], bool]] = {}
         self._process = os.getpid()
         self._closed = False
 
@@ -142,30 +146,32 @@ class Writer:
         """Adds the same number of rows to each column: arrays or tensors, rows first, in a dict or as keywords.
 
         The first call fixes the names, dtypes and row shapes. Rows that do not fit them are refused and change
-        nothing. The arrays can be reused at once.
+        nothing. The arrays can be reused at once. Rows of any length are given as `bunchline.ragged(...)`.
         """
         self._check_open()
         if rows is not None and not isinstance(rows, Mapping):
             raise TypeError(f"give a dict from names to arrays, or keywords, not {type(rows).__name__}")
-        arrays = {name: on_host(name, value) for name, value in dict(rows or {}, **named).items()}
+        columns = dict(rows or {}, **named)
+        ragged = {name: value for name, value in columns.items() if isinstance(value, _dataset.Ragged)}
+        arrays = {name: value.values if name in ragged else on_host(name, value) for name, value in columns.items()}
         if not all(isinstance(name, str) and name for name in arrays):
             raise TypeError(f"each column's name must be a string that is not empty, but they are {list(arrays)}")
-        counts = {name: array.shape[0] for name, array in arrays.items()}
+        counts = {name: len(ragged[name]) if name in ragged else array.shape[0] for name, array in arrays.items()}
         if len(set(counts.values())) != 1:
             raise ValueError(f"give the same number of rows for each of one or more columns, not {counts}")
-        given = {name: (array.dtype, array.shape[1:]) for name, array in arrays.items()}
+        given = {name: (array.dtype, array.shape[1:], name in ragged) for name, array in arrays.items()}
         if self._native is None:
-            declared = [(name, dtype, shape) for name, (dtype, shape) in given.items()]
-            self._native, self._columns = _native.Writer(self._path, declared, self._settings), given
+            declared = [(name, dtype, shape) for name, (dtype, shape, _) in given.items()]
+            self._native, self._columns = _native.Writer(self._path, declared, list(ragged), self._settings), given
         if given.keys() != self._columns.keys():
             raise ValueError(f"the writer has the columns {list(self._columns)}, but {list(given)} were appended")
-        for name, (dtype, shape) in self._columns.items():
-            if given[name] != (dtype, shape):
-                other, other_shape = given[name]
-                raise ValueError(
-                    f"column {name!r}: its rows are {dtype}{list(shape)}, but {other}{list(other_shape)} was appended"
-                )
-        self._native.append(max(counts.values()), [arrays[name] for name in self._columns])
+        for name, form in self._columns.items():
+            # Empty lists have no dtype or entries of their own.
+            if given[name] != form and not (form[2] and name in ragged and arrays[name].shape[0] == 0):
+                due, other = _described(*form), _described(*given[name])
+                raise ValueError(f"column {name!r}: its rows are {due}, but {other} was appended")
+        offsets = [ragged[name].offsets for name in self._columns if name in ragged]
+        self._native.append(max(counts.values()), [arrays[name] for name in self._columns], offsets)
 
     def finish(self) -> None:
         """Syncs the file and gives it its name."""

@@ -57,8 +57,8 @@ impl AsRef<[u8]> for HostArray {
 /// The shape, then the bytes of the mean, deviation, minimum and maximum, then those of the count and the NaNs.
 type Figures<'py> = (Vec<usize>, Vec<Bound<'py, PyBytes>>, Vec<Bound<'py, PyBytes>>);
 
-/// A column's name, dtype, shape and bytes.
-type Read<'a, 'py> = (&'a str, &'a str, &'a [u64], Bound<'py, PyByteArray>);
+/// A column's name, dtype, shape and bytes, and the bytes of its offsets if it is ragged.
+type Read<'a, 'py> = (&'a str, &'a str, &'a [u64], Bound<'py, PyByteArray>, Option<Bound<'py, PyBytes>>);
 
 /// Unlike `PyBytes::new`, this raises `MemoryError`. Each list is freed once it is copied.
 fn to_bytes<'py, T: Copy>(
@@ -278,7 +278,11 @@ impl Dataset {
     /// A copy of each column that a loader would deliver.
     fn read<'py>(&self, py: Python<'py>) -> PyResult<Vec<Read<'_, 'py>>> {
         let columns = self.0.default_columns();
-        let read: Vec<_> = watched(py, || columns.iter().map(|column| column.read_bytes()).collect())?;
+        let read = |column: &&bunchline::Column| match column.is_ragged() {
+            true => column.values()?.read_bytes(),
+            false => column.read_bytes(),
+        };
+        let read: Vec<_> = watched(py, || columns.iter().map(read).collect())?;
         let copy = |bytes: Vec<u8>| {
             PyByteArray::new_with(py, bytes.len(), |out| {
                 out.copy_from_slice(&bytes);
@@ -286,7 +290,12 @@ impl Dataset {
             })
         };
         let each = columns.into_iter().zip(read);
-        each.map(|(column, bytes)| Ok((column.name(), column.dtype().name(), column.shape(), copy(bytes)?))).collect()
+        each.map(|(column, bytes)| {
+            let offsets = column.is_ragged().then(|| column.offsets()).transpose().or_raise()?;
+            let offsets = to_bytes(py, offsets.map(Vec::from), u64::to_le_bytes)?.pop();
+            Ok((column.name(), column.dtype().name(), column.shape(), copy(bytes)?, offsets))
+        })
+        .collect()
     }
 
     fn columns(&self) -> Vec<(&str, &str, Vec<u64>)> {

@@ -53,17 +53,24 @@ pub struct Writer(Option<PackWriter>);
 #[pymethods]
 impl Writer {
     #[new]
-    fn new(path: OsString, columns: Vec<(String, String, Vec<usize>)>, settings: Settings) -> PyResult<Self> {
+    fn new(
+        path: OsString,
+        columns: Vec<(String, String, Vec<usize>)>,
+        ragged: Vec<String>,
+        settings: Settings,
+    ) -> PyResult<Self> {
         let fields = columns.into_iter().map(|(name, dtype, row_shape)| Field::new(name, dtype.parse()?, &row_shape));
         let fields = fields.collect::<bunchline::Result<Vec<_>>>().or_raise()?;
-        settings.packer()?.writer(path, &fields).or_raise().map(|writer| Self(Some(writer)))
+        let ragged = Vec::from_iter(ragged.iter().map(String::as_str));
+        settings.packer()?.ragged_writer(path, &fields, &ragged).or_raise().map(|writer| Self(Some(writer)))
     }
 
-    fn append(&mut self, py: Python<'_>, rows: u64, columns: Vec<HostArray>) -> PyResult<()> {
+    fn append(&mut self, py: Python<'_>, rows: u64, columns: Vec<HostArray>, offsets: Vec<HostArray>) -> PyResult<()> {
+        let offsets = offsets.iter().map(HostArray::as_words).collect::<PyResult<Vec<_>>>()?;
         let (writer, columns) =
             (self.0.as_mut().ok_or_else(closed)?, Vec::from_iter(columns.iter().map(AsRef::as_ref)));
         // A stop would spoil the writer, and with it the rows that `finish` can still save after Ctrl-C.
-        py.detach(|| writer.append(rows, &columns)).or_raise()
+        py.detach(|| writer.append_ragged(rows, &columns, &offsets)).or_raise()
     }
 
     fn finish(&mut self, py: Python<'_>) -> PyResult<()> {

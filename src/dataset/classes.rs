@@ -27,7 +27,7 @@ impl Dataset {
             return Err(Error::usage(format!("the class {} is listed twice", quoted(name))));
         }
         let old = self.column(column)?;
-        if old.dtype().is_float() || old.field()?.row_elements() == 0 {
+        if old.dtype().is_float() || old.unit_field()?.row_elements() == 0 {
             return Err(old.fault(format!("it holds {}, and only text and integers have classes", old.dtype())));
         }
         let unknown = old.view().recipe.unknown.as_ref();

@@ -138,7 +138,7 @@ impl Column {
     pub(crate) fn form(&self) -> Form {
         let (name, dtype, row_shape) = (self.name.clone(), self.dtype, self.shape[1..].into());
         let View { classes, unit, recipe, .. } = self.view.clone();
-        Form { name, dtype, row_shape, classes, unit, recipe }
+        Form { name, dtype, row_shape, ragged: self.is_ragged(), classes, unit, recipe }
     }
 
     /// Joins columns of one name, at least one, end to end. `share` is as for [`Numbering::join`].
@@ -146,6 +146,7 @@ impl Column {
         if shards.len() == 1 {
             return Ok(shards.remove(0));
         }
+        Self::share_raggedness(&mut shards)?;
         Self::share_classes(&mut shards)?;
         let first = &shards[0];
         let differs = |shard: &&Self| {
@@ -154,7 +155,8 @@ impl Column {
                 || shard.is_ragged() != first.is_ragged()
         };
         if let Some(other) = shards.iter().find(differs) {
-            let [first_is, other_is] = [first, other].map(|it| format!("{} {:?} {}", it.dtype, it.shape, it.place()));
+            let [first_is, other_is] =
+                [first, other].map(|it| format!("{} {} {}", it.dtype, it.shape_text(), it.place()));
             return Err(first.fault(ColumnKind::ShardsDisagree.because(format!(
                 "its shards must agree in dtype and row shape, but it is {first_is} and {other_is}; to make them \
                  separate columns, name each as NAME=PATH"

@@ -38,13 +38,17 @@ impl Column {
     pub(super) fn each_element(&self, mut visit: impl FnMut(u64, &[u8]) -> Result<()>) -> Result<()> {
         const STEP_BYTES: u64 = 1 << 20;
 
-        let (size, row_elements) = (self.dtype().size(), self.field()?.row_elements());
-        let (mut row, mut within) = (0, 0);
-        self.source().scan("checking", 0..self.bytes(), STEP_BYTES, |_, bytes| {
+        let (size, unit) = (self.dtype().size(), self.unit_field()?.row_elements() as u64);
+        let starts = self.is_ragged().then(|| self.offsets()).transpose()?;
+        let length = |row: usize| unit * starts.map_or(1, |starts| starts[row + 1] - starts[row]);
+        let (mut next, mut left) = (0, 0);
+        self.view().elements().scan("checking", 0..self.view().element_bytes()?, STEP_BYTES, |_, bytes| {
             bytes.chunks_exact(size).try_for_each(|element| {
-                visit(row, element)?;
-                (row, within) = if within + 1 == row_elements { (row + 1, 0) } else { (row, within + 1) };
-                Ok(())
+                while left == 0 {
+                    (left, next) = (length(next), next + 1);
+                }
+                left -= 1;
+                visit(next as u64 - 1, element)
             })
         })
     }

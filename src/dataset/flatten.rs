@@ -46,6 +46,10 @@ fn second_axis(columns: &[&Column]) -> Result<u64> {
         let reason = format!("it is {} {:?}, so it has no two axes to merge", column.dtype(), column.shape());
         return Err(Error::column(column.name(), reason));
     }
+    if let Some(column) = columns.iter().find(|column| column.is_ragged()) {
+        let remedy = "set its rows end to end with concat, or name the other columns to merge";
+        return Err(column.fault(format!("it is ragged, so its second axis has no one length; {remedy}")));
+    }
     let Some(first) = columns.first() else {
         return Err(Error::Data("there is no column with two axes to merge".into()));
     };

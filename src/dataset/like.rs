@@ -145,6 +145,8 @@ impl OpenOptions {
 
     /// One shard of a column, with the dtype, the classes and the unit of `form`.
     fn fit(&self, column: &Column, form: &Form) -> Result<Column> {
+        let is_alike = form.ragged && column.shape().get(2..) == form.row_shape.get(1..);
+        let column = &if is_alike { column.to_ragged()? } else { column.clone() };
         check_shape(column, form)?;
         check_members(column, form)?;
         let place = column.place();
@@ -194,13 +196,15 @@ fn targets<'a>(like: &'a Like, present: &HashSet<&str>) -> HashMap<&'a str, &'a 
 }
 
 fn check_shape(column: &Column, form: &Form) -> Result<()> {
-    column.field()?;
+    column.unit_field()?;
     let (own, due) = (&column.shape()[1..], &form.row_shape);
-    if own == due {
+    if own == due && column.is_ragged() == form.ragged {
         return Ok(());
     }
+    let text = |shape: &[u64], ragged| format!("{shape:?}").replacen("[0", if ragged { "[?" } else { "[0" }, 1);
+    let (own, due) = (text(own, column.is_ragged()), text(due, form.ragged));
     Err(column.fault(format!(
-        "its rows have the shape {own:?} {}, and {due:?} in the training set; save both alike, or give the training set \
+        "its rows have the shape {own} {}, and {due} in the training set; save both alike, or give the training set \
          as it was before it was flattened or cut into windows",
         column.place()
     )))

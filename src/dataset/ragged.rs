@@ -107,6 +107,29 @@ impl Column {
         Self::made_from(&[self], self.name().into(), self.dtype(), shape, make)
     }
 
+    /// Where some shards are ragged, so become those whose rows have one length.
+    pub(super) fn share_raggedness(shards: &mut [Self]) -> Result<()> {
+        let Some(entry_shape) = shards.iter().find(|it| it.is_ragged()).map(|it| it.shape()[2..].to_vec()) else {
+            return Ok(());
+        };
+        for shard in shards.iter_mut().filter(|it| it.shape().get(2..) == Some(&entry_shape)) {
+            *shard = shard.to_ragged()?;
+        }
+        Ok(())
+    }
+
+    /// Its shape for a person, as in `[1000, ?, 80]`.
+    pub fn shape_text(&self) -> String {
+        let axis =
+            |(nth, axis): (usize, &u64)| if nth == 1 && self.is_ragged() { "?".into() } else { axis.to_string() };
+        format!("[{}]", Vec::from_iter(self.shape().iter().enumerate().map(axis)).join(", "))
+    }
+
+    /// What each of its rows holds, or each entry if it is ragged.
+    pub(crate) fn unit_field(&self) -> Result<Field> {
+        if self.is_ragged() { self.entry_field() } else { self.field() }
+    }
+
     /// A ragged column's rows. The first call may have to read much.
     pub(crate) fn lists(&self) -> Result<&Lists> {
         self.view().ragged().ok_or_else(|| self.fault("it is not ragged: its rows all have one shape"))?.opened()
@@ -118,6 +141,12 @@ impl Column {
     }
 
     pub(super) fn refuse_ragged(&self) -> Result<()> {
-        if self.is_ragged() { Err(self.fault("it is ragged, and this needs rows of one shape")) } else { Ok(()) }
+        if !self.is_ragged() {
+            return Ok(());
+        }
+        Err(self.fault(format!(
+            "it is ragged, {}, and this needs rows of one shape; leave it out, or set its rows end to end with concat",
+            self.shape_text()
+        )))
     }
 }

@@ -47,7 +47,7 @@ impl Dataset {
     /// An integer that f32 cannot hold exactly is an error; keep ids apart with [`stack`](Self::stack).
     pub fn with_label(&self, label: &str) -> Result<Self> {
         let labels = self.column(label)?;
-        labels.field()?;
+        labels.unit_field()?;
         self.rows()?;
         let labels = labels.renamed("labels").with_recipe(|recipe| _ = recipe.label.get_or_insert(label.into()));
         let columns = [self.features(label)?, labels].into_iter().chain(self.mix_weights().cloned());
@@ -59,6 +59,10 @@ impl Dataset {
         let others: Vec<_> = self.default_columns().into_iter().filter(|column| column.name() != label).collect();
         if others.is_empty() {
             return Err(Error::column(label, "it is the only column of numbers, so there are no features"));
+        }
+        if let Some(ragged) = others.iter().find(|column| column.is_ragged()) {
+            let remedy = "leave it out with --skip (skip=), or name the columns in place of a label";
+            return Err(ragged.fault(format!("it is ragged, so it cannot be among the features; {remedy}")));
         }
         let remedy = "keep ids apart from the features with bl.stack(names) or Dataset::stack, or use --skip (skip=)";
         stack("features".into(), &others, DType::F32, remedy)

@@ -16,6 +16,7 @@ mod inflate;
 mod kept;
 mod kind;
 mod locate;
+mod megatron;
 mod members;
 mod notes;
 mod npy;

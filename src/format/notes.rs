@@ -4,6 +4,7 @@
 
 use std::cell::RefCell;
 use std::fmt::Display;
+use std::ops::Range;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,8 @@ pub(super) enum Note {
     Table(u64),
     /// A column of times in which blanks were filled, and with what.
     FilledTimes(String, i64),
+    /// A column whose lists have one length here, with the rows that were filled because theirs was empty or null.
+    Lists(String, Vec<Range<u64>>),
 }
 
 thread_local! {

@@ -113,11 +113,12 @@ fn aligned(parts: Vec<Vec<Shard>>, options: &OpenOptions) -> Result<Vec<Vec<Foun
 /// A shard that has yet to get its arrays. Its warnings are given now, but whether a column is left out depends on the
 /// other shards.
 fn noted(path: &Path, notes: Vec<Note>, options: &OpenOptions) -> Shard {
-    let (mut rows, mut left_out, mut filled_times) = (None, Vec::new(), HashMap::new());
+    let (mut rows, mut left_out, mut filled_times, mut lists) = (None, Vec::new(), HashMap::new(), HashMap::new());
     for note in notes {
         match note {
             Note::Table(count) => rows = Some(count),
             Note::FilledTimes(name, fill) => _ = filled_times.insert(name, fill),
+            Note::Lists(name, filled) => _ = lists.insert(name, filled),
             Note::LeftOut(columns) => {
                 // These may have been in a cache's file.
                 left_out.extend(columns.into_iter().map(|(name, it)| (name, it.replace(char::is_control, " "))));
@@ -125,7 +126,7 @@ fn noted(path: &Path, notes: Vec<Note>, options: &OpenOptions) -> Shard {
             note => kept::replay(&[note], path, &options.table),
         }
     }
-    Shard { path: path.into(), in_memory: false, arrays: Vec::new(), rows, left_out, filled_times, picked: None }
+    Shard { path: path.into(), in_memory: false, arrays: Vec::new(), rows, left_out, filled_times, lists, picked: None }
 }
 
 /// A file on its way to being a shard.
@@ -205,11 +206,12 @@ fn arrange(sources: &mut [Located], shards: &mut [Shard], options: &OpenOptions)
 fn pick(shards: &mut [Shard], name: &str) -> Result<()> {
     // Where a table has the column, another column of its next shard is no stand-in.
     let is_column = shards.iter().any(|shard| shard.rows.is_some() && shard.names().any(|it| it == name));
-    for Shard { path, arrays, rows, left_out, .. } in shards {
+    for Shard { path, arrays, rows, left_out, lists, .. } in shards {
         if rows.is_some() && is_column {
             arrays.retain(|(it, _)| it == name);
             left_out.retain(|(it, _)| it == name);
         } else if let Some(index) = arrays.iter().position(|(it, _)| arrays.len() == 1 || it == name) {
+            *lists = HashMap::from_iter(lists.remove(&arrays[index].0).map(|filled| (name.to_owned(), filled)));
             *arrays = vec![(name.to_owned(), arrays.swap_remove(index).1)];
         } else if *rows == Some(0) && arrays.is_empty() {
             left_out.clear();

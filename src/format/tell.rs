@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::kind::{Format, Opened, Sample, Told};
 use super::options::OpenOptions;
-use super::{arrow, burnpack, csv, folders, foreign, gzip, idx, npy, npz, parquet, safetensors, tokens};
+use super::{arrow, burnpack, csv, folders, foreign, gzip, idx, megatron, npy, npz, parquet, safetensors, tokens};
 use crate::error::{Error, FormatKind, Reason, Result};
 use crate::store::{File, Kind, Location};
 
@@ -12,6 +12,7 @@ use crate::store::{File, Kind, Location};
 const FORMATS: &[Format] = &[
     burnpack::FORMAT,
     npy::FORMAT,
+    megatron::FORMAT,
     safetensors::FORMAT,
     npz::FORMAT,
     parquet::FORMAT,

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use crate::codec::Filter;
 use crate::dataset::{Column, Dataset};
 use crate::dtype::Field;
-use crate::error::{Error, Result, quoted};
+use crate::error::{ColumnKind, Error, Result, quoted};
 use crate::format::{Declared, PackWriter, Packed, Settings};
 use crate::view::Form;
 use crate::watch;
@@ -103,7 +103,7 @@ impl Packer {
     }
 
     /// The most data in one file, before compression, though never less than a tile. Burn's limits hold in any case.
-    /// Default: 20 GiB. With sparse columns it is at most 5 GiB, and a file may have one tile more.
+    /// Default: 20 GiB. With sparse or ragged columns it is at most 5 GiB, and a file may have one tile more.
     pub fn shard_bytes(mut self, bytes: u64) -> Self {
         self.settings.shard_bytes = Some(bytes);
         self
@@ -129,8 +129,14 @@ impl Packer {
         }
         let reader = Reader::new(&columns, rows)?;
         let described = columns.iter().zip(&reader.inputs);
-        let described =
-            described.map(|(it, input)| Ok(Declared::new(it.field()?, Some(stored_form(it)), input.sparse.as_ref())));
+        let described = described.map(|(column, input)| {
+            let (field, form, lists) = (column.unit_field()?, Some(stored_form(column)), input.lists.as_ref());
+            if column.is_ragged() {
+                Declared::ragged(field, form, lists)
+            } else {
+                Ok(Declared::new(field, form, lists))
+            }
+        });
         let (described, inputs) = (described.collect::<Result<_>>()?, data.files().map(Path::to_owned).collect());
         let mut writer = PackWriter::create(path.as_ref(), described, self.settings, inputs)?;
         writer.check_rows(rows)?;
@@ -147,10 +153,34 @@ impl Packer {
 
     /// A writer that takes rows of these columns as they are produced. It cannot shuffle.
     pub fn writer(&self, path: impl AsRef<Path>, fields: &[Field]) -> Result<PackWriter> {
+        self.ragged_writer(path, fields, &[])
+    }
+
+    /// As [`writer`](Self::writer), where the columns named in `ragged` have rows of any length. Their fields describe
+    /// one entry, such as a token.
+    ///
+    /// ```
+    /// use bunchline::{DType, Dataset, Field, Packer};
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let path = folder.path().join("train.bpk");
+    /// let mut writer = Packer::new().ragged_writer(&path, &[Field::new("ids", DType::U8, &[])?], &["ids"])?;
+    /// writer.append_ragged(2, &[&[7, 8, 9]], &[&[0, 1, 3]])?;
+    /// writer.finish()?;
+    /// assert_eq!(Dataset::open(&path)?.column("ids")?.read_row::<u8>(1)?, [8, 9]);
+    /// # Ok::<(), bunchline::Error>(())
+    /// ```
+    pub fn ragged_writer(&self, path: impl AsRef<Path>, fields: &[Field], ragged: &[&str]) -> Result<PackWriter> {
+        if let Some(name) = ragged.iter().find(|&&name| fields.iter().all(|field| field.name() != name)) {
+            return Err(Error::column(*name, ColumnKind::Missing.because("it is named as ragged, but has no field")));
+        }
         if self.seed.is_some() {
             return Err(Error::usage("a writer cannot shuffle; write the rows, then pack that file with a seed"));
         }
-        let columns = fields.iter().map(|field| Declared::new(field.clone(), None, None)).collect();
+        let declare = |field: &Field| match ragged.contains(&field.name()) {
+            true => Declared::ragged(field.clone(), None, None),
+            false => Ok(Declared::new(field.clone(), None, None)),
+        };
+        let columns = fields.iter().map(declare).collect::<Result<_>>()?;
         PackWriter::create(path.as_ref(), columns, self.settings, Vec::new())
     }
 }

@@ -8,32 +8,32 @@ use crate::error::Result;
 use crate::format::Portion;
 use crate::memory;
 use crate::source::Source;
-use crate::view::Sparse;
+use crate::view::Lists;
 
 pub(super) const BATCH_BYTES: u64 = 8 << 20;
 pub(super) const BATCH: &str = "a batch of rows to pack";
 /// Bounds what is kept for each row of a batch.
 const MAX_BATCH_ROWS: u64 = 1 << 20;
 
-/// A column as it is packed: dense rows, or the entries of sparse ones.
+/// A column as it is packed: dense rows, or the entries of sparse or ragged ones.
 pub(super) struct Input {
     pub source: Arc<dyn Source>,
-    pub sparse: Option<Sparse>,
+    pub lists: Option<Lists>,
     /// Of a dense row.
     pub row_bytes: usize,
 }
 
 impl Input {
     pub fn new(column: &Column) -> Result<Self> {
-        let (row_bytes, sparse) = (column.field()?.row_bytes(), column.view().sparse()?.cloned());
-        let source = sparse.as_ref().map_or_else(|| column.source(), |sparse| sparse.entries.clone());
-        Ok(Self { source, sparse, row_bytes })
+        let (row_bytes, lists) = (column.unit_field()?.row_bytes(), column.view().lists_of_entries()?.cloned());
+        let source = lists.as_ref().map_or_else(|| column.source(), |lists| lists.entries.clone());
+        Ok(Self { source, lists, row_bytes })
     }
 
     /// Where `rows` lie in the source.
     pub fn bytes(&self, rows: Range<u64>) -> Range<u64> {
-        match &self.sparse {
-            Some(sparse) => sparse.bytes(rows),
+        match &self.lists {
+            Some(lists) => lists.bytes(rows),
             None => rows.start * self.row_bytes as u64..rows.end * self.row_bytes as u64,
         }
     }
@@ -93,7 +93,7 @@ impl Reader {
                 let bytes = input.bytes(batch.clone());
                 memory::resize(&mut buffer.bytes, (bytes.end - bytes.start) as usize, 0, BATCH)?;
                 input.source.read_at(bytes.start, &mut buffer.bytes)?;
-                if input.sparse.is_some() {
+                if input.lists.is_some() {
                     let border = |row| (input.bytes(row..row).start - bytes.start) as usize;
                     buffer.borders = memory::collect((batch.start..=batch.end).map(border), BATCH)?;
                 }

@@ -19,7 +19,7 @@ pub(super) const BUCKET_BYTES: usize = 96 << 20;
 const PIECE_BYTES: usize = 1 << 20;
 const BUCKET: &str = "a bucket of the shuffle";
 
-/// Records, each a row's place in its bucket as a `u32` and then its columns. A sparse one starts with its bytes, a `u64`.
+/// Records, each a row's place in its bucket as a `u32` and then its columns. A sparse or ragged one starts with its bytes, a `u64`.
 struct Buckets {
     file: File,
     /// Where each bucket starts in the file, and then where the last ends.
@@ -65,7 +65,7 @@ pub(super) fn shuffle(
             record.extend_from_slice(&((place % bucket_rows) as u32).to_le_bytes());
             for (column, input) in columns.iter().zip(&reader.inputs) {
                 let bytes = column.rows(row..row + 1, input.row_bytes);
-                if input.sparse.is_some() {
+                if input.lists.is_some() {
                     memory::extend(&mut record, &bytes.len().to_le_bytes(), BATCH)?;
                 }
                 memory::extend(&mut record, bytes, BATCH)?;
@@ -106,14 +106,14 @@ pub(super) fn shuffle(
 
 impl Buckets {
     fn new(file: File, reader: &Reader, order: &Bijection, bucket_bytes: usize) -> Result<Self> {
-        let (rows, sparse) = (reader.rows, reader.inputs.iter().filter(|input| input.sparse.is_some()).count() as u64);
-        let framing = 4 + 8 * sparse;
+        let (rows, varying) = (reader.rows, reader.inputs.iter().filter(|input| input.lists.is_some()).count() as u64);
+        let framing = 4 + 8 * varying;
         let typical = framing + reader.bytes(0..rows).div_ceil(rows);
         // Sorting takes an offset for each row too.
         let bucket_rows = (bucket_bytes as u64 / (typical + 8)).max(1);
         let mut starts =
             memory::filled(rows.div_ceil(bucket_rows) as usize + 1, 0, "the list of the shuffle's buckets")?;
-        if sparse == 0 {
+        if varying == 0 {
             (0..).zip(&mut starts).for_each(|(bucket, start)| *start = rows.min(bucket * bucket_rows) * typical);
         } else {
             for row in 0..rows {
@@ -145,7 +145,7 @@ impl Buckets {
 
 /// Takes one column's bytes off the front of a record.
 fn cell<'a>(record: &mut &'a [u8], input: &Input) -> Option<&'a [u8]> {
-    let bytes = match input.sparse {
+    let bytes = match input.lists {
         Some(_) => usize::from_le_bytes(record.split_off(..8)?.try_into().ok()?),
         None => input.row_bytes,
     };
@@ -167,7 +167,7 @@ fn sort(records: &[u8], mut offsets: Vec<usize>, inputs: &[Input]) -> Option<Vec
 fn collect(records: &[u8], offsets: &[usize], inputs: &[Input], buffers: &mut [Buffer]) -> Result<usize> {
     for (buffer, input) in buffers.iter_mut().zip(inputs) {
         buffer.bytes.clear();
-        buffer.borders = Vec::from_iter(input.sparse.as_ref().map(|_| 0));
+        buffer.borders = Vec::from_iter(input.lists.as_ref().map(|_| 0));
     }
     let (mut rows, mut bytes) = (0, 0);
     while rows < offsets.len() && bytes < BATCH_BYTES as usize {
@@ -175,7 +175,7 @@ fn collect(records: &[u8], offsets: &[usize], inputs: &[Input], buffers: &mut [B
         for (buffer, input) in buffers.iter_mut().zip(inputs) {
             let cell = cell(&mut record, input).expect("sorting went through every record");
             memory::extend(&mut buffer.bytes, cell, BATCH)?;
-            if input.sparse.is_some() {
+            if input.lists.is_some() {
                 memory::push(&mut buffer.borders, buffer.bytes.len(), BATCH)?;
             }
         }
@@ -204,7 +204,7 @@ mod tests {
             Packer::new().shuffle(5).pack(data, &whole).unwrap();
             let reader = Reader::new(&data.default_columns(), 1000).unwrap();
             let columns = data.columns().iter().zip(&reader.inputs);
-            let columns = columns.map(|(it, input)| Declared::new(it.field().unwrap(), None, input.sparse.as_ref()));
+            let columns = columns.map(|(it, input)| Declared::new(it.field().unwrap(), None, input.lists.as_ref()));
             let mut writer = PackWriter::create(&cut, columns.collect(), Settings::default(), Vec::new()).unwrap();
             shuffle(&reader, &mut writer, 5, bucket_bytes, &mut |_| Ok(())).unwrap();
             writer.finish().unwrap();

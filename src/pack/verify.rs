@@ -57,13 +57,13 @@ impl Dataset {
     /// any other fault is an error.
     pub fn verify(&self) -> Result<Verified> {
         let (mut found, mut buffer) = (Verified::default(), Vec::new());
-        let weight = |column: &Column| column.bytes() as f64 + 1.0;
+        let weight = |column: &Column| column.view().element_bytes().unwrap_or(0) as f64 + 1.0;
         let (total, mut before) = (self.columns().iter().map(weight).sum::<f64>(), 0.0);
         for column in self.columns() {
             let mut report = |share: f64| watch::tick_share("verifying", (before + share * weight(column)) / total);
-            match column.view().sparse() {
+            match column.view().lists_of_entries() {
                 Ok(None) => verify_dense(column, &mut buffer, &mut found, &mut report)?,
-                Ok(Some(_)) => verify_sparse(column, &mut buffer, &mut found, &mut report)?,
+                Ok(Some(_)) => verify_lists(column, &mut buffer, &mut found, &mut report)?,
                 // Without the rows' lengths, nothing more of the column can be read.
                 Err(Error::Damaged { path, column, rows }) => found.damage.push(Damage { path, column, rows }),
                 Err(error) => return Err(error),
@@ -92,7 +92,7 @@ fn verify_dense(column: &Column, buffer: &mut Vec<u8>, found: &mut Verified, rep
     source.check(0..all)
 }
 
-fn verify_sparse(column: &Column, buffer: &mut Vec<u8>, found: &mut Verified, report: Report) -> Result<()> {
+fn verify_lists(column: &Column, buffer: &mut Vec<u8>, found: &mut Verified, report: Report) -> Result<()> {
     let reader = Reader::new(&[column], column.shape()[0])?;
     let input = &reader.inputs[0];
     for rows in reader.batches() {
@@ -104,7 +104,7 @@ fn verify_sparse(column: &Column, buffer: &mut Vec<u8>, found: &mut Verified, re
     input.source.check(input.bytes(0..reader.rows))
 }
 
-/// As [`scan`], but down to single rows, since a sparse tile's bytes do not tell its rows.
+/// As [`scan`], but down to single rows, since the bytes of rows that vary do not tell which they are.
 fn scan_rows(input: &Input, rows: Range<u64>, buffer: &mut Vec<u8>, found: &mut Vec<Damage>) -> Result<()> {
     let (bytes, middle) = (input.bytes(rows.clone()), rows.start.midpoint(rows.end));
     memory::resize(buffer, (bytes.end - bytes.start) as usize, 0, PURPOSE)?;

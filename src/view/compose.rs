@@ -121,7 +121,7 @@ impl View {
     ) -> Result<Self> {
         let Self { rows, row_bytes, block_rows, checksums, classes: _, unit, recipe, calls_user, layout: _ } =
             self.clone();
-        let layout = Layout::Dense(Recoded::source(column, self.source(), stored, classes)?);
+        let layout = self.over(Recoded::source(column, self.elements(), stored, classes)?, [8, 8]);
         Ok(Self {
             rows,
             row_bytes,
@@ -144,7 +144,8 @@ impl View {
         let Self { rows, row_bytes, block_rows, checksums, classes: _, unit: _, recipe, calls_user, layout: _ } =
             self.clone();
         let row_bytes = row_bytes / conversion.from.size() as u64 * conversion.to.size() as u64;
-        let layout = Layout::Dense(Arc::new(Converted { column: column.into(), source: self.source(), conversion }));
+        let converted = Converted { column: column.into(), source: self.elements(), conversion };
+        let layout = self.over(Arc::new(converted), [conversion.from.size(), conversion.to.size()]);
         Self { rows, row_bytes, block_rows, checksums, classes: None, unit: None, recipe, calls_user, layout }
     }
 

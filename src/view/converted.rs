@@ -156,16 +156,16 @@ impl View {
 
         let (size, mut found) = (conversion.from.size(), None);
         if conversion.may_lose() {
-            self.source().scan("checking", 0..self.bytes(), STEP_BYTES, |start, bytes| {
+            self.elements().scan("checking", 0..self.element_bytes()?, STEP_BYTES, |start, bytes| {
                 if found.is_none() {
                     let mut elements = (start..).step_by(size).zip(bytes.chunks_exact(size));
                     let lost = elements.find(|(_, element)| conversion.apply(element).is_none());
-                    found = lost.map(|(offset, element)| (offset / self.row_bytes, element.to_vec()));
+                    found = lost.map(|(offset, element)| (offset, element.to_vec()));
                 }
                 Ok(())
             })?;
         }
-        Ok(found)
+        found.map(|(offset, element)| Ok((self.row_holding(offset)?, element))).transpose()
     }
 }
 

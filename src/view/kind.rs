@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::lists::Lists;
 use super::picked::picked;
 use super::picks::Picks;
 use super::ragged::RaggedRows;
@@ -99,6 +100,11 @@ impl View {
             Layout::Ragged(rows) => Some(rows),
             Layout::Dense(_) | Layout::Sparse(_) | Layout::Windows(..) => None,
         }
+    }
+
+    /// Its rows, if they are sparse or ragged. The first call may have to read much.
+    pub fn lists_of_entries(&self) -> Result<Option<&Lists>> {
+        self.ragged().map_or_else(|| self.sparse(), |rows| rows.opened().map(Some))
     }
 
     /// Its rows as lists of entries, where they are stored so. The first call may have to read much.

@@ -47,6 +47,24 @@ impl Source for RaggedRows {
     }
 }
 
+/// The entries of ragged rows, which are indexed only once these are used.
+#[derive(Debug)]
+pub(super) struct Entries(pub Arc<RaggedRows>);
+
+impl Source for Entries {
+    fn read(&self, requests: &mut [Request]) -> Result<()> {
+        self.0.opened()?.entries.read(requests)
+    }
+
+    fn backing<'a>(&'a self, ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
+        self.0.opened()?.entries.backing(ranges, found)
+    }
+
+    fn extents(&self) -> Result<Option<Vec<Extent>>> {
+        self.0.opened()?.entries.extents()
+    }
+}
+
 impl fmt::Debug for RaggedRows {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RaggedRows").finish_non_exhaustive()

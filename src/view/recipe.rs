@@ -49,6 +49,9 @@ pub(crate) struct Form {
     #[serde(serialize_with = "write_dtype", deserialize_with = "read_dtype")]
     pub dtype: DType,
     pub row_shape: Vec<u64>,
+    /// Only the members of a stack are stored, and none of those is ragged.
+    #[serde(skip)]
+    pub ragged: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub classes: Option<Arc<[String]>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -31,3 +31,18 @@ fn a_bad_file_is_named() {
     folder.assert_fails("inspect missing.bpk", 1, "missing.bpk");
     folder.assert_fails("inspect", 2, "SOURCE");
 }
+
+#[test]
+fn it_shows_the_lengths_of_ragged_rows_before_and_after_packing() {
+    let (folder, fixtures) = (Folder::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/megatron"));
+    for name in ["documents.bin", "documents.idx"] {
+        fs::copy(format!("{fixtures}/{name}"), folder.path(name)).unwrap();
+    }
+    let table = "column  dtype   shape\ntokens  u16     [4, ?]  lengths: 0 to 5, median 1, mean 2.2, total 9\n";
+    assert_eq!(folder.stdout("inspect documents"), table);
+    folder.stdout("pack documents.bin documents.idx --shuffle 1 -o out.bpk");
+    folder.stdout("verify out.bpk");
+    let column = &folder.json("inspect out.bpk --stats")["columns"][0];
+    assert_eq!(column["lengths"], json!({"min": 0, "median": 1, "mean": 2.25, "max": 5, "total": 9}));
+    assert_eq!([&column["shape"], &column["stats"]["max"]], [&json!([4, null]), &json!([60000.0])]);
+}

@@ -17,10 +17,12 @@ mod kept;
 mod kinds;
 mod labels;
 mod like;
+mod megatron;
 mod npy;
 mod packed;
 mod packed_faults;
 mod packed_sparse;
+mod ragged;
 #[cfg(all(feature = "arrow", feature = "parquet"))]
 mod shards;
 mod stopping;

@@ -87,7 +87,8 @@ fn a_null_is_an_error_or_filled() {
         assert_eq!(data.column("list").unwrap().read::<i32>().unwrap(), [-1, -1, 1, 2, 3, -1, 5, 6]);
         assert_refused(pick(Dataset::options().fill(f64::NAN), "whole", file), &["row 2", "does not fit i64"]);
         assert_refused(pick(Dataset::options().fill(0.0), "text", file), &["row 1", "needs a class"]);
-        assert_refused(pick(Dataset::options().fill(0.0), "ragged", file), &["row 3", "3 values", "--skip"]);
+        let ragged = pick(Dataset::options().fill(0.0), "ragged", file).unwrap();
+        assert_eq!(ragged.columns()[0].offsets().unwrap(), [0, 2, 4, 6, 9]);
     }
 }
 

@@ -32,7 +32,12 @@ struct Report<'a> {
 struct Entry<'a> {
     name: &'a str,
     dtype: &'static str,
-    shape: &'a [u64],
+    /// With none for an axis that varies.
+    shape: Vec<Option<u64>>,
+    #[serde(skip)]
+    shape_text: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lengths: Option<Lengths>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     sparse: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -43,23 +48,56 @@ struct Entry<'a> {
     stats: Option<Figures>,
 }
 
+/// The entries in a ragged column's rows. All are 0 if it has none.
+#[derive(Serialize)]
+struct Lengths {
+    min: u64,
+    median: u64,
+    mean: f64,
+    max: u64,
+    total: u64,
+}
+
+impl Lengths {
+    fn new(offsets: &[u64]) -> Self {
+        let (rows, total) = (offsets.len() - 1, offsets[offsets.len() - 1]);
+        let lengths = || offsets.windows(2).map(|pair| pair[1] - pair[0]);
+        let (min, max) = (lengths().min().unwrap_or(0), lengths().max().unwrap_or(0));
+        // A search takes a few passes, where sorting would take a copy.
+        let (mut median, mut above) = (min, max);
+        while median < above {
+            let middle = median.midpoint(above);
+            if 2 * lengths().filter(|&it| it <= middle).count() < rows { median = middle + 1 } else { above = middle }
+        }
+        Self { min, median, mean: total as f64 / rows.max(1) as f64, max, total }
+    }
+
+    fn text(&self) -> String {
+        let Self { min, median, mean, max, total } = self;
+        format!("  lengths: {min} to {max}, median {median}, mean {mean:.1}, total {total}")
+    }
+}
+
 impl<'a> Entry<'a> {
-    fn new(column: &'a Column) -> Self {
-        Self {
+    fn new(column: &'a Column) -> bunchline::Result<Self> {
+        let axis = |(nth, &axis): (usize, &u64)| (nth != 1 || !column.is_ragged()).then_some(axis);
+        Ok(Self {
             name: column.name(),
             dtype: column.dtype().name(),
-            shape: column.shape(),
+            shape: column.shape().iter().enumerate().map(axis).collect(),
+            shape_text: column.shape_text(),
+            lengths: column.is_ragged().then(|| column.offsets()).transpose()?.map(Lengths::new),
             classes: column.classes(),
             unit: column.unit().map(TimeUnit::name),
             stats: None,
             sparse: column.is_sparse(),
-        }
+        })
     }
 }
 
 pub fn run(args: Args) -> Result {
     let data = args.sources.open()?;
-    let mut report = Report { columns: data.columns().iter().map(Entry::new).collect() };
+    let mut report = Report { columns: terminal::watched(|| data.columns().iter().map(Entry::new).collect())? };
     for (entry, column) in report.columns.iter_mut().zip(data.columns()).filter(|_| args.stats) {
         if !column.shape().is_empty() && column.dtype() != DType::QFloat {
             entry.stats = Some(Figures(terminal::watched(|| data.stats(entry.name))?));
@@ -82,8 +120,9 @@ fn table(entries: &[Entry]) -> String {
             entry.name.escape_debug().to_string(),
             entry.dtype,
             format!(
-                "{:?}{}{}{}",
-                entry.shape,
+                "{}{}{}{}{}",
+                entry.shape_text,
+                entry.lengths.as_ref().map(Lengths::text).unwrap_or_default(),
                 if entry.sparse { "  sparse" } else { "" },
                 entry.unit.map(|unit| format!("  unit: {unit}")).unwrap_or_default(),
                 entry.classes.map(classes).unwrap_or_default()

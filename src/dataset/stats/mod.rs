@@ -80,7 +80,7 @@ impl Stats {
 
 impl Dataset {
     /// Reads a column once, on all cores, for the figures of each element of its rows. The result does not depend on
-    /// the number of cores.
+    /// the number of cores. Those of a ragged column are over its entries, and have the shape of one.
     ///
     /// ```
     /// use bunchline::{Dataset, col};
@@ -92,6 +92,7 @@ impl Dataset {
     /// ```
     pub fn stats(&self, column: &str) -> Result<Stats> {
         let column = self.column(column)?;
+        let column = &if column.is_ragged() { column.values()? } else { column.clone() };
         let field = column.field()?;
         let features = match field.row_elements() {
             0 => Vec::new(),

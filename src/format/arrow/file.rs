@@ -15,9 +15,9 @@ use super::column::{Place, decode};
 use super::messages::{Batch, Dictionary, Messages};
 use crate::error::Result;
 use crate::format::batches::{Arrays, Table, convert, guard, is_worth_placing, leaf_of, rows_of, stored_rows};
-use crate::format::table::{Heading, damaged};
+use crate::format::table::{Heading, InPlace, damaged};
 use crate::format::{OpenOptions, Opened, spill};
-use crate::source::{Runs, Source};
+use crate::source::Runs;
 use crate::store::{Location, Mapped};
 use crate::{memory, watch};
 
@@ -125,22 +125,29 @@ impl Table for Reader<'_> {
         Ok(Box::new(std::iter::once(self.array(part, column))))
     }
 
-    fn in_place(&self, column: usize, heading: &Heading) -> Result<Option<Arc<dyn Source>>> {
+    fn in_place(&self, column: usize, heading: &Heading) -> Result<Option<InPlace>> {
         let rows = self.parts.last().map_or(0, |rows| rows.end);
-        if !is_worth_placing(heading, rows, self.parts.len()) || self.batches.iter().any(|it| it.codec.is_some()) {
+        let is_worth = |units| is_worth_placing(heading, units, self.parts.len());
+        if !(heading.ragged || is_worth(rows)) || self.batches.iter().any(|it| it.codec.is_some()) {
             return Ok(None);
         }
-        let mut runs = Runs::new(self.file);
+        let (mut runs, mut starts) = (Runs::new(self.file), vec![0]);
         for part in (0..self.parts.len()).filter(|&part| !self.parts[part].is_empty()) {
             watch::check()?;
-            let Some(run) = stored_rows(&self.array(part, column)?, &heading.row_shape)? else { return Ok(None) };
+            let Some(run) = stored_rows(&self.array(part, column)?, heading, &mut starts)? else { return Ok(None) };
+            if run.is_empty() {
+                continue;
+            }
             // The decoder copies a buffer that is not aligned.
             if !self.buffer.as_ptr_range().contains(&run.as_ptr()) {
                 return Ok(None);
             }
             runs.push((run.as_ptr().addr() - self.buffer.as_ptr().addr()) as u64, run.len() as u64)?;
         }
-        Ok(Some(Arc::new(runs)))
+        if heading.ragged && !is_worth(starts[starts.len() - 1]) {
+            return Ok(None);
+        }
+        Ok(Some(InPlace { source: Arc::new(runs), starts: heading.ragged.then(|| starts.into()) }))
     }
 
     fn release(&self, part: usize) {

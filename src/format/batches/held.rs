@@ -10,12 +10,13 @@ use arrow_array::{NullArray, RecordBatch, RecordBatchReader};
 use arrow_buffer::Buffer;
 use arrow_schema::FieldRef;
 
-use super::convert::{Arrays, Table, convert, is_worth_placing};
+use super::convert::{convert, is_worth_placing};
+use super::table::{Arrays, Table};
 use super::types::opaque;
 use super::values::stored_rows;
 use crate::dtype::DType;
 use crate::error::{Error, Result, quoted};
-use crate::format::table::Heading;
+use crate::format::table::{Heading, InPlace};
 use crate::format::{Array, OpenOptions, notes};
 use crate::source::{Borders, Extent, Joined, Plain, Source};
 use crate::store::File;
@@ -128,7 +129,7 @@ fn unnamed_code(array: &Array, classes: usize) -> Result<Option<i64>> {
         return Err(Error::column(array.name.as_deref().unwrap_or_default(), "only codes of i64 can be given names"));
     }
     let mut found = None;
-    array.view.source().scan("checking", 0..array.view.bytes(), STEP_BYTES, |_, bytes| {
+    array.view.elements().scan("checking", 0..array.view.element_bytes()?, STEP_BYTES, |_, bytes| {
         let mut codes = bytes.as_chunks().0.iter().map(|&code| i64::from_le_bytes(code));
         found = found.or_else(|| codes.find(|code| !(0..classes as i64).contains(code)));
         Ok(())
@@ -200,22 +201,31 @@ impl Table for Held<'_> {
         })))
     }
 
-    fn in_place(&self, column: usize, heading: &Heading) -> Result<Option<Arc<dyn Source>>> {
+    fn in_place(&self, column: usize, heading: &Heading) -> Result<Option<InPlace>> {
         let (batches, rows) = (&self.table.batches, self.borders.total());
-        if rows == 0 || !is_worth_placing(heading, rows, batches.len()) {
+        if rows == 0 || !(heading.ragged || is_worth_placing(heading, rows, batches.len())) {
             return Ok(None);
         }
-        let mut runs = Vec::<(Arc<dyn Source>, u64)>::new();
+        let (mut runs, mut starts) = (Vec::<(Arc<dyn Source>, u64)>::new(), vec![0]);
         for batch in batches.iter().filter(|batch| batch.num_rows() > 0) {
             watch::check()?;
-            let Some(buffer) = stored_rows(batch.column(column), &heading.row_shape)? else { return Ok(None) };
+            let Some(buffer) = stored_rows(batch.column(column), heading, &mut starts)? else { return Ok(None) };
             let file = File::lent(Lent { buffer, _owner: self.table.owner.clone() });
             let run = Arc::new(Plain(Extent::new(&file, 0, file.len())?));
             memory::push(&mut runs, (run, file.len()), "an index of a column's runs")?;
         }
-        let row_bytes = runs.iter().map(|(_, bytes)| bytes).sum::<u64>() / rows;
-        let whole = View::plain(rows, row_bytes, Layout::Dense(Arc::new(Joined::new(runs))));
-        Ok(Some(self.picks.as_ref().map_or_else(|| whole.source(), |picks| whole.pick(picks).source())))
+        let units = if heading.ragged { starts[starts.len() - 1] } else { rows };
+        if !is_worth_placing(heading, units, batches.len()) {
+            return Ok(None);
+        }
+        let unit_bytes = heading.row_shape.iter().product::<u64>() * heading.dtype.size() as u64;
+        let whole = View::plain(units, unit_bytes, Layout::Dense(Arc::new(Joined::new(runs))));
+        let whole = if heading.ragged { whole.into_lists(starts.into()) } else { whole };
+        let view = self.picks.as_ref().map_or_else(|| whole.clone(), |picks| whole.pick(picks));
+        Ok(Some(match view.lists_of_entries()? {
+            Some(lists) => InPlace { source: lists.entries.clone(), starts: Some(lists.starts.clone()) },
+            None => InPlace { source: view.source(), starts: None },
+        }))
     }
 
     fn release(&self, _part: usize) {}

@@ -7,9 +7,9 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
 use arrow_schema::DataType;
 
-use crate::error::Result;
+use crate::error::{FormatKind, Result};
 use crate::format::table::Writer;
-use crate::watch;
+use crate::{memory, watch};
 
 /// An array of lists, of any of Arrow's three kinds.
 struct Lists<'a> {
@@ -50,6 +50,12 @@ impl<'a> Lists<'a> {
         self.nulls.is_none_or(|nulls| nulls.is_valid(list)).then(|| self.span(list..list + 1).len() as u64)
     }
 
+    /// Whether a list's offsets rise and lie among the items. Those of a frame were never checked.
+    fn is_sound(&self, list: usize) -> bool {
+        let Range { start, end } = self.span(list..list + 1);
+        start <= end && end <= self.items.len()
+    }
+
     /// The first of `lists` that is null or has another length.
     fn first_odd(&self, lists: Range<usize>, length: u64) -> Result<Option<usize>> {
         if matches!(self.starts, Starts::Every(every) if every as u64 == length) && self.nulls.is_none() {
@@ -82,6 +88,20 @@ pub(super) fn fixed_shape(data_type: &DataType) -> Option<Vec<u64>> {
     }
 }
 
+/// The type of the items, if this is one of lists that may differ in length.
+pub(super) fn varying_items(data_type: &DataType) -> Option<&DataType> {
+    match data_type {
+        DataType::List(item) | DataType::LargeList(item) => Some(item.data_type()),
+        _ => None,
+    }
+}
+
+/// Those of an array's outermost lists, with none for a null.
+pub(super) fn lengths(array: &ArrayRef) -> impl Iterator<Item = Option<u64>> {
+    let rows = array.len();
+    Lists::of(array).into_iter().flat_map(move |lists| (0..rows).map(move |row| lists.length(row)))
+}
+
 /// The shape of the first of `rows` that has any value in it.
 pub(super) fn first_shape(array: &ArrayRef, rows: Range<usize>) -> Result<Option<Vec<u64>>> {
     let Some(lists) = Lists::of(array) else { return Ok((!rows.is_empty()).then(Vec::new)) };
@@ -105,6 +125,45 @@ pub(super) fn flat(array: &ArrayRef, rows: Range<usize>, shape: &[u64]) -> Resul
     }
 }
 
+/// The values of an array of lists, if no list is null and each entry is of `shape`. Their ends go on `starts`.
+pub(super) fn flat_ragged(array: &ArrayRef, shape: &[u64], starts: &mut Vec<u64>) -> Result<Option<ArrayRef>> {
+    let Some(lists) = Lists::of(array) else { return Ok(None) };
+    memory::reserve(starts, array.len(), "the index of a column's rows")?;
+    for row in 0..array.len() {
+        watch::check_turn(row as u64)?;
+        let Some(length) = lists.length(row).filter(|_| lists.is_sound(row)) else { return Ok(None) };
+        starts.push(starts[starts.len() - 1] + length);
+    }
+    flat(lists.items, lists.span(0..array.len()), shape)
+}
+
+/// Writes an array of lists of any length, whose entries are of `shape`. `copy` is as for [`walk`].
+pub(super) fn walk_ragged(
+    array: &ArrayRef,
+    shape: &[u64],
+    out: &mut Writer,
+    copy: &mut dyn FnMut(ArrayRef, &mut Writer) -> Result<()>,
+) -> Result<()> {
+    let damaged = |out: &Writer, what: &str| Err(out.fault(FormatKind::Damaged.because(what)));
+    let Some(lists) = Lists::of(array) else { return damaged(out, "the file is damaged: its values are no lists") };
+    let mut first = 0;
+    for row in 0..array.len() {
+        watch::check_turn(row as u64)?;
+        if let Some(length) = lists.length(row).filter(|_| lists.is_sound(row)) {
+            out.list(length)?;
+            continue;
+        }
+        // A null may have items, which are passed over.
+        walk(lists.items, lists.span(first..row), shape, out, copy)?;
+        if lists.length(row).is_some() {
+            return damaged(out, "the offsets of its list fall, or lie past the values; make the column again");
+        }
+        out.null_list()?;
+        first = row + 1;
+    }
+    walk(lists.items, lists.span(first..array.len()), shape, out, copy)
+}
+
 /// Writes `rows`, each of which must be of `shape`, or missing. `copy` is given the values of whole innermost lists.
 pub(super) fn walk(
     array: &ArrayRef,
@@ -122,7 +181,7 @@ pub(super) fn walk(
         match lists.length(odd) {
             None => out.nulls(shape.iter().product())?,
             Some(0) => out.missing(shape.iter().product(), || "empty".into())?,
-            Some(length) => return Err(out.ragged(length, shape[0])),
+            Some(length) => return Err(out.uneven(length, shape[0])),
         }
         rows.start = odd + 1;
     }

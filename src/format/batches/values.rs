@@ -13,7 +13,7 @@ use arrow_select::take::take;
 use super::lists;
 use super::tensor::Permutation;
 use crate::error::{FormatKind, Result};
-use crate::format::table::Writer;
+use crate::format::table::{Heading, Writer};
 use crate::{memory, watch};
 
 /// Values that are converted at once.
@@ -94,8 +94,16 @@ impl<'a> Copier<'a> {
 }
 
 /// The bytes of an array's rows, if it holds them just as they are delivered. Its type allows that.
-pub(in crate::format) fn stored_rows(array: &ArrayRef, shape: &[u64]) -> Result<Option<Buffer>> {
-    let values = lists::flat(array, 0..array.len(), shape)?;
+/// The ends of ragged rows go on `starts`.
+pub(in crate::format) fn stored_rows(
+    array: &ArrayRef,
+    heading: &Heading,
+    starts: &mut Vec<u64>,
+) -> Result<Option<Buffer>> {
+    let values = match heading.ragged {
+        true => lists::flat_ragged(array, &heading.row_shape, starts)?,
+        false => lists::flat(array, 0..array.len(), &heading.row_shape)?,
+    };
     Ok(values.filter(|values| values.null_count() == 0).and_then(|values| cells(&values)))
 }
 

@@ -189,7 +189,7 @@ pub(in crate::format) fn replay(notes: &[Note], path: &Path, table: &TableOption
                 table.leave_out(path, &Vec::from_iter(columns.iter().map(plain)));
             }
             Note::Skipped(name) => _ = table.skips(name),
-            Note::Table(_) | Note::FilledTimes(..) => _ = notes::hold(|| note.clone()),
+            Note::Table(_) | Note::FilledTimes(..) | Note::Lists(..) => _ = notes::hold(|| note.clone()),
         }
     }
 }

@@ -13,10 +13,10 @@ use crate::format::{Array, array_bytes};
 use crate::memory;
 use crate::source::{Backing, Extent, Joined, Part, Plain, Request, Source};
 use crate::store::File;
-use crate::view::{Checksums, Layout, Recipe, Sparse, SparseRows, TimeUnit, View};
+use crate::view::{Checksums, Layout, Lists, RaggedRows, Recipe, Sparse, SparseRows, TimeUnit, View};
 
 const ALIGNMENT: u64 = 256;
-const PURPOSE: &str = "the index of sparse rows";
+const PURPOSE: &str = "the index of a column's rows";
 
 /// All that opening a file gives.
 pub(super) struct Converted {
@@ -58,6 +58,18 @@ enum Place {
     Dense(Range<u64>),
     /// Two ranges of the stream, as [`Sparse`] has them.
     Sparse { starts: Range<u64>, entries: Range<u64> },
+    /// The index of ragged rows in the stream, and where their entries lie, which have so many bytes.
+    Ragged { starts: Range<u64>, entries: Box<Place>, bytes: u64 },
+}
+
+impl Place {
+    fn is_in_origin(&self) -> bool {
+        match self {
+            Self::Origin(_) => true,
+            Self::Ragged { entries, .. } => entries.is_in_origin(),
+            Self::Dense(_) | Self::Sparse { .. } => false,
+        }
+    }
 }
 
 /// Sources end to end, each aligned.
@@ -76,18 +88,25 @@ impl Parts {
     }
 
     fn place(&mut self, view: &View, origin: &Arc<File>) -> Result<Place> {
-        if let Some(Sparse { starts, entry_bytes, entries }) = view.sparse()? {
-            let index = memory::concat(&[bytemuck::cast_slice::<u64, u8>(&starts[..])], PURPOSE)?;
-            let (index_bytes, count) = (index.len() as u64, starts[starts.len() - 1]);
-            let starts = self.push(lent(index)?, index_bytes);
-            return Ok(Place::Sparse { starts, entries: self.push(Arc::clone(entries), count * entry_bytes) });
-        }
+        let Some(lists) = view.lists_of_entries()? else {
+            return self.place_bytes(view.source(), view.bytes(), origin);
+        };
+        let index = memory::concat(&[bytemuck::cast_slice::<u64, u8>(&lists.starts[..])], PURPOSE)?;
+        let (index_bytes, bytes) = (index.len() as u64, lists.total() * lists.entry_bytes);
+        let (starts, entries) = (self.push(lent(index)?, index_bytes), Arc::clone(&lists.entries));
+        Ok(match view.ragged() {
+            Some(_) => Place::Ragged { starts, entries: self.place_bytes(entries, bytes, origin)?.into(), bytes },
+            None => Place::Sparse { starts, entries: self.push(entries, bytes) },
+        })
+    }
+
+    fn place_bytes(&mut self, source: Arc<dyn Source>, bytes: u64, origin: &Arc<File>) -> Result<Place> {
         let is_in_origin = |extent: &Extent| Arc::ptr_eq(&extent.file, origin) && extent.checks.is_none();
-        Ok(match view.source().extents()? {
+        Ok(match source.extents()? {
             Some(extents) if !extents.is_empty() && extents.iter().all(is_in_origin) => {
                 Place::Origin(extents.into_iter().map(|extent| extent.bytes).collect())
             }
-            _ => Place::Dense(self.push(view.source(), view.bytes())),
+            _ => Place::Dense(self.push(source, bytes)),
         })
     }
 }
@@ -139,14 +158,29 @@ impl Manifest {
 
     /// The arrays, over `stream`. Nothing is read.
     pub fn restore(self, stream: &Arc<dyn Source>, origin: &Origin) -> Result<Converted> {
-        let unsound = || Error::format(origin.path(), "its cache entry contradicts itself; clear the cache");
+        let unsound = || contradiction(origin.path());
         let part = |range: Range<u64>, bytes: Option<u64>| -> Result<Arc<dyn Source>> {
             let fits = range.start <= range.end && range.end <= self.stream_bytes;
             let fits = fits && range.start.is_multiple_of(ALIGNMENT) && Some(range.end - range.start) == bytes;
             if fits { Ok(Arc::new(Part(Arc::clone(stream), range))) } else { Err(unsound()) }
         };
-        let in_place = self.arrays.iter().any(|array| matches!(array.place, Place::Origin(_)));
+        let in_place = self.arrays.iter().any(|array| array.place.is_in_origin());
         let file = in_place.then(|| origin.open()).transpose()?;
+        let run_of_bytes = |place: Place, bytes: Option<u64>| -> Result<Arc<dyn Source>> {
+            let ranges = match place {
+                Place::Dense(range) => return part(range, bytes),
+                Place::Origin(ranges) => ranges,
+                Place::Sparse { .. } | Place::Ragged { .. } => return Err(unsound()),
+            };
+            let file = file.as_ref().expect("it was opened for this");
+            let extent = |it: Range<u64>| Extent::new(file, it.start, it.end.wrapping_sub(it.start));
+            let extents = ranges.into_iter().map(extent).collect::<Result<Vec<_>>>()?;
+            if extents.iter().try_fold(0u64, |sum, extent| sum.checked_add(extent.len())) != bytes {
+                return Err(unsound());
+            }
+            let plain = |extent: Extent| (Arc::new(Plain(extent.clone())) as Arc<dyn Source>, extent.len());
+            Ok(Arc::new(Joined::new(extents.into_iter().map(plain))))
+        };
         let restore = |described| {
             let Described { name, dtype, shape, rows, row_bytes, block_rows, checksums, classes, unit, recipe, place } =
                 described;
@@ -157,16 +191,15 @@ impl Manifest {
                 return Err(unsound());
             }
             let layout = match place {
-                Place::Dense(range) => Layout::Dense(part(range, bytes)?),
-                Place::Origin(ranges) => {
-                    let file = file.as_ref().expect("it was opened for this");
-                    let extent = |it: Range<u64>| Extent::new(file, it.start, it.end.wrapping_sub(it.start));
-                    let extents = ranges.into_iter().map(extent).collect::<Result<Vec<_>>>()?;
-                    if extents.iter().try_fold(0u64, |sum, extent| sum.checked_add(extent.len())) != bytes {
-                        return Err(unsound());
-                    }
-                    let plain = |extent: Extent| (Arc::new(Plain(extent.clone())) as Arc<dyn Source>, extent.len());
-                    Layout::Dense(Arc::new(Joined::new(extents.into_iter().map(plain))))
+                Place::Dense(_) | Place::Origin(_) => Layout::Dense(run_of_bytes(place, bytes)?),
+                Place::Ragged { starts, entries, bytes } => {
+                    let starts = part(starts, rows.checked_add(1).and_then(|count| count.checked_mul(8)))?;
+                    let [_, 0, entry_shape @ ..] = &shape[..] else { return Err(unsound()) };
+                    let entry_bytes = array_bytes(dtype, entry_shape).ok().filter(|&it| it > 0).ok_or_else(unsound)?;
+                    let (entries, path) = (run_of_bytes(*entries, Some(bytes))?, origin.path().to_owned());
+                    Layout::Ragged(RaggedRows::new(move || {
+                        lists(&*starts, rows, entries.clone(), bytes, entry_bytes)?.ok_or_else(|| contradiction(&path))
+                    }))
                 }
                 Place::Sparse { starts, entries } => {
                     let starts = part(starts, rows.checked_add(1).and_then(|count| count.checked_mul(8)))?;
@@ -194,6 +227,24 @@ impl Manifest {
     }
 }
 
+/// None unless the `rows` of `index` have just the `bytes` of `entries`.
+fn lists(
+    index: &dyn Source,
+    rows: u64,
+    entries: Arc<dyn Source>,
+    bytes: u64,
+    entry_bytes: u64,
+) -> Result<Option<Lists>> {
+    let mut starts = memory::filled(rows as usize + 1, 0u64, PURPOSE)?;
+    index.read_at(0, bytemuck::cast_slice_mut(&mut starts))?;
+    let fits = starts[0] == 0 && starts.is_sorted() && starts[rows as usize].checked_mul(entry_bytes) == Some(bytes);
+    Ok(fits.then(|| Lists { starts: starts.into(), entry_bytes, entries }))
+}
+
+fn contradiction(path: &std::path::Path) -> Error {
+    Error::format(path, "its cache entry contradicts itself; clear the cache")
+}
+
 /// The entries of sparse rows. A device writes where they say, so a right checksum is not trust enough.
 #[derive(Debug)]
 struct Entries {
@@ -205,13 +256,7 @@ struct Entries {
 
 impl Entries {
     fn open(self: &Arc<Self>, index: &dyn Source, rows: u64, bytes: u64) -> Result<Sparse> {
-        let (mut starts, entry_bytes) =
-            (memory::filled(rows as usize + 1, 0u64, PURPOSE)?, self.dtype.entry_bytes() as u64);
-        index.read_at(0, bytemuck::cast_slice_mut(&mut starts))?;
-        if starts[0] != 0 || !starts.is_sorted() || starts[rows as usize].checked_mul(entry_bytes) != Some(bytes) {
-            return Err(self.unsound());
-        }
-        Ok(Sparse { starts: starts.into(), entry_bytes, entries: self.clone() })
+        lists(index, rows, self.clone(), bytes, self.dtype.entry_bytes() as u64)?.ok_or_else(|| self.unsound())
     }
 
     fn unsound(&self) -> Error {

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use super::file::{DataFile, Key, below};
 use super::folder::{Contents, is_listed, raw_files};
 use super::lakes::{self, Lakes};
+use super::pairs::Pairs;
 use super::pattern::{Glob, not_found};
 use super::saved;
 use crate::error::{Error, FormatKind, Result, listing};
 use crate::format::raw::Raw;
-use crate::format::{arrow, notes, tell};
+use crate::format::{arrow, megatron, notes, tell};
 use crate::store::Location;
 use crate::watch;
 
@@ -45,6 +46,7 @@ pub(in crate::format) fn locate_raw(name: String, path: &Location, raw: Raw) -> 
 #[derive(Default)]
 struct Finder {
     lakes: Lakes,
+    pairs: Pairs,
     /// The files that are sources themselves.
     named: Vec<PathBuf>,
 }
@@ -64,15 +66,29 @@ impl Finder {
             (String::from_utf8_lossy(&bytes[..equals]), &whole.at(OsStr::from_bytes(&bytes[equals + 1..])));
         let (name, raw) =
             if name.contains('/') { Raw::parse(&name).unwrap_or((&name, None)) } else { Raw::parse(&name)? };
-        match self.find(path, raw)? {
+        // A source with a name of its own is no half of another's pair.
+        let unnamed = std::mem::take(&mut self.pairs);
+        let found = self.find(path, raw)?;
+        self.pairs = unnamed;
+        match found {
             Some(located) => Ok(Located { name: Some(name.to_owned()), ..located }),
             // With a slash before it, the sign more likely belongs to a folder such as `data/year=2024`.
             None => Err(not_found(if name.contains('/') { whole } else { path })),
         }
     }
 
-    /// The files at a path or a glob, or none if there is nothing.
+    /// The files at a path, a glob or the prefix of a pair, or none if there is nothing.
     fn find(&mut self, path: &Location, raw: Option<Raw>) -> Result<Option<Located>> {
+        if raw.is_some() {
+            return self.find_files(path, raw);
+        }
+        let index = if path.exists() { None } else { megatron::index_at(path) };
+        let mut located = self.find_files(index.as_ref().unwrap_or(path), None)?;
+        located.iter_mut().for_each(|it| self.pairs.keep_indexes(&mut it.files));
+        Ok(located)
+    }
+
+    fn find_files(&mut self, path: &Location, raw: Option<Raw>) -> Result<Option<Located>> {
         let (root, is_glob, files) = if is_listed(path) {
             let files = list(path, raw.is_some(), |_| false)?;
             if files.is_empty() {

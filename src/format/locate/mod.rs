@@ -6,6 +6,7 @@ mod finder;
 mod folder;
 mod lakes;
 mod natural;
+mod pairs;
 mod pattern;
 mod saved;
 

@@ -17,9 +17,8 @@ use super::pages::Pages;
 use super::{column, schema};
 use crate::error::{Error, FormatKind, Result, quoted};
 use crate::format::batches::{Arrays, Table, convert, guard, rows_of};
-use crate::format::table::{Heading, damaged};
+use crate::format::table::{Heading, InPlace, damaged};
 use crate::format::{OpenOptions, Opened, spill};
-use crate::source::Source;
 use crate::store::{Location, Mapped};
 use crate::{memory, watch};
 
@@ -154,7 +153,7 @@ impl Table for Reader<'_> {
         }
     }
 
-    fn in_place(&self, _column: usize, _heading: &Heading) -> Result<Option<Arc<dyn Source>>> {
+    fn in_place(&self, _column: usize, _heading: &Heading) -> Result<Option<InPlace>> {
         Ok(None)
     }
 

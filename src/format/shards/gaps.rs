@@ -7,11 +7,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::shard::Shard;
+use crate::dtype::DType;
 use crate::error::{Error, FormatKind, Result, quoted};
 use crate::format::table::{NULLS, SKIP, TableOptions, encode};
 use crate::format::{Array, array_bytes, notes};
 use crate::source::{Backing, Extent, Request, Source};
-use crate::view::{Form, Layout, View};
+use crate::view::{Form, Layout, RaggedRows, View};
 use crate::{memory, watch};
 
 const MAX_WARNINGS: usize = 10;
@@ -117,8 +118,11 @@ fn close_table(
     // Every row of such a column fails, so that a loader finds out at its start and not when it comes to the file.
     for &file in files {
         for (name, array) in &mut shards[file].arrays {
-            if let Some(gap) = gaps.get(name) {
-                array.view.layout = Layout::Dense(gap.clone());
+            if let Some(gap) = gaps.get(name).cloned() {
+                array.view.layout = match array.view.ragged() {
+                    Some(_) => Layout::Ragged(RaggedRows::new(move || Err(gap.error()))),
+                    None => Layout::Dense(gap),
+                };
             }
         }
     }
@@ -154,14 +158,20 @@ fn columns(files: &[usize], shards: &[Shard], options: &TableOptions) -> Result<
 /// None if its rows are too large to address.
 fn without_rows(form: &Form) -> Option<Array> {
     let empty = View::filled(0, array_bytes(form.dtype, &form.row_shape).ok()?, &[0]);
+    let empty = if form.ragged { empty.as_ragged(0, entry_bytes(form.dtype, &form.row_shape)) } else { empty };
     let view = View { classes: form.classes.clone(), unit: form.unit, ..empty };
     Some(Array { name: None, dtype: form.dtype, shape: [&[0], &form.row_shape[..]].concat(), view })
 }
 
+/// Those of an entry of ragged rows.
+fn entry_bytes(dtype: DType, row_shape: &[u64]) -> u64 {
+    row_shape[1..].iter().product::<u64>() * dtype.size() as u64
+}
+
 impl Column {
-    /// So many rows of the fill, or else what to do.
+    /// So many rows of the fill, or else what to do. Ragged ones are empty.
     fn filled(&self, rows: u64, options: &TableOptions) -> Result<Array, String> {
-        let Array { dtype, view, .. } = &self.model;
+        let Array { dtype, shape, view, .. } = &self.model;
         let (element, classes) = if view.classes.is_some() {
             let class = options.unknown.clone().ok_or("name a class for those rows with --unknown (unknown=)")?;
             ([0; 8], Some([class].into()))
@@ -171,6 +181,8 @@ impl Column {
             (encode(fill, *dtype).ok_or_else(unfit)?, None)
         };
         let filled = View::filled(rows, view.row_bytes, &element[..dtype.size()]);
+        let filled =
+            if view.ragged().is_some() { filled.as_ragged(0, entry_bytes(*dtype, &shape[1..])) } else { filled };
         Ok(self.shaped(rows, View { classes, unit: view.unit, ..filled }))
     }
 

@@ -1,6 +1,7 @@
 //! Makes the files of one call agree, so that columns of one name can be joined end to end and rows stay whole.
 
 mod gaps;
+mod lists;
 mod partitions;
 mod shard;
 mod slides;
@@ -19,6 +20,7 @@ pub(super) use splits::warn_of_joined_splits;
 /// Afterwards every shard of a table has all its columns, each of one type.
 pub(super) fn align(shards: &mut [Shard], options: &TableOptions) -> Result<()> {
     empty_out(shards);
+    lists::make_ragged(shards)?;
     widen::widen(shards)?;
     gaps::close(&tables::group(shards)?, shards, options)?;
     require_columns(shards, options)?;

@@ -1,6 +1,7 @@
 //! One file, or table in memory, among those of a call.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -19,6 +20,8 @@ pub(in crate::format) struct Shard {
     pub left_out: Vec<(String, String)>,
     /// The columns of times in which blanks were filled, each with its fill.
     pub filled_times: HashMap<String, i64>,
+    /// The columns whose lists have one length here, each with the rows that were filled for want of a list.
+    pub lists: HashMap<String, Vec<Range<u64>>>,
     /// The `NAME` of its source.
     pub picked: Option<String>,
 }

@@ -169,14 +169,24 @@ fn compare(name: &str, holders: &[usize], groups: &[Group], shards: &[Shard]) ->
         let Some(other) = other.filter(|it| it.row_bytes == first.row_bytes && it.classes == first.classes) else {
             return Ok(Likeness::Unrelated);
         };
-        for start in (0..first.bytes()).step_by(STEP_BYTES as usize) {
-            watch::tick("checking", start, first.bytes())?;
+        if let Some((one, other)) = first.ragged().zip(other.ragged()) {
+            let mut ends = one.opened()?.starts[1..].iter().zip(&other.opened()?.starts[1..]);
+            if let Some(row) = ends.position(|(one, other)| one != other) {
+                return Ok(Likeness::Differs { row: row as u64, group });
+            }
+        }
+        let length = first.element_bytes()?;
+        if other.element_bytes()? != length {
+            return Ok(Likeness::Unrelated);
+        }
+        for start in (0..length).step_by(STEP_BYTES as usize) {
+            watch::tick("checking", start, length)?;
             let read = |view: &View| {
-                let mut bytes = vec![0; STEP_BYTES.min(view.bytes() - start) as usize];
-                view.source().read_at(start, &mut bytes).map(|()| bytes)
+                let mut bytes = vec![0; STEP_BYTES.min(length - start) as usize];
+                view.elements().read_at(start, &mut bytes).map(|()| bytes)
             };
             if let Some(at) = read(&first)?.into_iter().zip(read(&other)?).position(|(one, other)| one != other) {
-                return Ok(Likeness::Differs { row: (start + at as u64) / first.row_bytes, group });
+                return Ok(Likeness::Differs { row: first.row_holding(start + at as u64)?, group });
             }
         }
     }
@@ -188,7 +198,8 @@ fn column(name: &str, group: &Group, shards: &[Shard]) -> Result<Option<View>> {
     let Some(arrays) = group.files.iter().map(|&file| shards[file].array(name)).collect::<Option<Vec<_>>>() else {
         return Ok(None);
     };
-    if arrays.iter().any(|array| array.view.row_bytes != arrays[0].view.row_bytes) {
+    let form = |it: &Array| (it.view.row_bytes, it.view.ragged().map(|_| (it.dtype, it.shape[2..].to_vec())));
+    if arrays.iter().any(|array| form(array) != form(arrays[0])) {
         return Ok(None);
     }
     let classes = BTreeSet::from_iter(arrays.iter().filter_map(|array| array.view.classes.as_deref()).flatten());

@@ -5,25 +5,34 @@ use std::sync::Arc;
 use super::options::TableOptions;
 use crate::dtype::DType;
 use crate::source::Source;
-use crate::view::{Conversion, TimeUnit};
+use crate::view::{Conversion, Starts, TimeUnit};
 
 /// A column of a table.
 #[derive(Clone, Debug)]
 pub(in crate::format) struct Heading {
     pub(in crate::format) name: String,
     pub(in crate::format) dtype: DType,
+    /// Of an entry, if it is ragged.
     pub(in crate::format) row_shape: Vec<u64>,
+    pub(in crate::format) ragged: bool,
     /// Whether it is text, to be stored as codes.
     pub(in crate::format) text: bool,
     /// What its values count, if they are times.
     pub(in crate::format) unit: Option<TimeUnit>,
     /// Its rows, if the file holds them as they are. They are then not written.
-    pub(in crate::format) in_place: Option<Arc<dyn Source>>,
+    pub(in crate::format) in_place: Option<InPlace>,
+}
+
+#[derive(Clone, Debug)]
+pub(in crate::format) struct InPlace {
+    pub(in crate::format) source: Arc<dyn Source>,
+    /// Those of ragged rows, whose entries the source has.
+    pub(in crate::format) starts: Option<Starts>,
 }
 
 impl Heading {
     pub(in crate::format) fn numbers(name: &str, dtype: DType) -> Self {
-        Self { name: name.into(), dtype, row_shape: Vec::new(), text: false, unit: None, in_place: None }
+        Self { name: name.into(), dtype, row_shape: Vec::new(), ragged: false, text: false, unit: None, in_place: None }
     }
 
     pub(in crate::format) fn times(name: &str, unit: TimeUnit) -> Self {

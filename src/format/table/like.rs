@@ -36,8 +36,10 @@ impl Like {
 
     /// All that a conversion takes from it. The classes themselves are applied later.
     pub(super) fn affecting_conversion(&self) -> String {
-        let each =
-            self.sources.iter().map(|(name, it)| (name, it.dtype, it.classes.is_some(), it.unit, it.recipe.fill));
+        let each = self
+            .sources
+            .iter()
+            .map(|(name, it)| (name, it.dtype, it.ragged, it.classes.is_some(), it.unit, it.recipe.fill));
         format!("{:?}", Vec::from_iter(each))
     }
 }

@@ -1,5 +1,6 @@
 //! What the table formats share: their columns are converted side by side into temporary files.
 
+mod growing;
 mod heading;
 mod like;
 mod options;
@@ -19,11 +20,11 @@ use super::{Array, OpenOptions, Spill, array_bytes};
 use crate::dtype::DType;
 use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::memory;
-use crate::source::Source;
 use crate::store::File;
-use crate::view::Layout;
+use crate::view::{Layout, Lists, RaggedRows};
+use growing::{Growing, Run};
 use heading::Change;
-pub(super) use heading::Heading;
+pub(super) use heading::{Heading, InPlace};
 pub(crate) use like::Like;
 pub(crate) use options::TableOptions;
 pub(super) use time::Time;
@@ -54,7 +55,10 @@ struct Region {
     change: Option<Change>,
     spill: usize,
     start: u64,
+    /// Of an entry, if it is ragged.
     row_bytes: u64,
+    /// What has been written of it, if it is ragged.
+    runs: Mutex<Vec<Run>>,
     fill: Option<f64>,
     is_filled: AtomicBool,
     names: Mutex<Names>,
@@ -72,6 +76,8 @@ struct Names {
 pub(super) struct Output {
     path: PathBuf,
     spills: Vec<Spill>,
+    /// For the ragged columns that are written.
+    growing: Option<Growing>,
     rows: u64,
     regions: Vec<Region>,
     /// The class of blank text.
@@ -107,18 +113,22 @@ impl Output {
             let bytes = array_bytes(heading.dtype, &[&[rows], &heading.row_shape[..]].concat()).map_err(fault)?;
             let row_bytes = array_bytes(heading.dtype, &heading.row_shape).map_err(fault)?;
             let fill = options.table.fill_for(&heading.name);
-            let (is_filled, names) = Default::default();
-            regions.push(Region { heading, change, spill: 0, start: 0, row_bytes, fill, is_filled, names });
+            let (is_filled, names, runs) = Default::default();
+            let bytes = if heading.ragged { 0 } else { bytes };
+            regions.push(Region { heading, change, spill: 0, start: 0, row_bytes, runs, fill, is_filled, names });
             end = end.saturating_add(bytes.next_multiple_of(64));
         }
-        if end > FREE_BYTES.max(MAX_RATIO.saturating_mul(stored)) {
+        let most = FREE_BYTES.max(MAX_RATIO.saturating_mul(stored));
+        if end > most {
             let limit = format!("past the limit of 64 GiB or {MAX_RATIO} times its size; save it in smaller shards");
             return Err(Error::format(
                 path,
                 FormatKind::Limit.because(format!("its {rows} rows would take {end} bytes, {limit}")),
             ));
         }
-        let written = Vec::from_iter(regions.iter_mut().filter(|region| region.heading.in_place.is_none()));
+        let written = regions.iter_mut().filter(|region| region.heading.in_place.is_none());
+        let (ragged, written): (Vec<_>, Vec<_>) = written.partition(|region| region.heading.ragged);
+        let growing = ragged.first().map(|_| Spill::new(path, options)).transpose()?.map(|it| Growing::new(it, most));
         let end: u64 = written.iter().map(|region| (rows * region.row_bytes).next_multiple_of(64)).sum();
         let mut ends = vec![0; written.len().min((end / MIN_SPILL_BYTES).clamp(1, MAX_SPILLS) as usize)];
         for (region, spill) in written.into_iter().zip((0..ends.len()).cycle()) {
@@ -127,15 +137,18 @@ impl Output {
         }
         let spills = ends.into_iter().map(|end| Spill::with_length(path, options, end)).collect::<Result<Vec<_>>>()?;
         spills.first().map_or(Ok(()), |spill| spill.require_room(end))?;
-        let output = Self { path: path.to_owned(), spills, rows, regions, unknown: options.table.unknown.clone() };
-        to_code.into_iter().try_for_each(|(column, source, dtype)| output.copy(column, &*source, dtype))?;
+        let output =
+            Self { path: path.to_owned(), spills, growing, rows, regions, unknown: options.table.unknown.clone() };
+        to_code.into_iter().try_for_each(|(column, source, dtype)| output.copy(column, &source, dtype))?;
         Ok(output)
     }
 
     /// Writes a column that its reader left in place.
-    fn copy(&self, column: usize, source: &(dyn Source + 'static), dtype: DType) -> Result<()> {
-        let bytes = self.rows * self.regions[column].heading.row_shape.iter().product::<u64>() * dtype.size() as u64;
+    fn copy(&self, column: usize, InPlace { source, starts }: &InPlace, dtype: DType) -> Result<()> {
+        let units = starts.as_ref().map_or(self.rows, |starts| starts[starts.len() - 1]);
+        let bytes = units * self.regions[column].heading.row_shape.iter().product::<u64>() * dtype.size() as u64;
         let mut writer = self.writer(column, 0..self.rows);
+        starts.iter().flat_map(|it| it.windows(2)).try_for_each(|pair| writer.list(pair[1] - pair[0]))?;
         source.scan("converting", 0..bytes, 256 << 10, |_, step| writer.bytes(step))?;
         writer.finish()
     }
@@ -143,13 +156,25 @@ impl Output {
     /// The columns, once every row of each has been written.
     pub(super) fn finish(self) -> Result<Vec<Array>> {
         let (files, rows) = (self.spills.into_iter().map(Spill::finish).collect::<Result<Vec<_>>>()?, self.rows);
+        let grown = self.growing.map(|it| it.spill.finish()).transpose()?;
         notes::hold(|| Note::Table(rows));
         memory::require(self.regions.len() * COLUMN_BYTES, "the description of a table's columns")?;
-        let array = |Region { heading, spill, start, fill, is_filled, names, .. }| {
-            let shape = [&[rows], &heading.row_shape[..]].concat();
-            let mut array = match heading.in_place {
-                Some(source) => Array::new(heading.dtype, shape, Layout::Dense(source)),
-                None => Array::in_file(&files[spill], start, heading.dtype, shape)?,
+        let array = |Region { heading, spill, start, row_bytes, runs, fill, is_filled, names, .. }| {
+            let shape = [&[rows, 0][..1 + usize::from(heading.ragged)], &heading.row_shape[..]].concat();
+            let ragged = |(starts, entries)| {
+                let lists = Lists { starts, entries, entry_bytes: row_bytes };
+                Layout::Ragged(RaggedRows::new(move || Ok(lists.clone())))
+            };
+            let mut array = match (heading.in_place, grown.as_ref().filter(|_| heading.ragged)) {
+                (Some(InPlace { source, starts: None }), _) => Array::new(heading.dtype, shape, Layout::Dense(source)),
+                (Some(InPlace { source, starts: Some(it) }), _) => {
+                    Array::new(heading.dtype, shape, ragged((it, source)))
+                }
+                (None, Some(file)) => {
+                    let runs = runs.into_inner().unwrap_or_else(PoisonError::into_inner);
+                    Array::new(heading.dtype, shape, ragged(growing::join(runs, file)?))
+                }
+                (None, None) => Array::in_file(&files[spill], start, heading.dtype, shape)?,
             };
             array.view.unit = heading.unit;
             if let (Some(fill), Some(_), true) = (fill, heading.unit, is_filled.into_inner()) {
@@ -205,7 +230,15 @@ mod tests {
         let mut origin = tempfile::NamedTempFile::new().unwrap();
         origin.write_all(b"x").unwrap();
         let (name, unit, mut options) = ("t".into(), Some(TimeUnit::Milliseconds), OpenOptions::default().fill(-1.0));
-        let form = Form { name, dtype: DType::I64, row_shape: vec![], classes: None, unit, recipe: Arc::default() };
+        let form = Form {
+            name,
+            dtype: DType::I64,
+            row_shape: vec![],
+            ragged: false,
+            classes: None,
+            unit,
+            recipe: Arc::default(),
+        };
         options.table.like = Some(Arc::new(Like::new(vec![form])));
         let file = crate::store::Location::local(origin.path()).open().unwrap();
         let output = Output::new(&file, 2, vec![Heading::times("t", TimeUnit::Seconds)], &options).unwrap();

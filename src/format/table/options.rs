@@ -98,6 +98,12 @@ impl TableOptions {
         self.fills.get(name).copied().or(self.fill).or_else(|| self.form(name)?.recipe.fill.map(Fill::value))
     }
 
+    /// Whether something stands for what a column of numbers lacks.
+    #[cfg(feature = "arrow")]
+    pub(in crate::format) fn fills_gaps(&self, name: &str) -> bool {
+        self.fill_for(name).is_some() || (self.unknown.is_some() && self.is_text(name))
+    }
+
     pub(in crate::format) fn wants(&self, name: &str) -> bool {
         self.is_label(name) || self.is_coded(name) || self.form(name).is_some()
     }

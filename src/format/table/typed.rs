@@ -121,9 +121,15 @@ impl Writer<'_> {
         self.missing(elements, || "null".into())
     }
 
-    pub(in crate::format) fn ragged(&self, length: u64, expected: u64) -> Error {
+    /// Adds a row to a ragged column for a list that is null. Where gaps are filled, it is empty.
+    pub(in crate::format) fn null_list(&mut self) -> Result<()> {
+        self.nulls(0).and_then(|()| self.list(0))
+    }
+
+    pub(in crate::format) fn uneven(&self, length: u64, expected: u64) -> Error {
         self.fault(FormatKind::BadCell.because(format!(
-            "its list has {length} values, where the first has {expected} values; pad them alike, or {SKIP}"
+            "a list within it has {length} values, where the first has {expected} values, and only the outermost lists \
+             may differ in length; pad them alike, or {SKIP}"
         )))
     }
 }
@@ -137,9 +143,12 @@ pub(in crate::format) fn damaged(path: &Path, cause: impl Display) -> Error {
 }
 
 /// Runs the tasks `0..count`. The error is that of the first to fail, whatever the timing.
-pub(in crate::format) fn in_parallel(count: usize, task: impl Fn(usize) -> Result<()> + Sync) -> Result<()> {
+pub(in crate::format) fn in_parallel<T: Send>(
+    count: usize,
+    task: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
     let task = |index| crate::watch::tick("converting", index as u64, count as u64).and_then(|()| task(index));
     // The results are listed, in lists that double as they grow.
-    memory::require(count.saturating_mul(4 * size_of::<(usize, Result<()>)>()), "the list of a table's pieces")?;
-    parallel::map(count, parallel::threads(MAX_THREADS), task).map(drop)
+    memory::require(count.saturating_mul(4 * size_of::<(usize, Result<T>)>()), "the list of a table's pieces")?;
+    parallel::map(count, parallel::threads(MAX_THREADS), task)
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
 
+use super::growing::Run;
 use super::{Change, Output, Region, SKIP};
 use crate::dtype::DType;
 use crate::error::{Error, FormatKind, Reason, Result, quoted};
@@ -22,6 +23,8 @@ pub(in crate::format) struct Writer<'a> {
     region: &'a Region,
     /// The bytes of the column that have yet to reach the file.
     rest: Range<u64>,
+    /// Its rows, if the column is ragged. `rest` then counts from the first of their entries, and has no end.
+    run: Option<Run>,
     buffer: Vec<u8>,
     buffer_bytes: usize,
     /// The element for what is missing, several times over, once it has been needed.
@@ -34,9 +37,10 @@ impl Output {
     /// `rows` lie within the table.
     pub(in crate::format) fn writer(&self, column: usize, rows: Range<u64>) -> Writer<'_> {
         let region = &self.regions[column];
-        let rest = rows.start * region.row_bytes..rows.end * region.row_bytes;
+        let run = region.heading.ragged.then(|| Run::new(rows.clone()));
+        let rest = if run.is_some() { 0..u64::MAX } else { rows.start * region.row_bytes..rows.end * region.row_bytes };
         let buffer_bytes = (BUFFERS_BYTES / self.regions.len()).min(128 << 10);
-        Writer { output: self, region, rest, buffer: Vec::new(), buffer_bytes, blanks: None, line: None }
+        Writer { output: self, region, rest, run, buffer: Vec::new(), buffer_bytes, blanks: None, line: None }
     }
 }
 
@@ -49,6 +53,12 @@ impl Writer<'_> {
             Some(Change::Numbers(conversion)) => self.convert(conversion, bytes),
             Some(Change::ToText(dtype)) => self.name_numbers(dtype, bytes),
         }
+    }
+
+    /// Adds a row of `length` entries to a ragged column. Those follow, after the entries of the rows before it.
+    #[inline]
+    pub(in crate::format) fn list(&mut self, length: u64) -> Result<()> {
+        self.run.as_mut().expect("the column is ragged").push(length)
     }
 
     fn convert(&mut self, conversion: Conversion, bytes: &[u8]) -> Result<()> {
@@ -177,11 +187,11 @@ impl Writer<'_> {
     /// Fails unless exactly the rows that were promised have been written.
     pub(in crate::format) fn finish(mut self) -> Result<()> {
         self.flush()?;
-        if self.rest.is_empty() {
-            Ok(())
-        } else {
-            Err(self.fault(FormatKind::Damaged.because("the file is damaged: the column ends too soon")))
+        if !self.run.as_ref().map_or(self.rest.is_empty(), |run| run.is_whole(self.region.row_bytes)) {
+            return Err(self.fault(FormatKind::Damaged.because("the file is damaged: the column ends too soon")));
         }
+        let Some(run) = self.run else { return Ok(()) };
+        memory::push(&mut self.region.runs.lock().unwrap_or_else(PoisonError::into_inner), run, "a column's parts")
     }
 
     /// The code that [`text`](Self::text) has stored for a name, if any. [`bytes`](Self::bytes) may then repeat it.
@@ -194,6 +204,7 @@ impl Writer<'_> {
     /// An error at the cell that comes next.
     pub(in crate::format) fn fault(&self, reason: Reason) -> Error {
         let row = (self.rest.start + self.buffer.len() as u64) / self.region.row_bytes.max(1);
+        let row = self.run.as_ref().map_or(row, |run| run.row_of(row));
         let place = self.line.map_or_else(|| format!("row {row} (counted from 0)"), |line| format!("line {line}"));
         let column = quoted(&self.region.heading.name);
         Error::format(&self.output.path, reason.within(format!("{place}, column {column}")))
@@ -211,7 +222,10 @@ impl Writer<'_> {
         if bytes.len() as u64 > self.rest.end - self.rest.start {
             return Err(self.fault(FormatKind::Damaged.because("the file is damaged: the column has too many values")));
         }
-        self.output.spills[self.region.spill].write_at(self.region.start + self.rest.start, bytes)?;
+        match self.run.as_mut().zip(self.output.growing.as_ref()) {
+            Some((run, growing)) => growing.append(&self.output.path, run, bytes, self.region.row_bytes)?,
+            None => self.output.spills[self.region.spill].write_at(self.region.start + self.rest.start, bytes)?,
+        }
         self.rest.start += bytes.len() as u64;
         Ok(())
     }

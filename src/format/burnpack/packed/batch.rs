@@ -13,9 +13,9 @@ const PURPOSE: &str = "a batch of tiles to pack";
 /// Some rows of one column.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Portion<'a> {
-    /// Dense rows, or the entries of sparse ones.
+    /// Dense rows, or the entries of sparse or ragged ones.
     pub bytes: &'a [u8],
-    /// Where each sparse row starts, and then where the last ends. Dense rows have none.
+    /// Where each such row starts, and then where the last ends. Dense rows have none.
     pub borders: &'a [usize],
 }
 
@@ -44,6 +44,14 @@ impl Batch {
         for (column, portion) in layout.columns.iter().zip(portions) {
             if portion.borders.is_empty() {
                 memory::extend(next(), portion.rows(rows.clone(), column.field.row_bytes()), PURPOSE)?;
+                continue;
+            }
+            if column.is_ragged() {
+                let (lengths, entry_bytes) = (next(), column.field.row_bytes());
+                for pair in portion.borders[rows.start..=rows.end].windows(2) {
+                    memory::extend(lengths, &(((pair[1] - pair[0]) / entry_bytes) as u32).to_le_bytes(), PURPOSE)?;
+                }
+                memory::extend(next(), portion.rows(rows.clone(), 0), PURPOSE)?;
                 continue;
             }
             let (lengths, indices, values) = (next(), next(), next());

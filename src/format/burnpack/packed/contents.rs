@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::column::{Stored, Tensors};
-use super::description::{ColumnEntry, Description, KEY, Part, SPARSE};
+use super::description::{ColumnEntry, Description, KEY, Part, RAGGED, SPARSE};
 use super::grid::Grid;
 use super::index::Index;
 use super::layout;
+use super::lengths::Lengths;
 use super::pipeline::Pipeline;
 use super::sparse::StoredSparse;
 use crate::dtype::DType;
@@ -59,7 +60,8 @@ pub(super) fn columns(container: &Container, description: &Description) -> Resul
     let mut open = |entry: &ColumnEntry| -> Result<Array, Reason> {
         let field = entry.field()?;
         let (dtype, name) = (field.dtype(), entry.name.clone());
-        let shape: Vec<_> = [rows].into_iter().chain(field.row_shape().iter().map(|&axis| axis as u64)).collect();
+        let outer = [rows].into_iter().chain((entry.kind == RAGGED).then_some(0));
+        let shape: Vec<_> = outer.chain(field.row_shape().iter().map(|&axis| axis as u64)).collect();
         array_bytes(dtype, &shape)?;
         let first_row = first_row.unwrap_or(0);
         // A stream's tensors. Where they are known, `counts` are its rows and its chunks.
@@ -76,15 +78,23 @@ pub(super) fn columns(container: &Container, description: &Description) -> Resul
         let even = |Tensors { data, index, pipeline }, grid| {
             Stored { name: name.clone(), data, index: Index::new(index), grid, first_row }.into_source(pipeline)
         };
-        let layout = if entry.kind == SPARSE {
+        let layout = if [SPARSE, RAGGED].contains(&&*entry.kind) {
             array_bytes(DType::U32, &[rows])?;
             let grid = Grid::new(rows, 4, tile_rows);
-            let lengths = even(stream(Part::Lengths, &[], DType::U32, &[], Some((rows, grid.chunks())))?, grid);
-            let indices = stream(Part::Indices, &entry.filters, DType::U32, &[], None)?;
-            let values = stream(Part::Values, &entry.filters, dtype, &[], None)?;
+            let source = even(stream(Part::Lengths, &[], DType::U32, &[], Some((rows, grid.chunks())))?, grid);
             let (file, column) = (Arc::clone(file), quoted(&name));
             let blame = Arc::new(move |reason: Reason| fault(&file, reason.within(format!("column {column}"))));
-            StoredSparse { field, lengths, indices, values, rows, tile_rows, first_row, blame }.into_layout()
+            let lengths = Lengths { name: name.clone(), source, rows, tile_rows, first_row, blame };
+            if entry.kind == SPARSE {
+                let indices = stream(Part::Indices, &entry.filters, DType::U32, &[], None)?;
+                let values = stream(Part::Values, &entry.filters, dtype, &[], None)?;
+                StoredSparse { field, lengths, indices, values }.into_layout()
+            } else if field.row_bytes() > 0 {
+                let values = stream(Part::Values, &entry.filters, dtype, &shape[2..], None)?;
+                lengths.into_ragged(values, field.row_bytes() as u64)
+            } else {
+                return Err(FormatKind::Damaged.because("its entries hold no values"));
+            }
         } else {
             let grid = Grid::new(rows, field.row_bytes() as u64, tile_rows);
             Layout::Dense(even(

@@ -13,6 +13,7 @@ pub(super) const KEY: &str = "bunchline.packed";
 pub(super) const VERSION: u64 = 1;
 pub(super) const DENSE: &str = "dense";
 pub(super) const SPARSE: &str = "sparse";
+pub(super) const RAGGED: &str = "ragged";
 /// Starts the names of the tensors that are no columns.
 pub(super) const RESERVED: &str = "bunchline/";
 pub(super) const MAX_SHARDS: u64 = 10_000;
@@ -42,6 +43,7 @@ pub(super) struct ColumnEntry {
     pub name: String,
     pub kind: String,
     pub dtype: String,
+    /// Of an entry, if it is ragged.
     pub row_shape: Vec<usize>,
     pub filters: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -83,7 +85,7 @@ impl Description {
             )));
         }
         if let Some(Kind { name, kind }) =
-            from_json::<Kinds>(text)?.columns.iter().find(|it| ![DENSE, SPARSE].contains(&&*it.kind))
+            from_json::<Kinds>(text)?.columns.iter().find(|it| ![DENSE, SPARSE, RAGGED].contains(&&*it.kind))
         {
             let (name, kind) = (quoted(name), quoted(kind));
             return Err(FormatKind::Unsupported
@@ -136,7 +138,8 @@ impl ColumnEntry {
     }
 }
 
-/// The streams of bytes that columns are stored in: the first for a dense column, and the others for a sparse one.
+/// The streams of bytes that columns are stored in: the first for a dense column, and the others for a sparse one. A
+/// ragged one has lengths and values.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Part {
     Rows,

@@ -46,7 +46,8 @@ impl Grid {
         let (rows, tile_rows) = (starts.len() - 1, tile_rows as usize);
         let offset = |row: usize| starts[row.min(rows)] * element_bytes;
         let chunks = |row| (offset(row)..offset(row + tile_rows)).step_by(CHUNK_BYTES as usize);
-        let borders = memory::collect((0..rows).step_by(tile_rows).flat_map(chunks), "the borders of sparse chunks")?;
+        let borders =
+            memory::collect((0..rows).step_by(tile_rows).flat_map(chunks), "the borders of a column's chunks")?;
         Ok(Self { bytes: offset(rows), cuts: Cuts::Ragged { starts, element_bytes, borders } })
     }
 

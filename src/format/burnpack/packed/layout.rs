@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::description::{ColumnEntry, DENSE, MAX_SHARDS, Part, RESERVED, SPARSE};
+use super::description::{ColumnEntry, DENSE, MAX_SHARDS, Part, RAGGED, RESERVED, SPARSE};
 use super::grid::Grid;
 use super::pipeline::Pipeline;
 use crate::codec::Filter;
@@ -11,7 +11,7 @@ use crate::dtype::{DType, Field};
 use crate::error::{ColumnKind, Error, Reason, Result};
 use crate::format::array_bytes;
 use crate::format::burnpack::limits::{MAX_FILE_BYTES, MAX_TENSOR_BYTES, MAX_TENSORS};
-use crate::view::{Form, Recipe, Sparse, TimeUnit};
+use crate::view::{Form, Lists, Recipe, TimeUnit};
 
 pub(super) const MAX_TILE_BYTES: u64 = 64 << 20;
 /// A plain tile is only the reach of a checksum, so it is about a page. A filtered one must be worth compressing,
@@ -25,7 +25,11 @@ pub(super) const BATCH_BYTES: u64 = 8 << 20;
 /// Bounds the list of where each batch of each tensor waits for the end of its shard.
 const MAX_PIECES: u64 = 1 << 21;
 const DEFAULT_SHARD_BYTES: u64 = 20 << 30;
-/// A shard with sparse columns ends after the tile that fills it. That adds at most 4 GiB to a tensor.
+/// What a tile of rows that vary may add to a tensor.
+pub(super) const MAX_VARYING_TILE_BYTES: u64 = 4 << 30;
+/// What a ragged row is taken to have where none has been seen.
+const TYPICAL_RAGGED_BYTES: u64 = 1 << 10;
+/// A shard with sparse or ragged columns ends after the tile that fills it.
 const MAX_SPARSE_SHARD_BYTES: u64 = 5 << 30;
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,36 +42,71 @@ pub(crate) struct Settings {
 /// A column that is to be written.
 #[derive(Debug)]
 pub(crate) struct Declared {
+    /// Of an entry, if it is ragged.
     field: Field,
+    kind: &'static str,
     classes: Option<Vec<String>>,
     unit: Option<TimeUnit>,
     recipe: Arc<Recipe>,
-    /// The entries in a typical row and in the longest, if it is sparse.
+    /// The entries in a typical row and in the longest, if it is sparse or ragged.
     entries: Option<[u64; 2]>,
 }
 
 impl Declared {
-    pub fn new(field: Field, form: Option<Form>, sparse: Option<&Sparse>) -> Self {
-        let entries = sparse.map(|sparse| {
-            let mean = sparse.starts[sparse.rows() as usize].div_ceil(sparse.rows().max(1));
-            let longest = sparse.starts.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
-            [mean, longest].map(|entries| entries.min(field.row_elements() as u64))
-        });
+    pub fn new(field: Field, form: Option<Form>, sparse: Option<&Lists>) -> Self {
+        let entries = sparse.map(|it| mean_and_longest(it).map(|entries| entries.min(field.row_elements() as u64)));
+        let kind = if sparse.is_some() { SPARSE } else { DENSE };
         let (classes, unit, recipe) = form.map(|form| (form.classes, form.unit, form.recipe)).unwrap_or_default();
-        Self { field, classes: classes.as_deref().map(Vec::from), unit, recipe, entries }
+        Self { field, kind, classes: classes.as_deref().map(Vec::from), unit, recipe, entries }
+    }
+
+    /// A ragged column whose entries are each a row of `entry`, with its `rows` if they are known.
+    pub fn ragged(entry: Field, form: Option<Form>, rows: Option<&Lists>) -> Result<Self> {
+        let entry_bytes = entry.row_bytes() as u64;
+        if entry_bytes == 0 {
+            return Err(Error::column(entry.name(), "the entries of a ragged column must hold values"));
+        }
+        let entries = rows.map_or([TYPICAL_RAGGED_BYTES.div_ceil(entry_bytes); 2], mean_and_longest);
+        if let Some(rows) = rows.filter(|_| entries[1] * entry_bytes > Field::MAX_ROW_BYTES as u64) {
+            let row = rows.starts.windows(2).take_while(|pair| pair[1] - pair[0] < entries[1]).count();
+            let reason = format!("row {row} (counted from 0) is past the limit of 1 GiB; cut it into shorter rows");
+            return Err(Error::column(entry.name(), ColumnKind::Limit.because(reason)));
+        }
+        Ok(Self { kind: RAGGED, entries: Some(entries), ..Self::new(entry, form, None) })
+    }
+
+    fn streams(&self) -> usize {
+        match self.kind {
+            SPARSE => 3,
+            RAGGED => 2,
+            _ => 1,
+        }
     }
 
     /// The bytes in a typical row and in the longest.
     fn row_bytes(&self) -> [u64; 2] {
-        let sparse = |entries| 4 + entries * (4 + self.field.dtype().size() as u64);
-        self.entries.map_or([self.field.row_bytes() as u64; 2], |entries| entries.map(sparse))
+        let (field, is_ragged) = (&self.field, self.kind == RAGGED);
+        let entry_bytes = if is_ragged { field.row_bytes() } else { 4 + field.dtype().size() } as u64;
+        self.entries.map_or([field.row_bytes() as u64; 2], |entries| entries.map(|it| 4 + it * entry_bytes))
     }
+}
+
+fn mean_and_longest(lists: &Lists) -> [u64; 2] {
+    let longest = lists.starts.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);
+    [lists.total().div_ceil(lists.rows().max(1)), longest]
 }
 
 #[derive(Debug)]
 pub(super) struct Planned {
     pub field: Field,
     pub entry: ColumnEntry,
+}
+
+impl Planned {
+    /// If so, its field is that of an entry.
+    pub fn is_ragged(&self) -> bool {
+        self.entry.kind == RAGGED
+    }
 }
 
 /// A run of bytes that is cut into tiles and chunks, and stored as two tensors.
@@ -77,9 +116,9 @@ pub(super) struct Stream {
     pub names: [String; 2],
     pub dtype: DType,
     pub row_shape: Vec<usize>,
-    /// Of a row, or with `lengths` of an element.
+    /// Of a row, or with `lengths` of an entry.
     pub unit_bytes: u64,
-    /// The stream that tells how many elements each row has here, where that varies.
+    /// The stream that tells how many entries each row has here, where that varies.
     pub lengths: Option<usize>,
     pub typical_row_bytes: u64,
     pub pipeline: Pipeline,
@@ -88,13 +127,13 @@ pub(super) struct Stream {
 #[derive(Debug)]
 pub(super) struct Layout {
     pub columns: Vec<Planned>,
-    /// One for each dense column, and three for each sparse one.
+    /// One for each dense column, two for each ragged one, and three for each sparse one.
     pub streams: Vec<Stream>,
     pub tile_rows: u64,
     /// Whole tiles, as is the next, so that a set's tiles count from its first row.
     pub batch_rows: u64,
     pub shard_rows: u64,
-    /// With sparse columns, batches and shards also end by their bytes; shards at this many.
+    /// With sparse or ragged columns, batches and shards also end by their bytes; shards at this many.
     pub sparse_shard_bytes: Option<u64>,
 }
 
@@ -171,9 +210,9 @@ fn tile_rows(columns: &[Declared], settings: Settings) -> Result<u64> {
 
 /// Describes a column, and adds its streams.
 fn plan(column: Declared, codec: Option<Filter>, streams: &mut Vec<Stream>) -> Planned {
-    let Declared { field, classes, unit, recipe, entries } = column;
+    let Declared { field, kind, classes, unit, recipe, entries } = column;
     let (dtype, row_shape) = (field.dtype(), field.row_shape());
-    let (kind, widest) = if entries.is_some() { (SPARSE, dtype.size().max(4)) } else { (DENSE, dtype.size()) };
+    let widest = if kind == SPARSE { dtype.size().max(4) } else { dtype.size() };
     let entry = ColumnEntry {
         name: field.name().into(),
         kind: kind.into(),
@@ -199,6 +238,10 @@ fn plan(column: Declared, codec: Option<Filter>, streams: &mut Vec<Stream>) -> P
     };
     match entries {
         None => streams.push(stream(Part::Rows, &entry.filters, dtype, row_shape, None)),
+        Some([typical, _]) if kind == RAGGED => streams.extend([
+            stream(Part::Lengths, &[], DType::U32, &[], None),
+            stream(Part::Values, &entry.filters, dtype, row_shape, Some(typical)),
+        ]),
         Some([typical, _]) => streams.extend([
             stream(Part::Lengths, &[], DType::U32, &[], None),
             stream(Part::Indices, &entry.filters, DType::U32, &[], Some(typical)),
@@ -209,13 +252,15 @@ fn plan(column: Declared, codec: Option<Filter>, streams: &mut Vec<Stream>) -> P
 }
 
 fn check_fields(columns: &[Declared]) -> Result<()> {
-    let (count, most) = (columns.iter().map(|it| if it.entries.is_some() { 3 } else { 1 }).sum(), MAX_TENSORS / 2);
+    let (count, most) = (columns.iter().map(Declared::streams).sum(), MAX_TENSORS / 2);
     if !(1..=most).contains(&count) {
-        let reason = format!("a packed file holds from 1 to {most} columns, a sparse one counting as 3, not {count}");
+        let reason = format!(
+            "a packed file holds from 1 to {most} columns, a sparse one counting as 3 and a ragged one as 2, not {count}"
+        );
         return Err(Error::Data(reason));
     }
     let mut names = HashSet::new();
-    for Declared { field, .. } in columns {
+    for Declared { field, kind, .. } in columns {
         let fault = |reason: Reason<_>| Error::column(field.name(), reason);
         if !names.insert(field.name()) {
             return Err(fault(ColumnKind::Duplicate.because("it is declared twice")));
@@ -223,7 +268,8 @@ fn check_fields(columns: &[Declared]) -> Result<()> {
         if field.name().starts_with(RESERVED) {
             return Err(fault(format!("names that start with {RESERVED:?} are reserved; rename it").into()));
         }
-        let shape: Vec<_> = [1].into_iter().chain(field.row_shape().iter().map(|&axis| axis as u64)).collect();
+        let outer = [1].into_iter().chain((*kind == RAGGED).then_some(1));
+        let shape: Vec<_> = outer.chain(field.row_shape().iter().map(|&axis| axis as u64)).collect();
         array_bytes(field.dtype(), &shape).map_err(|reason| fault(reason.of_column()))?;
     }
     Ok(())

@@ -8,6 +8,7 @@ mod encode;
 mod grid;
 mod index;
 mod layout;
+mod lengths;
 mod pipeline;
 mod publish;
 mod set;

@@ -6,13 +6,16 @@ use std::path::{Path, PathBuf};
 use super::batch::{Batch, Portion};
 use super::description::{Description, MAX_SHARDS, ShardEntry, VERSION};
 use super::encode::encode;
-use super::layout::{BATCH_BYTES, Declared, Layout, Settings};
+use super::layout::{BATCH_BYTES, Declared, Layout, MAX_VARYING_TILE_BYTES, Settings};
 use super::publish::{identity, publish};
 use super::set::{is_shard, shard_name};
 use super::shard::{Finished, Shard, write_head};
-use crate::error::{Error, Result};
+use crate::dtype::Field;
+use crate::error::{ColumnKind, Error, Result};
 use crate::format::burnpack::aside::{destination, folder_of};
+use crate::format::megatron;
 use crate::memory;
+use crate::store::Location;
 use crate::temporary;
 
 /// Finished shards that wait without a name, which takes a descriptor for each.
@@ -83,7 +86,11 @@ impl PackWriter {
     ) -> Result<Self> {
         memory::require(columns.len() * COLUMN_BYTES, "the layout of the columns")?;
         let (layout, path) = (Layout::new(columns, settings)?, destination(path)?);
-        if let Some(input) = inputs.iter().find(|input| identity(input).is_some_and(|it| Some(it) == identity(&path))) {
+        // Megatron's tokens are among the inputs by their index.
+        let index = megatron::index_of(&Location::local(&path));
+        let replaced = [identity(&path), index.and_then(|index| identity(index.path()))];
+        if let Some(input) = inputs.iter().find(|input| identity(input).is_some_and(|it| replaced.contains(&Some(it))))
+        {
             return Err(Error::usage(format!(
                 "packing to {path:?} would replace an input, {input:?}; name another file"
             )));
@@ -122,6 +129,18 @@ impl PackWriter {
     ///
     /// Bytes of the wrong length are refused, and change nothing. After a failed write the writer can only be dropped.
     pub fn append(&mut self, rows: u64, columns: &[&[u8]]) -> Result<()> {
+        self.append_ragged(rows, columns, &[])
+    }
+
+    /// As [`append`](Self::append), for a [writer with ragged columns](crate::Packer::ragged_writer). Their bytes are
+    /// the entries of the rows, end to end. `offsets` has a list for each of them in turn: the entries before each
+    /// row, and then their total.
+    pub fn append_ragged(&mut self, rows: u64, columns: &[&[u8]], offsets: &[&[u64]]) -> Result<()> {
+        let ragged = self.layout.columns.iter().filter(|column| column.is_ragged()).count();
+        if offsets.len() != ragged {
+            let given = offsets.len();
+            return Err(Error::usage(format!("{given} lists of offsets were given, for {ragged} ragged columns")));
+        }
         if columns.len() != self.layout.columns.len() {
             return Err(Error::usage(format!(
                 "{} columns were given, of {}",
@@ -129,14 +148,50 @@ impl PackWriter {
                 self.layout.columns.len()
             )));
         }
+        let (mut offsets, mut borders) = (offsets.iter(), Vec::new());
         for (column, bytes) in self.layout.columns.iter().zip(columns) {
+            if let Some(offsets) = column.is_ragged().then(|| offsets.next()).flatten() {
+                borders.push(self.borders(&column.field, rows, bytes.len(), offsets)?);
+                continue;
+            }
+            borders.push(Vec::new());
             let (row_bytes, given) = (column.field.row_bytes() as u64, bytes.len() as u64);
             if rows.checked_mul(row_bytes) != Some(given) {
                 let reason = format!("{given} bytes are not {rows} rows of {row_bytes} bytes");
                 return Err(Error::column(column.field.name(), reason));
             }
         }
-        self.append_portions(rows, &Vec::from_iter(columns.iter().map(|bytes| Portion { bytes, borders: &[] })))
+        let portions = columns.iter().zip(&borders).map(|(bytes, borders)| Portion { bytes, borders });
+        self.append_portions(rows, &Vec::from_iter(portions))
+    }
+
+    /// Where each of `rows` ragged rows starts among their `bytes`, and then where the last ends.
+    fn borders(&self, entry: &Field, rows: u64, bytes: usize, offsets: &[u64]) -> Result<Vec<usize>> {
+        let fault = |kind: ColumnKind, reason: String| Err(Error::column(entry.name(), kind.because(reason)));
+        let (size, entries) = (entry.row_bytes(), (bytes / entry.row_bytes()) as u64);
+        let rule = format!("the offsets of {rows} rows are one more, and rise from 0 to the {entries} entries");
+        if !bytes.is_multiple_of(size) {
+            return fault(ColumnKind::Other, format!("{bytes} bytes are no whole entries of {size} bytes"));
+        }
+        if offsets.len().checked_sub(1) != Some(rows as usize) {
+            return fault(ColumnKind::BadValue, format!("it has {} offsets; {rule}", offsets.len()));
+        }
+        let most = (MAX_VARYING_TILE_BYTES / self.layout.tile_rows).min(Field::MAX_ROW_BYTES as u64);
+        for (row, pair) in offsets.windows(2).enumerate() {
+            if pair[0] > pair[1] || pair[1] > entries {
+                return fault(ColumnKind::BadValue, format!("row {row} of these has the offsets {pair:?}; {rule}"));
+            }
+            if (pair[1] - pair[0]) * size as u64 > most {
+                let remedy = "a row has at most 1 GiB and a tile 4 GiB, so cut it, or choose fewer rows for a tile";
+                return fault(ColumnKind::Limit, format!("row {row} of these is past {most} bytes; {remedy}"));
+            }
+        }
+        if let ends @ [first, last] = [offsets[0], offsets[rows as usize]]
+            && ends != [0, entries]
+        {
+            return fault(ColumnKind::BadValue, format!("its rows run from {first} to {last}; {rule}"));
+        }
+        memory::collect(offsets.iter().map(|&offset| offset as usize * size), "the offsets of rows to pack")
     }
 
     /// As [`append`](Self::append), for portions that are known to fit their columns.
@@ -153,7 +208,7 @@ impl PackWriter {
                 shard = self.start_shard()?;
             }
             let Layout { tile_rows, batch_rows, shard_rows, sparse_shard_bytes, .. } = self.layout;
-            // Sparse rows vary in size, so their bytes are counted after each tile.
+            // Sparse and ragged rows vary in size, so their bytes are counted after each tile.
             let stop = match sparse_shard_bytes {
                 Some(_) => (self.pending.rows + 1).next_multiple_of(tile_rows),
                 None => batch_rows.min(shard_rows - shard.rows()),
