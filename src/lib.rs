@@ -73,6 +73,10 @@ struct Guide;
 struct Ranks;
 
 #[cfg(doctest)]
+#[doc = include_str!("../docs/ragged.md")]
+struct Ragged;
+
+#[cfg(doctest)]
 #[doc = include_str!("../docs/views.md")]
 struct Views;
 
