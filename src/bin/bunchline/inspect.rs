@@ -97,7 +97,8 @@ impl<'a> Entry<'a> {
 
 pub fn run(args: Args) -> Result {
     let data = args.sources.open()?;
-    let mut report = Report { columns: terminal::watched(|| data.columns().iter().map(Entry::new).collect())? };
+    let entries: bunchline::Result<_> = terminal::watched(|| data.columns().iter().map(Entry::new).collect());
+    let mut report = Report { columns: entries? };
     for (entry, column) in report.columns.iter_mut().zip(data.columns()).filter(|_| args.stats) {
         if !column.shape().is_empty() && column.dtype() != DType::QFloat {
             entry.stats = Some(Figures(terminal::watched(|| data.stats(entry.name))?));
