@@ -139,3 +139,12 @@ def test_refusals():
     for rows in (bl.ragged(ROWS), loader(ids).peek()):
         with pytest.raises(TypeError, match="rows of one shape"):
             bl.Cache(8, 2, device="cpu").push(rows)
+
+
+def test_a_row_that_lies_in_two_files_is_gathered_in_place(tmp_path):
+    np.save(tmp_path / "t-0.npy", np.uint16([0, 1, 0, 2, 3]))
+    np.save(tmp_path / "t-1.npy", np.uint16([4, 0, 5]))
+    data = bl.open({"t": str(tmp_path / "t-*.npy")}).documents("t", start=0)
+    fed = bl.Loader(data, 3, columns=bl.col("t").pad(4, value=9), shuffle=False, framework="numpy", device="cpu")
+    assert fed.peek().tolist() == [[0, 1, 9, 9], [0, 2, 3, 4], [0, 5, 9, 9]]
+    assert fed.route.startswith("direct")

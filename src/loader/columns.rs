@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
-use super::builder::LoaderBuilder;
 use super::formed::{Formed, Held, spans};
 use super::supply::{Dense, FillBounds, Frames, Labels, Supply, Weighing, Weights};
 use crate::dataset::{Column, Dataset, Taken, WEIGHT};
@@ -37,10 +36,15 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    /// With no columns named, every one that has rows.
-    pub fn resolve(settings: &LoaderBuilder, weights: Option<(&str, Weighing)>) -> Result<Self> {
-        let (data, wanted) = (&settings.data, settings.columns.as_deref());
-        let (narrowing, bucket) = (settings.narrowing.as_deref(), settings.bucket.as_deref());
+    /// With no `wanted`, every column that has rows. `narrowing` is the remedy given to [`narrow`](crate::LoaderBuilder::narrow).
+    pub fn resolve(
+        data: &Dataset,
+        wanted: Option<&[Col]>,
+        weights: Option<(&str, Weighing)>,
+        narrowing: Option<&str>,
+        bucket: Option<&str>,
+        bunch_size: usize,
+    ) -> Result<Self> {
         let all: Vec<_> = data.default_columns().iter().map(|column| col(column.name())).collect();
         let (named, wanted) = (wanted.is_some(), wanted.unwrap_or(&all));
         if wanted.is_empty() {
@@ -99,7 +103,7 @@ impl Columns {
                     Entry::Occupied(known) => *known.get(),
                     Entry::Vacant(slot) => *slot.insert(columns.add(name, formed.supply()?)),
                 };
-                columns.add_formed(name, cached, formed, settings.bunch_size)?;
+                columns.add_formed(name, cached, formed, bunch_size)?;
                 continue;
             };
             let (cached, padding) = match name {

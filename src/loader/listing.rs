@@ -6,14 +6,13 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use super::pipeline::Pipeline;
-use super::supply::Portion;
+use super::supply::{Portion, Weights};
 use crate::device::FillRows;
 use crate::error::Result;
 use crate::fill::Listing;
 use crate::fork::lock;
 use crate::memory;
-use crate::order::{Fill, Plan, Pool, draw};
+use crate::order::{Fill, FillContents, Plan, Pool, draw};
 use crate::transform::Spans;
 
 const PURPOSE: &str = "the list of a slab's rows";
@@ -47,10 +46,9 @@ struct Index {
 }
 
 impl Index {
-    fn new(pipeline: &Pipeline, plan: &Arc<Plan>, fill: &Fill) -> Result<Self> {
-        let contents = Arc::new(pipeline.contents(plan, fill)?);
+    fn new(contents: Arc<FillContents>, weights: Option<&Weights>) -> Result<Self> {
         let (all, mut draws) = (Portion { rows: 0..contents.rows(), contents }, Vec::new());
-        if let Some((_, weights)) = &pipeline.weights {
+        if let Some(weights) = weights {
             draws = memory::filled(all.len() as usize, 0, "the host's table of a fill's weights")?;
             weights.table(&all, &mut draws)?;
         }
@@ -86,22 +84,29 @@ impl Index {
 pub(super) struct Lister {
     /// The lengths that bunches are bucketed by.
     bucket: Option<Spans>,
+    weights: Option<Arc<Weights>>,
+    resident: bool,
     fills: Recent<Index>,
     pools: Recent<Listing>,
 }
 
 impl Lister {
-    pub fn new(bucket: Option<Spans>) -> Self {
-        Self { bucket, fills: Recent(Mutex::default()), pools: Recent(Mutex::default()) }
+    pub fn new(bucket: Option<Spans>, weights: Option<Arc<Weights>>, resident: bool) -> Self {
+        Self { bucket, weights, resident, fills: Recent(Mutex::default()), pools: Recent(Mutex::default()) }
     }
 
-    /// The rows that this rank delivers in `steps` of `plan`.
-    pub fn list(&self, pipeline: &Pipeline, plan: &Arc<Plan>, steps: Range<u64>) -> Result<Listing> {
+    /// The rows that this rank delivers in `steps` of `plan`. `contents` gives those that one of its fills loads.
+    pub fn list(
+        &self,
+        plan: &Arc<Plan>,
+        steps: Range<u64>,
+        contents: impl Fn(&Fill) -> Result<FillContents>,
+    ) -> Result<Listing> {
         let (first, end, mut listing) = (plan.rows_until(steps.start), plan.rows_until(steps.end), Listing::default());
         while let Some(row) = Some(first + listing.cache_rows.len() as u64).filter(|&row| row < end) {
             let (fill, run) = plan.locate(row);
-            let key = (!pipeline.geometry.is_resident()).then(|| (plan.clone(), fill.positions.clone()));
-            let index = self.fills.get(key, || Index::new(pipeline, plan, &fill))?;
+            let key = (!self.resident).then(|| (plan.clone(), fill.positions.clone()));
+            let index = self.fills.get(key, || Index::new(contents(&fill)?.into(), self.weights.as_deref()))?;
             let (position, count) = (fill.positions.start + run.start, (run.end - run.start).min(end - row));
             let bucket = self.bucket.as_ref().filter(|_| !plan.is_repeat(row));
             match bucket.map(|lengths| (lengths, plan.pool_at(position))) {

@@ -65,7 +65,8 @@ impl Task {
                     (None, None, _) => gatherer.begin()?,
                     (None, Some(lister), (plan, step)) => {
                         let bunches = gather.bunches.max(1);
-                        let listing = lister.list(pipeline, &plan, step..step + bunches)?;
+                        let listing =
+                            lister.list(&plan, step..step + bunches, |fill| pipeline.contents(&plan, fill))?;
                         gatherer.begin_listed(listing, bunches, *tail == Tail::Pad)?
                     }
                 };

@@ -78,7 +78,8 @@ impl LoaderBuilder {
                 "bucket reorders the rows, so it needs shuffle; to see every row, add the tail short, pad or wrap",
             ));
         }
-        let columns = Columns::resolve(&self, self.weighing()?)?;
+        let (wanted, narrowing, bucket) = (self.columns.as_deref(), self.narrowing.as_deref(), self.bucket.as_deref());
+        let columns = Columns::resolve(&self.data, wanted, self.weighing()?, narrowing, bucket, self.bunch_size)?;
         let tail = self.tail.unwrap_or(Tail::default_for(self.shuffle));
         let (rows, step_rows) = (self.draws.unwrap_or(columns.rows), self.bunch_size as u64 * world_size as u64);
         if tail == Tail::Drop && rows < step_rows {
@@ -203,7 +204,10 @@ impl Setup {
         if geometry.is_resident() {
             gatherer = gatherer.for_one_fill(self.needs().spare_bytes(self.budget()));
         }
-        let lister = columns.needs_listing().then(|| Lister::new(columns.bucket.clone()));
+        let lister = columns.needs_listing().then(|| {
+            let weights = columns.weights.as_ref().map(|(_, weights)| weights.clone());
+            Lister::new(columns.bucket.clone(), weights, geometry.is_resident())
+        });
         if lister.is_some() {
             gatherer = gatherer.for_listings(slabs.bunches)?;
         }

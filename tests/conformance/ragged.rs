@@ -320,14 +320,14 @@ fn a_padding_kernel_is_used_unless_it_fails_its_check() {
     if needs("the simulated driver", sim::active()) {
         alone(&[], || {
             sim::break_kernel("padded_2");
-            for (dtype, kernel, launches) in [(DType::U16, "padded_2", 1), (DType::U32, "padded_4", 2)] {
+            for dtype in [DType::U8, DType::U16, DType::U32, DType::U64] {
                 let x = Lists::noise(dtype, &[], uneven(300));
                 let loader =
                     loader(&x.dataset()).columns([col("x").pad(40), col("@row")]).bunch_size(300).build().unwrap();
                 let bunch = loader.peek().unwrap();
                 x.assert_padded(&bunch[0], &numbers(&bunch, "@row"), 40, false, 0);
                 // The one launch of the broken kernel is its check.
-                assert_eq!(sim::launches(kernel).min(2), launches);
+                assert_eq!(sim::launches(&format!("padded_{}", dtype.size())) == 1, dtype == DType::U16);
             }
         });
     }
