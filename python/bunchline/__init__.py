@@ -11,13 +11,8 @@ import os as _os
 
 from . import _native, _progress
 from ._cache import Cache
-<<<<<<< HEAD
 from ._columns import Col, Unpadded, col, stack
-from ._dataset import Column, Dataset, lazy, mix, open, raw
-=======
-from ._columns import Col, col, stack
 from ._dataset import Column, Dataset, lazy, mix, open, ragged, raw
->>>>>>> rpack
 from ._loader import Loader
 from ._native import __version__
 from ._pack import Writer, pack, verify
