@@ -112,7 +112,7 @@ impl Columns {
                 _ => {
                     // Outputs that need the same rows share them.
                     let as_entries = data.column(name)?.is_sparse() && takes_whole_rows(&transform);
-                    let held = if as_entries { Held::AsEntries } else { Held::AsStored };
+                    let held = if as_entries { Held::Entries } else { Held::Stored };
                     let cached = match shared.entry((name, column.spliced(), held)) {
                         Entry::Occupied(known) => *known.get(),
                         Entry::Vacant(slot) => {

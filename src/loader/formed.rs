@@ -22,14 +22,14 @@ pub(super) fn spans(column: &Column) -> Result<Spans> {
 /// How the cache holds a column's rows. Outputs share them only if they agree on it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Held {
-    AsStored,
+    Stored,
     /// Sparse rows that the gather expands.
-    AsEntries,
+    Entries,
     /// Windows or sparse rows, end to end.
-    AsDense,
+    Dense,
     /// What is computed from packed rows and their pieces.
-    AsLabels,
-    AsMask,
+    Labels,
+    Mask,
 }
 
 /// A [`Col`] checked against such a column.
@@ -48,8 +48,8 @@ impl Formed {
     /// `narrowing` is the remedy given to [`narrow`](crate::LoaderBuilder::narrow).
     pub fn new(column: &Column, wanted: &Col, narrowing: Option<&str>) -> Result<Self> {
         let packed = match wanted.derived() {
-            Some(Derived::LmLabels) => column.packed_labels().transpose()?.zip(Some(Held::AsLabels)),
-            Some(Derived::Mask) => column.packed_mask().transpose()?.zip(Some(Held::AsMask)),
+            Some(Derived::LmLabels) => column.packed_labels().transpose()?.zip(Some(Held::Labels)),
+            Some(Derived::Mask) => column.packed_mask().transpose()?.zip(Some(Held::Mask)),
             Some(Derived::Lengths) if column.packed_mask().is_some() => {
                 let reason = "a packed row has several lengths; its \"segment_ids\" or its mask tell them";
                 return Err(Error::column(column.name(), reason));
@@ -57,8 +57,8 @@ impl Formed {
             _ => None,
         };
         let (column, held) = packed.unwrap_or_else(|| match column.view().layout {
-            Layout::Dense(_) | Layout::Ragged(_) => (column.clone(), Held::AsStored),
-            Layout::Sparse(_) | Layout::Windows(..) => (column.clone(), Held::AsDense),
+            Layout::Dense(_) | Layout::Ragged(_) => (column.clone(), Held::Stored),
+            Layout::Sparse(_) | Layout::Windows(..) => (column.clone(), Held::Dense),
         });
         let spans = spans(&column)?;
         let entry = match column.is_ragged() {
@@ -69,7 +69,7 @@ impl Formed {
             return Err(Error::column(column.name(), "the entries of its rows have no elements"));
         }
         let (mut steps, mut transform) = wanted.resolve_entries(&entry)?;
-        if held == Held::AsMask {
+        if held == Held::Mask {
             steps.derived = Some(Derived::StoredMask);
         }
         let (entry_bytes, mut remedy) = (transform.delivered.row_bytes() as u64, "cast it to a wider type");
