@@ -12,7 +12,7 @@ EXAMPLES = Path(__file__).resolve().parent.parent.parent / "examples"
 @pytest.fixture
 def figures(monkeypatch, capsys):
     """Runs an example, and gives the figures in each line that it prints."""
-    pytest.importorskip("torch")
+    torch = pytest.importorskip("torch")
     if not EXAMPLES.exists():
         pytest.skip("the examples are not on this host")
 
@@ -21,7 +21,11 @@ def figures(monkeypatch, capsys):
         runpy.run_path(str(EXAMPLES / name), run_name="__main__")
         return [list(map(float, re.findall(r"\d+\.\d+", line))) for line in capsys.readouterr().out.splitlines()]
 
-    return run
+    # On a busy host, threads that wait for each other make these small steps many times slower.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield run
+    torch.set_num_threads(threads)
 
 
 def test_the_language_model_learns_padded_and_packed(figures):

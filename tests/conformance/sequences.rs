@@ -119,10 +119,8 @@ fn labels_follow_subsets_mixes_and_files() {
     assert_labels(&Dataset::open_all(&paths).unwrap().take(5..150).unwrap());
     let unpacked = Dataset::from_vec("ids", vec![0i32; LENGTH], &[1, LENGTH]).unwrap();
     let like = Dataset::options().like(&unpacked).open(&paths[0]).unwrap();
-    let labels = |data: &Dataset| data.column("ids").unwrap().packed_labels().unwrap().unwrap().read::<i64>().unwrap();
-    assert_eq!(labels(&like), labels(&packed));
     let bare = Dataset::open(saved(&packed.select(["ids"]).unwrap(), "c.bpk")).unwrap();
-    for lost in [Dataset::join([packed.clone(), bare.clone()]).unwrap(), bare, packed.flatten().unwrap()] {
+    for lost in [Dataset::join([packed.clone(), bare.clone()]).unwrap(), bare, like, packed.flatten().unwrap()] {
         assert_fails(lost.column("ids").unwrap().packed_labels().unwrap(), &["ids", "segment_ids"]);
     }
 }
