@@ -170,3 +170,24 @@ def test_a_writer_takes_ragged_rows(tmp_path):
         writer.append(x=bl.ragged(ROWS), y=np.arange(4))
     bl.verify(tmp_path / "x.bpk")
     assert rows(bl.open(tmp_path / "x.bpk")) == [*ROWS, [], *ROWS]
+
+
+def test_a_frame_with_bad_offsets_names_the_row():
+    offsets = np.array([0, 2, 3, 4, 5], np.int32)
+    lists = pa.Array.from_buffers(pa.list_(pa.int64()), 4, [None, pa.py_buffer(offsets)], children=[pa.array(range(5))])
+    table = pa.table({"x": lists})
+    offsets[3] = 1
+    with pytest.raises(ValueError, match=r"row 2 .*offsets"):
+        bl.table(table)
+
+
+def test_long_lists_come_back_whole_from_many_threads(tmp_path):
+    offsets = np.cumsum([0, *np.random.default_rng(0).integers(0, 300, 2000)])
+    values = np.arange(offsets[-1] * 7, dtype=np.int32)
+    frames = pa.ListArray.from_arrays(offsets, pa.FixedSizeListArray.from_arrays(values, 7))
+    table = pa.table({"x": frames, "mask": pa.ListArray.from_arrays(offsets, values[: offsets[-1]].astype(np.int8))})
+    pq.write_table(table, tmp_path / "x.parquet", row_group_size=700)
+    read = bl.open(tmp_path / "x.parquet")[:]
+    assert [len(row) for row in read["x"]] == [len(row) for row in read["mask"]] == np.diff(offsets).tolist()
+    assert np.array_equal(np.concatenate(read["x"]), values.reshape(-1, 7))
+    assert np.array_equal(np.concatenate(read["mask"]), values[: offsets[-1]].astype(np.int8))
