@@ -81,6 +81,28 @@ def metrics_get_each_row_once(folder):
 
 
 @check
+def ragged_rows_are_exchanged_whole(folder):
+    from accelerate.utils import gather_object
+
+    ours, ids = accelerator(), bl.col("ids").pad("longest", side="left", value=9)
+    columns = {"flat": "ids", "ids": ids, "mask": ids.mask(), "labels": ids.lm_labels(), "row": "@row"}
+    for count in range(1, 3 * ours.num_processes + 2):
+        rows = [np.full(row * 3 % 5, row + 10, np.uint16) for row in range(count)]
+        seen = []
+        for batch in prepare(ours, bl.Loader({"ids": bl.ragged(rows)}, 3, columns=columns, tail="pad", bucket="ids")):
+            values, offsets = batch["flat"]
+            for nth, row in enumerate(batch["row"].tolist()):
+                due = rows[row].tolist() if row >= 0 else []
+                lead = batch["ids"].shape[1] - len(due)
+                assert values[offsets[nth] : offsets[nth + 1]].tolist() == due
+                assert batch["ids"][nth].tolist() == [9] * lead + due
+                assert batch["mask"][nth].tolist() == [False] * lead + [True] * len(due)
+                assert batch["labels"][nth].tolist() == [-100] * lead + due
+            seen += gather_object(batch["row"].tolist())
+        assert sorted(seen[:count]) == list(range(count))
+
+
+@check
 def accumulation_sees_the_end(folder):
     ours = accelerator(gradient_accumulation_steps=3)
     rows = 4 * ours.num_processes * 5
@@ -296,6 +318,18 @@ def the_trainer_predicts_in_order(folder):
         # Where no row is repeated to fill a rank's batch, the loss is that of the data.
         if name == "even":
             assert metrics[f"eval_{name}_loss"] == pytest.approx(expected.loss.item(), rel=1e-4)
+
+
+@check
+def the_trainer_predicts_from_buckets(folder):
+    rows = [np.arange(1, 2 + row * 3 % 7) for row in range(13)]
+    ids = bl.col("ids").pad("longest")
+    columns = {"input_ids": ids, "attention_mask": ids.mask()}
+    made = trainer(folder)
+    predicted = made.predict(bl.Loader({"ids": bl.ragged(rows)}, 3, columns=columns, bucket="ids"))
+    with torch.no_grad():
+        expected = torch.cat([made.model(torch.from_numpy(row)[None]).logits for row in rows])
+    np.testing.assert_allclose(predicted.predictions, expected, atol=1e-4)
 
 
 if __name__ == "__main__":

@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate.data_loader import prepare_data_loader
-from accelerate.utils import recursively_apply
+from accelerate.utils import gather_object
 
+from .._columns import Col, Unpadded, _Pad
 from .._dataset import Dataset
+from .._loader import Loader
 
 
 def share(accelerator: Any) -> tuple[int, int]:
@@ -63,19 +65,52 @@ class Rest:
         return cls(steps + (remainder > 0), remainder)
 
 
-def real_rows_first(accelerator: Any, batch: Any, remainder: int, rank: int, world_size: int) -> Any:
+def real_rows_first(accelerator: Any, loader: Loader, batch: Any, remainder: int) -> Any:
     """This rank's part of a last step, once its `remainder` real rows are moved in front of those that fill it up."""
+    rank, world_size, form = loader._settings.rank, loader._settings.world_size, loader._form
+    parts = [batch] if form.bare else list(batch.values() if form.keys is not None else batch)
+    size = len(parts[0].offsets) - 1 if isinstance(parts[0], Unpadded) else len(parts[0])
+    is_filler = (np.arange(size) >= np.array(_even(remainder, world_size))[:, None]).ravel()
+    if not is_filler[:remainder].any():
+        return batch
+    mine = np.argsort(is_filler, kind="stable")[rank * size : (rank + 1) * size]
 
-    def exchange(tensor: torch.Tensor) -> torch.Tensor:
-        size = len(tensor)
-        is_filler = (np.arange(size) >= np.array(_even(remainder, world_size))[:, None]).ravel()
-        if not is_filler[:remainder].any() or not tensor.numel():
+    def of_each_rank(tensor: torch.Tensor) -> list[torch.Tensor]:
+        """For shapes that differ between ranks. A view would be pickled with its whole slab, and u16 not at all."""
+        bits = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}")).to("cpu", copy=True)
+        gathered = gather_object([bits])
+        return [its.view(tensor.dtype) for its in gathered[:: len(gathered) // world_size]]
+
+    def unpadded(part: Unpadded) -> Unpadded:
+        lengths = torch.cat(of_each_rank(part.offsets.diff()))
+        rows = torch.cat(of_each_rank(part.values)).split_with_sizes(lengths.tolist())
+        offsets = part.offsets.new_tensor([0, *lengths[mine].cumsum(0).tolist()])
+        return Unpadded(torch.cat([rows[at] for at in mine]).to(part.values.device), offsets)
+
+    def padded(tensor: torch.Tensor, column: Col) -> torch.Tensor:
+        pad, rows = column._pad or _Pad(None), [row for its in of_each_rank(tensor) for row in its]
+        value = {"mask": 0, "lm_labels": -100}.get(column._derived[0], 0) if column._derived else pad.value
+        width = max(map(len, rows))
+        moved = torch.full((size, width, *tensor.shape[2:]), value, dtype=tensor.dtype)
+        for place, at in zip(moved, mine, strict=True):
+            start = width - len(rows[at]) if pad.side == "left" else 0
+            place[start : start + len(rows[at])] = rows[at]
+        return moved.to(tensor.device)
+
+    def even(tensor: torch.Tensor) -> torch.Tensor:
+        if not tensor.numel():
             return tensor
         # The collectives lack some dtypes, such as u16.
         gathered = accelerator.gather(tensor.reshape(size, -1).view(torch.uint8).to(accelerator.device))
         # Processes with the same rank are neighbours.
         rows = gathered.view(world_size, -1, size, gathered.shape[1])[:, 0].flatten(0, 1)
-        mine = np.argsort(is_filler, kind="stable")[rank * size : (rank + 1) * size]
-        return rows[mine].view(tensor.dtype).view(tensor.shape).to(tensor.device)
+        moved: torch.Tensor = rows[mine].view(tensor.dtype).view(tensor.shape).to(tensor.device)
+        return moved
 
-    return recursively_apply(exchange, batch)
+    columns = loader._settings.columns or ()
+    for nth, (part, (_, _, shape)) in enumerate(zip(parts, loader._native.fields(), strict=True)):
+        if isinstance(part, Unpadded):
+            parts[nth] = unpadded(part)
+        else:
+            parts[nth] = padded(part, columns[nth]) if None in shape else even(part)
+    return parts[0] if form.bare else tuple(parts) if form.keys is None else dict(zip(form.keys, parts, strict=True))

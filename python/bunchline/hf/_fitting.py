@@ -40,7 +40,7 @@ def fitted(accelerator: Any, loader: Loader, *, in_order: bool) -> Loader:
 def for_evaluation(accelerator: Any, loader: Loader) -> Loader:
     """A loader like this one that gives each row once, in the data's order."""
     changes = _placed(accelerator, loader)
-    changes.update(shuffle=False, weights=None, balance=None, draws=None, tail="wrap")
+    changes.update(shuffle=False, weights=None, balance=None, draws=None, bucket=None, tail="wrap")
     return _remade(accelerator, loader, changes, changes["world_size"] > 1)
 
 

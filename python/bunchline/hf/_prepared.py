@@ -77,9 +77,7 @@ class Prepared:
                 standing.end_of_dataloader = left == 0
                 left -= 1
                 if standing.end_of_dataloader and standing.remainder:
-                    batch = _dealing.real_rows_first(
-                        accelerator, batch, standing.remainder, settings.rank, settings.world_size
-                    )
+                    batch = _dealing.real_rows_first(accelerator, self.loader, batch, standing.remainder)
                 # The user's functions come after the exchange, since they may mix rows or change their count.
                 if isinstance(self.loader, _Mapped):
                     batch = self.loader._apply(batch, epoch.last_seed)
