@@ -181,6 +181,19 @@ def test_a_frame_with_bad_offsets_names_the_row():
         bl.table(table)
 
 
+@pytest.mark.parametrize("compression", [None, "zstd"])
+@pytest.mark.parametrize(("kind", "dtype"), [(pa.list_, np.int32), (pa.large_list, np.int64)])
+@pytest.mark.parametrize("offset", [1, -1, 999])
+def test_a_file_with_bad_offsets_names_the_row(tmp_path, compression, kind, dtype, offset):
+    offsets = np.arange(151, dtype=dtype) * 2
+    buffers, values = [None, pa.py_buffer(offsets)], pa.array(range(300))
+    table = pa.table({"x": pa.Array.from_buffers(kind(pa.int64()), 150, buffers, children=[values])})
+    offsets[123] = offset
+    write_arrow(table, tmp_path / "x.arrow", compression)
+    with pytest.raises(ValueError, match=r'offsets of row 122 .*"x"'):
+        bl.open(tmp_path / "x.arrow")
+
+
 def test_long_lists_come_back_whole_from_many_threads(tmp_path):
     offsets = np.cumsum([0, *np.random.default_rng(0).integers(0, 300, 2000)])
     values = np.arange(offsets[-1] * 7, dtype=np.int32)

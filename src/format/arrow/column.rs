@@ -9,6 +9,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int32Type, Int64Type};
 use arrow_buffer::Buffer;
 use arrow_ipc::reader::read_record_batch;
 use arrow_ipc::{BodyCompression, BodyCompressionArgs, FieldNode, MetadataVersion, RecordBatch, RecordBatchArgs};
@@ -16,7 +18,7 @@ use arrow_schema::{DataType, Field, Schema};
 use flatbuffers::{FlatBufferBuilder, Follow, Vector};
 
 use super::messages::Batch;
-use crate::error::{Error, FormatKind, Result};
+use crate::error::{Error, FormatKind, Result, quoted};
 use crate::format::batches::item_of;
 use crate::format::table::damaged;
 use crate::memory;
@@ -64,10 +66,11 @@ impl Place {
 }
 
 /// `file` is all of the file at `path`. The column starts at `start`, and may have a dictionary with an id.
+/// Messages count the batch's rows from `first_row`.
 pub(super) fn decode(
     path: &Path,
     file: &Buffer,
-    batch: &Batch,
+    (batch, first_row): (&Batch, u64),
     (field, start): (&Field, Place),
     dictionary: Option<(i64, ArrayRef)>,
 ) -> Result<ArrayRef> {
@@ -83,21 +86,64 @@ pub(super) fn decode(
     let body = file.slice_with_length(batch.body.start, batch.body.len());
     require_room(path, &body, &buffers, batch.codec.is_some())?;
 
-    let mut builder = FlatBufferBuilder::new();
-    let compression = |codec| BodyCompressionArgs { codec, ..Default::default() };
-    let alone = RecordBatchArgs {
-        length: header.length(),
-        nodes: Some(builder.create_vector(&nodes)),
-        buffers: Some(builder.create_vector(&buffers)),
-        compression: batch.codec.map(|codec| BodyCompression::create(&mut builder, &compression(codec))),
-        variadicBufferCounts: Some(builder.create_vector(&views)),
-    };
-    let alone = RecordBatch::create(&mut builder, &alone);
-    builder.finish_minimal(alone);
-    let alone = flatbuffers::root::<RecordBatch>(builder.finished_data()).map_err(|cause| damaged(path, cause))?;
-    let schema = Arc::new(Schema::new(vec![nullable(field)]));
-    let decoded = read_record_batch(&body, alone, schema, &HashMap::from_iter(dictionary), None, &batch.version);
-    Ok(Arc::clone(decoded.map_err(|cause| damaged(path, cause))?.column(0)))
+    let alone = Alone { batch, body: &body, length: header.length(), nodes: &nodes, buffers: &buffers, views: &views };
+    alone.read(nullable(field), dictionary).map_err(|cause| match alone.first_unsound_list(field.data_type()) {
+        Some(row) => {
+            let (row, name) = (first_row + row as u64, quoted(field.name()));
+            let reason = format!(
+                "the file is damaged: the offsets of row {row} (counted from 0) in column {name} fall, or lie past the \
+                 values; copy or download it again"
+            );
+            Error::format(path, FormatKind::Damaged.because(reason))
+        }
+        None => damaged(path, cause),
+    })
+}
+
+/// The parts of a header that has one column.
+struct Alone<'a> {
+    batch: &'a Batch<'a>,
+    body: &'a Buffer,
+    length: i64,
+    nodes: &'a [FieldNode],
+    buffers: &'a [arrow_ipc::Buffer],
+    views: &'a [i64],
+}
+
+impl Alone<'_> {
+    fn read(&self, field: Field, dictionary: Option<(i64, ArrayRef)>) -> Result<ArrayRef, String> {
+        let mut builder = FlatBufferBuilder::new();
+        let compression = |codec| BodyCompressionArgs { codec, ..Default::default() };
+        let header = RecordBatchArgs {
+            length: self.length,
+            nodes: Some(builder.create_vector(self.nodes)),
+            buffers: Some(builder.create_vector(self.buffers)),
+            compression: self.batch.codec.map(|codec| BodyCompression::create(&mut builder, &compression(codec))),
+            variadicBufferCounts: Some(builder.create_vector(self.views)),
+        };
+        let header = RecordBatch::create(&mut builder, &header);
+        builder.finish_minimal(header);
+        let header = flatbuffers::root::<RecordBatch>(builder.finished_data()).map_err(|cause| cause.to_string())?;
+        let (schema, dictionaries) = (Arc::new(Schema::new(vec![field])), HashMap::from_iter(dictionary));
+        let decoded = read_record_batch(self.body, header, schema, &dictionaries, None, &self.batch.version);
+        Ok(Arc::clone(decoded.map_err(|cause| cause.to_string())?.column(0)))
+    }
+
+    /// The decoder names no row when it refuses a column of lists, so their offsets are read as plain numbers.
+    fn first_unsound_list(&self, data_type: &DataType) -> Option<usize> {
+        let offset_type = match data_type {
+            DataType::List(_) => DataType::Int32,
+            DataType::LargeList(_) => DataType::Int64,
+            _ => return None,
+        };
+        let (length, items) = (self.nodes.first()?.length().checked_add(1)?, self.nodes.get(1)?.length());
+        let nodes = &[FieldNode::new(length, 0)];
+        let numbers = Alone { length, nodes, buffers: self.buffers.get(..2)?, views: &[], ..*self };
+        let offsets = numbers.read(Field::new("", offset_type, true), None).ok()?;
+        let narrow = offsets.as_primitive_opt::<Int32Type>();
+        let at = |nth| narrow.map_or_else(|| offsets.as_primitive::<Int64Type>().value(nth), |it| it.value(nth).into());
+        (0..offsets.len() - 1).find(|&row| at(row) < 0 || !(at(row)..=items).contains(&at(row + 1)))
+    }
 }
 
 fn some_of<'a, T: Follow<'a> + 'a, U>(

@@ -75,7 +75,8 @@ impl<'a> Reader<'a> {
             (Some(id), DataType::Dictionary(_, values)) => Some((id, self.dictionary(id, values, part)?)),
             _ => None,
         };
-        decode(self.path(), &self.buffer, &self.batches[part], (field, self.places[column]), dictionary)
+        let batch = (&self.batches[part], self.parts[part].start);
+        decode(self.path(), &self.buffer, batch, (field, self.places[column]), dictionary)
     }
 
     /// The entries that a batch may refer to. Later additions change none of them, so all are joined once.
@@ -91,7 +92,8 @@ impl<'a> Reader<'a> {
         }
         let field = Field::new("", values.clone(), true);
         let piece = |it: &Dictionary| {
-            watch::check().and_then(|()| decode(self.path(), &self.buffer, &it.batch, (&field, Place::default()), None))
+            watch::check()?;
+            decode(self.path(), &self.buffer, (&it.batch, 0), (&field, Place::default()), None)
         };
         let pieces = versions.all[index].iter().map(piece).collect::<Result<Vec<_>>>()?;
         if pieces.len() > 1 {
