@@ -71,6 +71,16 @@ def test_ranks_share_every_token_and_resume(cache_rows):
     assert sorted(filter(None, tokens)) == list(range(1, lengths.sum() + 1))
 
 
+@pytest.mark.parametrize("column", [bl.col("ids").lm_labels(), bl.col("ids").mask()], ids=["labels", "mask"])
+def test_a_plain_copy_of_packed_rows_gives_no_labels_that_ignore_its_pieces(column, tmp_path):
+    with bl.Writer(tmp_path / "copy.bpk") as writer:
+        writer.append(documents([3, 2, 2]).pack_sequences("ids", 8)[:])
+    copy = bl.open(tmp_path / "copy.bpk")
+    with pytest.raises(ValueError, match=r"segment_ids.*save packed rows with pack"):
+        bl.Loader(copy, 1, columns=column)
+    assert bl.Loader(copy.select("ids"), 1, columns=column).peek().shape == (1, 8)
+
+
 @pytest.mark.parametrize("saved", [False, True])
 @pytest.mark.parametrize("attention", ["eager", "sdpa"])
 def test_the_loss_on_packed_rows_is_that_on_padded_documents(attention, saved, tmp_path):

@@ -27,6 +27,20 @@ impl Dataset {
         };
         self.with_columns(Vec::from_iter(self.columns.iter().map(complete)))
     }
+
+    /// Fails for what may be a plain copy of packed rows, whose labels and mask would ignore its pieces. Those cannot
+    /// be taken from `segment_ids` unasked, since BERT's data gives that name another meaning.
+    pub(crate) fn refuse_copied_packing(&self, column: &Column) -> Result<()> {
+        let are_its =
+            |it: &Column| it.name() == SEGMENTS && it.shape().len() == 2 && column.shape().starts_with(it.shape());
+        if column.is_packed() || column.is_ragged() || !self.columns.iter().any(are_its) {
+            return Ok(());
+        }
+        Err(column.fault(
+            "it has \"segment_ids\" beside it, but was not saved as packed sequences, so its labels and mask would \
+             ignore the pieces; save packed rows with pack, or if these are none, select the other columns",
+        ))
+    }
 }
 
 impl Column {

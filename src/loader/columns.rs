@@ -10,7 +10,7 @@ use crate::dataset::{Column, Dataset, Taken, WEIGHT};
 use crate::dtype::{DType, Field};
 use crate::error::{Error, Result};
 use crate::fill::Output;
-use crate::transform::{Col, Spans, Transform, Width, col};
+use crate::transform::{Col, Derived, Spans, Transform, Width, col};
 use crate::view::{MAX_ROWS, Picks, View};
 
 const ROW: &str = "@row";
@@ -98,6 +98,9 @@ impl Columns {
         for (column, transform) in wanted.iter().zip(transforms) {
             let name = column.name();
             let Some(mut transform) = transform else {
+                if matches!(column.derived(), Some(Derived::LmLabels | Derived::Mask)) {
+                    data.refuse_copied_packing(data.column(name)?)?;
+                }
                 let formed = Formed::new(data.column(name)?, column, narrowing)?;
                 let cached = match shared.entry((name, None, formed.held)) {
                     Entry::Occupied(known) => *known.get(),
