@@ -97,9 +97,11 @@ def padding(rig: Rig) -> None:
     data = bl.open({"ids": bl.ragged(rng.integers(1, 50257, offsets[-1], np.int32), offsets)})
     fixed, longest = bl.col("ids").pad(1024), bl.col("ids").pad("longest", side="left")
 
-    columns = [fixed, longest.lm_labels(), longest.mask(), longest.lengths(), bl.col("ids")[:9].multi_hot(50257), "ids"]
+    ids = bl.col("ids")
+    columns = [fixed, longest.lm_labels(), longest.mask(), longest.lengths(), ids[:9].multi_hot(50257), ids]
     few = data.take(range(1003))
-    for settings in ({}, {"cache_rows": 256, "bucket": "ids"}):
+    ways: list[dict[str, Any]] = [{}, {"cache_rows": 256, "bucket": "ids"}]
+    for settings in ways:
         both = [bl.Loader(few, 32, columns=columns, tail="pad", device=it, **settings) for it in (rig.device, "cpu")]
         for (*ours, our_pair), (*due, due_pair) in zip(*both, strict=True):
             if not all(torch.equal(a.cpu(), b) for a, b in zip([*ours, *our_pair], [*due, *due_pair], strict=True)):
