@@ -15,6 +15,9 @@ use crate::watch::{PATIENCE, watched};
 /// XLA asks for 64 bytes on the CPU, and 16 on a GPU.
 const ALIGNMENT: usize = 128;
 
+/// An axis that varies is `None`.
+type RowShape = Vec<Option<usize>>;
+
 /// Python's `LoaderSettings`.
 #[derive(FromPyObject)]
 struct Settings {
@@ -164,8 +167,8 @@ impl Loader {
         watched(py, || loader.load_state(&state))
     }
 
-    /// The name, the type and the row shape of each column that was asked for. An axis that varies is `None`.
-    fn fields(&self) -> PyResult<Vec<(&str, &str, Vec<Option<usize>>)>> {
+    /// The name, the type and the row shape of each column that was asked for.
+    fn fields(&self) -> PyResult<Vec<(&str, &str, RowShape)>> {
         let fields = Vec::from_iter(self.get()?.fields());
         let columns = by_column(&fields, |field| field).map(|fields| {
             let (field, shape) = (fields[0], fields[0].row_shape());
