@@ -252,6 +252,7 @@ fn frames_are_normalised_and_their_padding_is_not() {
 }
 
 #[test]
+#[expect(clippy::reversed_empty_ranges, reason = "a negative bound counts from the end")]
 fn a_slice_is_taken_of_each_row() {
     let x = Lists::noise(DType::U16, &[], uneven(50));
     let (last, inner) =
