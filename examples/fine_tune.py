@@ -53,10 +53,10 @@ def packed(data: bl.Dataset) -> bl.Loader:
     return bl.Loader(rows, 8, columns=columns)
 
 
-@torch.no_grad()
 def held_out_loss(model: Any, loader: bl.Loader) -> float:
     model.eval()
-    sums = [(float(model(**batch).loss), int((batch["labels"][:, 1:] != -100).sum())) for batch in loader]
+    with torch.no_grad():
+        sums = [(float(model(**batch).loss), int((batch["labels"][:, 1:] != -100).sum())) for batch in loader]
     return sum(loss * tokens for loss, tokens in sums) / sum(tokens for _, tokens in sums)
 
 

@@ -36,7 +36,7 @@ class Column:
 
     name: str
     dtype: str
-    shape: tuple[int | None, ...]
+    shape: tuple[Any, ...]
     classes: tuple[str, ...] | None = None
     sparse: bool = False
     unit: str | None = None

@@ -34,10 +34,10 @@ fn a_unit_survives_views_packing_and_the_cache_folder() {
 
 #[test]
 fn columns_of_different_units_are_not_joined() {
-    for (other, words) in [(Some(TimeUnit::Days), "D in memory"), (None, "no unit in memory")] {
-        let error = Dataset::join([times(&[1], Some(TimeUnit::Seconds)), times(&[1], other)]).unwrap_err().to_string();
-        assert!(error.contains("s in memory") && error.contains(words), "{error}");
-    }
+    let join = |first| Dataset::join([times(&[1], first), times(&[1], Some(TimeUnit::Seconds))]);
+    let error = join(Some(TimeUnit::Days)).unwrap_err().to_string();
+    assert!(error.contains("s in memory") && error.contains("D in memory"), "{error}");
+    assert_eq!(join(None).unwrap().columns[0].unit(), Some(TimeUnit::Seconds), "plain numbers take the unit");
 }
 
 #[test]
