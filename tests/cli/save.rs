@@ -33,7 +33,12 @@ fn uneven_ranks_save_every_row_once_an_epoch() {
         let mut rows = Vec::new();
         for rank in 0..3 {
             let flags = format!("--cache-rows {cache_rows} --rank {rank} --world-size 3 --epochs 3");
-            folder.stdout(&format!("feed data.bpk --bunch-size 11 --tail short {flags} --save out.bpk"));
+            let feed = format!("feed data.bpk --bunch-size 11 --tail short {flags} --save out.bpk");
+            let output = folder.command(&feed).output().unwrap();
+            let said = String::from_utf8(output.stderr).unwrap();
+            assert!(output.status.success(), "{said}");
+            // Only the first rank has a row for the fourth bunch.
+            assert_eq!([said.lines().count(), said.matches("has no rows left").count()], [rank.min(1); 2], "{said}");
             rows.extend(folder.read::<i64>("out.bpk", "y"));
         }
         rows.sort();
