@@ -56,6 +56,7 @@ pub use order::{Step, Tail};
 pub use pack::{Compression, Damage, Packer, Verified};
 pub use source::RowSource;
 pub use tile::Tile;
+pub use transform::steps::{Crop, Flip, ResizedCrop, Size};
 pub use transform::{Col, Pad, Truncated, Values, col};
 pub use view::TimeUnit;
 pub use watch::{Progress, stop_requested, watch};

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from operator import index
 from struct import unpack
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -14,6 +14,7 @@ from . import _arguments
 from ._arguments import whole
 from ._arrays import dtype_name, is_instance
 from ._stats import Stats
+from ._steps import Step, Steps
 
 # The bytes of f32 values, and their shape.
 _Shaped = tuple[bytes, tuple[int, ...]]
@@ -27,6 +28,11 @@ def _shaped(values: Any) -> _Shaped:
         values = values.float().numpy(force=True)
     array = np.asarray(values, np.float32)
     return array.tobytes(), array.shape
+
+
+def _normalizing(both: tuple[_Shaped, _Shaped]) -> str:
+    mean, std = (f"<array {shape}>" if shape else f"{unpack('f', it)[0]:g}" for it, shape in both)
+    return f".normalize({mean}, {std})"
 
 
 class Unpadded(NamedTuple):
@@ -51,11 +57,12 @@ class _Pad(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Col:
+class Col(Steps):
     """A column's name with its transforms; see `col`.
 
-    They apply in a fixed order: slice, splice, then one-hot or normalise, and last the cast. Padding comes between
-    the slice and the rest, and keeps its value.
+    A column with an image step or with arithmetic on rows takes its steps in the order written. Any other has a fixed
+    order: slice, splice, then one-hot or normalise, and last the cast. Padding comes between the slice and the rest,
+    and keeps its value.
     """
 
     name: str
@@ -68,9 +75,18 @@ class Col:
     _pad: _Pad | None = None
     # The name of the step that takes the place of padded values, and its classes if it has any.
     _derived: tuple[str, int] | None = None
+    # All steps in the order written, once that order counts. Until then, the slices, normalising and casts wait.
+    _steps: tuple[Step, ...] = ()
+    _waiting: tuple[Step, ...] = field(default=(), compare=False)
 
     # Without this, Python would take `__getitem__` as a way to iterate.
     __iter__: ClassVar[None] = None
+
+    def _then(self, step: Step) -> Col:
+        return replace(self, _steps=(*self._waiting, *self._steps, step), _waiting=())
+
+    def _noted(self, step: Step) -> Col:
+        return self._then(step) if self._steps else replace(self, _waiting=(*self._waiting, step))
 
     def __getitem__(self, part: slice) -> Col:
         """Keeps a range along the row's first axis, as in `col("tokens")[:-1]`."""
@@ -81,7 +97,8 @@ class Col:
         if self._pad or self._derived:
             raise ValueError(f"column {self.name!r}: a slice must come before pad and the like")
         start, stop = (None if end is None else max(-_FAR, min(index(end), _FAR)) for end in (part.start, part.stop))
-        return replace(self, _slices=(*self._slices, (start, stop)))
+        step = Step("slice", f"[{start}:{stop}]".replace("None", ""), (start or 0, _FAR if stop is None else stop))
+        return replace(self, _slices=(*self._slices, (start, stop)))._noted(step)
 
     def splice(self, before: int, after: int, groups: str | None = None) -> Col:
         """Delivers each row between its neighbours in the files, along a new first axis of `before + 1 + after`.
@@ -184,7 +201,8 @@ class Col:
             raise ValueError(f"column {self.name!r}: normalize takes integers as they are; leave the cast out")
         if isinstance(mean, Stats):
             mean, std = (np.where(mean.count > 0, figures, 0.0) for figures in (mean.mean, mean.std))
-        return replace(self, _normalize=(_shaped(mean), _shaped(std)))
+        both = _shaped(mean), _shaped(std)
+        return replace(self, _normalize=both)._noted(Step("normalize", _normalizing(both)))
 
     def cast(self, dtype: Any) -> Col:
         """Delivers "f32", "f16", "bf16" or "i64". A framework's own dtype, such as `torch.bfloat16`, works too.
@@ -192,11 +210,12 @@ class Col:
         Integers and bool can also be cast to "i32" or any other integer type. A value that does not fit raises an
         `OverflowError` that names its row.
         """
-        return replace(self, _cast=dtype if isinstance(dtype, str) else dtype_name(dtype))
+        name = dtype if isinstance(dtype, str) else dtype_name(dtype)
+        return replace(self, _cast=name)._noted(Step("cast", f".cast({name!r})", word=name))
 
     def __repr__(self) -> str:
         text = f"col({self.name!r})" if self._stack is None else f"stack({list(self._stack)})"
-        text += "".join(f"[{start}:{stop}]".replace("None", "") for start, stop in self._slices)
+        text += "".join(step.shown for step in self._steps or self._waiting if self._steps or step.name == "slice")
         if self._splice:
             text += f".splice{self._splice}".replace(", None)", ")")
         if self._pad:
@@ -205,9 +224,10 @@ class Col:
             text += f".{self._derived[0]}({self._derived[1] or ''})"
         if self._one_hot is not None:
             text += f".one_hot({self._one_hot})"
+        if self._steps:
+            return text
         if self._normalize:
-            mean, std = (f"<array {shape}>" if shape else f"{unpack('f', it)[0]:g}" for it, shape in self._normalize)
-            text += f".normalize({mean}, {std})"
+            text += _normalizing(self._normalize)
         return f"{text}.cast({self._cast!r})" if self._cast else text
 
 

@@ -196,25 +196,26 @@ class Dataset:
         packed.packing = Packing(*counts)
         return packed
 
-    def stats(self, column: str | Sequence[str], *, pool: int | Sequence[int] | Literal["all"] = ()) -> Stats:
+    def stats(self, column: str | Col | Sequence[str], *, pool: int | Sequence[int] | Literal["all"] = ()) -> Stats:
         """Reads a column once, on all cores, for the mean, deviation, range and NaNs of each element of its rows.
 
         `pool` names axes of a row to take together: for rows of shape (3, 32, 32), `pool=(1, 2)` is per channel.
         A list of columns gives the figures of their `stack`. Those of a ragged column are over its entries, and have
-        the shape of one.
+        the shape of one. A `col` with steps, none of them random, gives the figures of what those deliver.
         """
-        if not isinstance(column, str):
-            stacked = stack(column)
-            return with_stacks(self, [stacked]).stats(stacked.name, pool=pool)
-        alone = self._native.select([column])
-        shape = alone.columns()[0][2][1 + alone.ragged()[0] :]
+        wanted = column if isinstance(column, Col) else Col(column) if isinstance(column, str) else stack(column)
+        native = with_stacks(self, [wanted])._native
         if isinstance(pool, str) and pool != "all":
             raise ValueError(f"pool is {pool!r}; give axes of a row, or 'all'")
-        axes = range(len(shape)) if isinstance(pool, str) else [operator.index(axis) for axis in np.atleast_1d(pool)]
-        for axis in axes:
-            if not -len(shape) <= axis < len(shape):
-                raise ValueError(f"rows of shape {shape} have no axis {axis} to pool")
-        shape, figures, counts = self._native.stats(column, [axis % len(shape) for axis in axes])
+        axes = None if isinstance(pool, str) else [operator.index(axis) for axis in np.atleast_1d(pool)]
+        # Steps change no count of axes, so a wrong one shows before any row is read.
+        alone = native.select([wanted.name])
+        stored = alone.columns()[0][2][1 + alone.ragged()[0] :]
+        for axis in axes or ():
+            if not -len(stored) <= axis < len(stored):
+                raise ValueError(f"rows of shape {stored} have no axis {axis} to pool")
+        pooled = range(len(stored)) if axes is None else [axis % len(stored) for axis in axes]
+        shape, figures, counts = native.stats(wanted, list(pooled))
         mean, std, least, most = (np.frombuffer(each, np.float64).reshape(shape).copy() for each in figures)
         count, nans = (np.frombuffer(each, np.int64).reshape(shape).copy() for each in counts)
         return Stats(mean, std, least, most, count, nans)

@@ -12,6 +12,7 @@ use pyo3::types::{PyByteArray, PyBytes};
 use crate::error::OrRaise;
 use crate::frames::Frame;
 use crate::lazy::Reader;
+use crate::settings::Column;
 use crate::shutdown::Kept;
 use crate::watch::watched;
 
@@ -288,9 +289,10 @@ impl Dataset {
         watched(py, || bunchline::Dataset::mix(parts)).map(Self)
     }
 
-    fn stats<'py>(&self, py: Python<'py>, column: &str, pool: Vec<usize>) -> PyResult<Figures<'py>> {
+    fn stats<'py>(&self, py: Python<'py>, column: Column, pool: Vec<usize>) -> PyResult<Figures<'py>> {
         let pooled = |stats: bunchline::Stats| if pool.is_empty() { Ok(stats) } else { stats.pool(pool) };
-        let stats = watched(py, || self.0.stats(column).and_then(pooled))?;
+        let column = column.into_col()?;
+        let stats = watched(py, || self.0.stats_of(&column).and_then(pooled))?;
         let figures = to_bytes(py, [stats.mean, stats.std, stats.min, stats.max], f64::to_le_bytes)?;
         Ok((stats.shape, figures, to_bytes(py, [stats.count, stats.nans], u64::to_le_bytes)?))
     }

@@ -13,6 +13,7 @@ mod process;
 mod readers;
 mod settings;
 mod shutdown;
+mod steps;
 mod tensor;
 mod warnings;
 mod watch;

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 
 use crate::error::OrRaise;
+use crate::steps::Step;
 
 /// The bytes of f32 values, still in Python's memory, and their shape.
 type Shaped = (PyBackedBytes, Vec<usize>);
@@ -38,6 +39,9 @@ pub struct Column {
     /// A method's name, and its classes if it takes any.
     #[pyo3(attribute("_derived"))]
     derived: Option<(String, usize)>,
+    /// Where there are any, they stand for the slices and the cast too, and give `normalize` its place.
+    #[pyo3(attribute("_steps"))]
+    steps: Vec<Step>,
 }
 
 /// Python's `_Pad`.
@@ -61,7 +65,17 @@ impl Padding {
 impl Column {
     pub fn into_col(self) -> PyResult<Col> {
         let mut column = col(self.name);
-        for (start, stop) in self.slices {
+        let (mut slices, mut normalize, mut cast) = (self.slices, self.normalize, self.cast);
+        for step in &self.steps {
+            (slices, cast) = (Vec::new(), None);
+            column = match normalize.take_if(|_| step.name == "normalize") {
+                Some((mean, std)) => column.normalize(values(&mean)?, values(&std)?),
+                // A step such as `mask` has taken the values away.
+                None if step.name == "normalize" => column,
+                None => step.add_to(column)?,
+            };
+        }
+        for (start, stop) in slices {
             column = column.slice(start.unwrap_or(0)..stop.unwrap_or(i64::MAX));
         }
         if let Some((before, after, groups)) = self.splice {
@@ -83,10 +97,10 @@ impl Column {
         if let Some(classes) = self.one_hot {
             column = column.one_hot(classes);
         }
-        if let Some((mean, std)) = self.normalize {
+        if let Some((mean, std)) = normalize {
             column = column.normalize(values(&mean)?, values(&std)?);
         }
-        if let Some(dtype) = self.cast {
+        if let Some(dtype) = cast {
             column = column.cast(dtype.parse().or_raise()?);
         }
         Ok(column)

@@ -133,13 +133,23 @@ impl CacheBuilder {
             if column.spliced().is_some() || matches!(transform.action, Action::OneHot { .. }) {
                 return Err(Error::column(column.name(), "splice and one_hot need a loader; a cache has neither"));
             }
+            if transform.steps.as_ref().is_some_and(|steps| steps.is_random()) {
+                let reason = "random steps need a loader, since the rows of a cache have no numbers and no epochs";
+                return Err(Error::column(column.name(), reason));
+            }
             if transform.may_overflow() {
                 let to = transform.delivered.dtype();
                 let reason =
                     format!("a cache cannot check that {dtype} fits {to}; convert the rows before you push them");
                 return Err(Error::column(column.name(), reason));
             }
-            outputs.push(Output { cached: index, transform: Arc::new(transform), form: None, padding: 0 });
+            outputs.push(Output {
+                cached: index,
+                numbers: None,
+                transform: Arc::new(transform),
+                form: None,
+                padding: 0,
+            });
         }
         let row_bytes = fill::delivered_row_bytes(&outputs);
         if row_bytes == 0 {

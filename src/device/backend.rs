@@ -9,6 +9,7 @@ use super::formed::FormedColumn;
 use super::memory::{Memory, Origin, Target};
 use super::name::Device;
 use super::policy::Policy;
+use super::stepped::SteppedColumn;
 use super::stream::Stream;
 use crate::dtype::Field;
 use crate::error::Result;
@@ -74,6 +75,9 @@ pub(crate) trait Backend: Send + Sync {
 
     /// As [`gather`](Self::gather), for a column of rows of any length. It has some bytes to write.
     fn gather_formed(&self, order: Order, positions: Range<u64>, column: &mut FormedColumn) -> Result<()>;
+
+    /// As [`gather`](Self::gather), for a column with steps. It has some bytes to write.
+    fn gather_stepped(&self, order: Order, positions: Range<u64>, column: &mut SteppedColumn) -> Result<()>;
 
     /// Whether [`scatter`](Self::scatter) may be used. To find out, it may write to `scratch`, which nothing else uses.
     fn can_scatter(&self, _scratch: &mut Memory) -> Result<bool> {

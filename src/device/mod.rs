@@ -15,6 +15,7 @@ mod name;
 mod open;
 mod place;
 mod policy;
+mod stepped;
 mod stream;
 
 pub(crate) use backend::{Backend, Event, Queue, STAGING_BYTES};
@@ -28,4 +29,5 @@ pub use name::Device;
 pub(crate) use open::{open, open_for};
 pub(crate) use place::Place;
 pub(crate) use policy::FreeSlab;
+pub(crate) use stepped::SteppedColumn;
 pub use stream::Stream;

@@ -10,12 +10,12 @@ use super::pool::{Pool, Reuse, Slab};
 use super::shapes::Shapes;
 use super::size::SlabSize;
 use super::tables::{Table, send};
-use crate::device::{Backend, Cached, FormedColumn, GatherColumn, Memory, Order, Places, Queue};
+use crate::device::{Backend, Cached, FormedColumn, GatherColumn, Memory, Order, Places, Queue, SteppedColumn};
 use crate::error::Result;
 use crate::fork::Lazy;
 use crate::memory;
-use crate::order::Bijection;
-use crate::transform::{Action, Kind, Transform};
+use crate::order::{Bijection, Chance};
+use crate::transform::{Kind, Transform};
 
 /// The rows of a slab, in order.
 #[derive(Default)]
@@ -25,19 +25,17 @@ pub(crate) struct Listing {
     pub data_rows: Vec<u64>,
 }
 
-/// The transform's means and then its scales, where the device needs a copy of them.
+/// The transform's tables end to end, where the device needs a copy of them.
 fn upload_tables(backend: &dyn Backend, transform: &Transform) -> Result<Option<Memory>> {
-    const PURPOSE: &str = "a table of means and deviations";
+    const PURPOSE: &str = "a table of means and deviations, or of the places that steps pick";
 
-    match &transform.action {
-        Action::NormalizeEach { means, scales } if backend.policy().uploads_tables && !means.is_empty() => {
-            let mut tables = backend.allocate(8 * means.len(), PURPOSE)?;
-            let values = memory::concat(&[means, scales], PURPOSE)?;
-            backend.upload_bytes(tables.target(0..tables.len()), bytemuck::cast_slice(&values))?;
-            Ok(Some(tables))
-        }
-        _ => Ok(None),
+    if !backend.policy().uploads_tables || transform.table_bytes() == 0 {
+        return Ok(None);
     }
+    let mut tables = backend.allocate(transform.table_bytes() as usize, PURPOSE)?;
+    let values = memory::concat(&transform.tables(), PURPOSE)?;
+    backend.upload_bytes(tables.target(0..tables.len()), bytemuck::cast_slice(&values))?;
+    Ok(Some(tables))
 }
 
 /// Makes slabs from fills.
@@ -66,6 +64,8 @@ pub(crate) struct Draft {
     listed: Option<Vec<u64>>,
     /// With those, for each output whose shape varies.
     shapes: Vec<Option<Shapes>>,
+    /// For the random steps of the rows that are gathered next.
+    pub chance: Chance,
 }
 
 impl Draft {
@@ -127,7 +127,10 @@ impl Gatherer {
             return Ok(None);
         }
         let join = || {
-            let plain = self.outputs.iter().map(|it| it.form.is_none().then_some((it.cached, &*it.transform)));
+            let plain = self
+                .outputs
+                .iter()
+                .map(|it| (it.form.is_none() && it.transform.steps.is_none()).then_some((it.cached, &*it.transform)));
             let outputs = Vec::from_iter(plain);
             Joined::new(&*self.backend, fill, &outputs, self.spare_bytes)
         };
@@ -137,7 +140,7 @@ impl Gatherer {
     /// Empty slabs. On a GPU this may wait for the work that still reads used ones.
     pub fn begin(&self) -> Result<Draft> {
         let slabs = Pool::acquire(&*self.backend, &self.pools)?;
-        Ok(Draft { slabs, rows: 0, unreal: 0, listed: None, shapes: Vec::new() })
+        Ok(Draft { slabs, rows: 0, unreal: 0, listed: None, shapes: Vec::new(), chance: Chance::default() })
     }
 
     /// Empty slabs for just these rows, which are to be [finished](Self::finish) as `bunches` and with `pad`.
@@ -209,6 +212,14 @@ impl Gatherer {
         let outputs = self.outputs.iter().zip(&mut draft.slabs).enumerate();
         for (index, (output, slab)) in outputs.filter(|(_, (output, _))| output.form.is_none()) {
             let Some(target) = slab.target(rows.clone()) else { continue };
+            if let Some(steps) = &output.transform.steps {
+                let (cached, tables) = (&fill[output.cached], self.tables[index].as_ref());
+                let column = GatherColumn { cached, transform: &output.transform, tables, target };
+                let numbers = output.numbers.map_or(&Cached::Numbers, |numbers| &fill[numbers]);
+                let mut stepped = SteppedColumn { column, steps, numbers, chance: draft.chance };
+                self.backend.gather_stepped(order, positions.clone(), &mut stepped)?;
+                continue;
+            }
             let beside = joined.and_then(|joined| Some((&joined.rows, joined.transforms[index].as_ref()?)));
             match beside.unwrap_or((&fill[output.cached], &output.transform)) {
                 (Cached::Present, _) => self.backend.set(target, 1)?,

@@ -9,6 +9,8 @@ use crate::transform::{Form, Transform};
 pub(crate) struct Output {
     /// The column of the fill that it is gathered from. Several outputs may share one.
     pub cached: usize,
+    /// The column of the fill that has the rows' numbers, if its steps are random.
+    pub numbers: Option<usize>,
     /// With a form, this is what is done to each entry.
     pub transform: Arc<Transform>,
     pub form: Option<Arc<Form>>,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::builder::LoaderBuilder;
 use super::formed::{Formed, Held, spans};
+use super::sliced::{keep_sparse, takes_entries};
 use super::supply::{Dense, FillBounds, Frames, Labels, Supply, Weighing, Weights};
 use crate::dataset::{Column, Dataset, Taken, WEIGHT};
 use crate::dtype::{DType, Field};
@@ -34,6 +35,9 @@ pub(super) struct Columns {
     pub bucket: Option<Spans>,
     /// The rows' numbers, unless each is the row's place in the data.
     pub taken: Option<Taken>,
+    /// A budget counts these bytes for each row of sliced sparse columns, and not these of the `supplies`.
+    sliced_row_bytes: u64,
+    uncounted: Vec<usize>,
 }
 
 impl Columns {
@@ -56,7 +60,7 @@ impl Columns {
             let stored = data.column(column.name())?;
             (!stored.is_ragged() && !column.takes_form()).then(|| column.resolve(&stored.field()?)).transpose()
         };
-        let transforms = wanted.iter().map(transform).collect::<Result<Vec<_>>>()?;
+        let mut transforms = wanted.iter().map(transform).collect::<Result<Vec<_>>>()?;
         let stored = || wanted.iter().filter(|column| !is_virtual(column));
         let fed = stored().map(Col::name);
         let groups = stored().filter_map(|column| column.spliced()?.groups.as_deref());
@@ -89,7 +93,20 @@ impl Columns {
         let asked_row_bytes = transforms.iter().flatten().map(|transform| transform.delivered.row_bytes() as u64).sum();
         let bucket = bucket.map(|name| spans(data.column(name)?)).transpose()?;
         let (supplies, outputs) = (Vec::new(), Vec::new());
-        let mut columns = Self { rows, fed, supplies, outputs, asked_row_bytes, weights: None, bucket, taken };
+        let sliced = keep_sparse(data, wanted, &mut transforms)?;
+        let sliced_row_bytes = sliced.iter().map(|it| it.row_bytes).sum();
+        let mut columns = Self {
+            rows,
+            fed,
+            supplies,
+            outputs,
+            asked_row_bytes,
+            weights: None,
+            bucket,
+            taken,
+            sliced_row_bytes,
+            uncounted: Vec::new(),
+        };
         let mut shared = HashMap::new();
         for (column, transform) in wanted.iter().zip(transforms) {
             let name = column.name();
@@ -107,7 +124,7 @@ impl Columns {
                 MASK if named => (columns.add(MASK, Supply::Present), 0),
                 _ => {
                     // Outputs that need the same rows share them.
-                    let as_entries = data.column(name)?.is_sparse() && takes_whole_rows(&transform);
+                    let as_entries = data.column(name)?.is_sparse() && takes_entries(&transform);
                     let held = if as_entries { Held::AsEntries } else { Held::AsStored };
                     let cached = match shared.entry((name, column.spliced(), held)) {
                         Entry::Occupied(known) => *known.get(),
@@ -127,8 +144,12 @@ impl Columns {
                     (cached, 0)
                 }
             };
-            columns.outputs.push(Output { cached, transform: Arc::new(transform), form: None, padding });
+            let is_random = transform.steps.as_ref().is_some_and(|steps| steps.is_random());
+            let numbers = is_random.then(|| columns.add(ROW, Supply::Numbers));
+            columns.outputs.push(Output { cached, numbers, transform: Arc::new(transform), form: None, padding });
         }
+        let alone = sliced.iter().filter(|it| !it.is_shared);
+        columns.uncounted = alone.map(|it| shared[&(it.name, None, Held::AsEntries)]).collect();
         // A device holds the list of a slab's rows too.
         columns.asked_row_bytes += if columns.needs_listing() { 8 } else { 0 };
         if let Some((name, weighing)) = weights {
@@ -147,7 +168,13 @@ impl Columns {
         let offsets = (form.width == Width::Own).then(|| form.offsets(bunch_size)).transpose()?;
         self.asked_row_bytes += asked_bytes + offsets.as_ref().map_or(0, |(_, form)| 4 * form.most_width);
         for (transform, form) in [(transform, form)].into_iter().chain(offsets) {
-            self.outputs.push(Output { cached, transform: transform.into(), form: Some(form.into()), padding: 0 });
+            self.outputs.push(Output {
+                cached,
+                numbers: None,
+                transform: transform.into(),
+                form: Some(form.into()),
+                padding: 0,
+            });
         }
         Ok(())
     }
@@ -171,18 +198,21 @@ impl Columns {
     /// A streamed row's place in the cache is not its number, so there the numbers are loaded like any column.
     pub fn for_streaming(&self) -> Self {
         let mut columns = self.clone();
-        let is_number = |output: &Output| matches!(*self.supplies[output.cached].1, Supply::Numbers);
-        if self.outputs.iter().any(is_number) {
+        let is_number = |index: usize| matches!(*self.supplies[index].1, Supply::Numbers);
+        if (0..self.supplies.len()).any(is_number) {
             let numbers = self.taken.as_ref().map_or_else(|| Picks::range(0..self.rows), |taken| taken.numbers.clone());
             let cached = columns.add(ROW, Supply::Dense(Dense::of(&View::numbers(&numbers))));
-            columns.outputs.iter_mut().filter(|output| is_number(output)).for_each(|output| output.cached = cached);
+            let used = columns.outputs.iter_mut().flat_map(|it| it.numbers.iter_mut().chain([&mut it.cached]));
+            used.filter(|index| is_number(**index)).for_each(|index| *index = cached);
         }
         columns
     }
 
     /// The room that any such fill fits in.
     pub fn fill_bytes(&self, fill: FillBounds) -> u64 {
-        self.supplies.iter().map(|(_, supply)| supply.fill_bytes(fill)).fold(0, u64::saturating_add)
+        let counted = self.supplies.iter().enumerate().filter(|(index, _)| !self.uncounted.contains(index));
+        let sliced = fill.rows.saturating_mul(self.sliced_row_bytes);
+        counted.map(|(_, (_, supply))| supply.fill_bytes(fill)).fold(sliced, u64::saturating_add)
     }
 }
 
@@ -194,7 +224,7 @@ fn supply(data: &Dataset, wanted: &Col, transform: &Transform, repeats: bool) ->
     }
     let mut supply = match spliced(data, wanted)? {
         Some(frames) => Supply::Windows(frames.into()),
-        None => Supply::of(column, takes_whole_rows(transform))?,
+        None => Supply::of(column, takes_entries(transform))?,
     };
     if let (Supply::Windows(frames), true) = (&mut supply, repeats) {
         frames.measure_runs()?;
@@ -206,10 +236,6 @@ fn spliced(data: &Dataset, wanted: &Col) -> Result<Option<Frames>> {
     let Some(splice) = wanted.spliced() else { return Ok(None) };
     let groups = splice.groups.as_deref().map(|name| data.column(name)).transpose()?;
     Frames::spliced(data.column(wanted.name())?, splice, groups).map(Some)
-}
-
-fn takes_whole_rows(transform: &Transform) -> bool {
-    transform.stored.row_shape() == transform.delivered.row_shape() && transform.frames() == 1
 }
 
 fn virtual_transform(column: &Col) -> Result<Transform> {

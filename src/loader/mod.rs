@@ -26,6 +26,7 @@ mod pipeline;
 mod route;
 mod schedule;
 mod setup;
+mod sliced;
 mod state;
 mod streamed;
 mod supply;

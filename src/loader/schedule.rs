@@ -60,12 +60,12 @@ impl Task {
                 if pipeline.streams_in_place() {
                     pipeline.mapped.check_now_and_then()?;
                 }
-                let mut draft = match (gather.draft, &pipeline.lister, gather.start) {
+                let mut draft = match (gather.draft, &pipeline.lister, &gather.start) {
                     (Some(draft), ..) => draft,
                     (None, None, _) => gatherer.begin()?,
                     (None, Some(lister), (plan, step)) => {
                         let bunches = gather.bunches.max(1);
-                        let listing = lister.list(pipeline, &plan, step..step + bunches)?;
+                        let listing = lister.list(pipeline, plan, *step..step + bunches)?;
                         gatherer.begin_listed(listing, bunches, *tail == Tail::Pad)?
                     }
                 };
@@ -77,6 +77,7 @@ impl Task {
                         }
                         None => Order::Permuted(&fill.order),
                     };
+                    draft.chance = gather.start.0.chance(&fill, positions.start);
                     gatherer.gather(&mut draft, &buffer, order, positions)?;
                     if gather.repeat {
                         gatherer.mark_repeat(&mut draft, &buffer)?;

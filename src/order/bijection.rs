@@ -35,6 +35,8 @@ pub(crate) enum Purpose {
     Steps = 32,
     /// The bunches of a pool that is bucketed by length.
     Buckets = 48,
+    /// Crops, flips and cutouts.
+    Images = 64,
 }
 
 /// SplitMix64's step: a bijection in which every input bit reaches every output bit.

@@ -5,6 +5,7 @@
 mod best_fit;
 mod bijection;
 mod bucket;
+mod chance;
 mod contents;
 pub(crate) mod draw;
 mod pick;
@@ -18,6 +19,7 @@ mod tests;
 pub(crate) use best_fit::BestFit;
 pub(crate) use bijection::{Bijection, Purpose, key};
 pub(crate) use bucket::Pool;
+pub(crate) use chance::{Chance, Dice};
 pub(crate) use contents::FillContents;
 pub(crate) use pick::{Blocks, Picking};
 pub use plan::Tail;

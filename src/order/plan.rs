@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bijection::{Bijection, Purpose, key};
 use super::bucket::{POOL_BUNCHES, Pool};
+use super::chance::Chance;
 use super::pick::Picking;
 use super::step::Step;
 
@@ -347,6 +348,11 @@ impl Plan {
     pub fn step(&self, step: u64) -> Step {
         let number = self.earlier.iter().fold(step, |sum, (_, steps)| sum + steps);
         Step { loader_seed: self.geometry.seed, epoch: self.epoch, rank: self.rank, number }
+    }
+
+    /// For the rows of `fill` from its `position` on.
+    pub fn chance(&self, fill: &Fill, position: u64) -> Chance {
+        Chance::new(self.geometry.seed, self.epoch, fill.draws.map(|_| fill.positions.start + position))
     }
 
     /// The fill with this rank's `row`th row, and the positions within it of that row and of those that follow

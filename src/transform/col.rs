@@ -5,6 +5,8 @@ use std::ops::{Bound, Range, RangeBounds};
 use super::fit::integers_of;
 use super::form::RowSteps;
 use super::pad::{Derived, Pad};
+use super::slice::range_in;
+use super::steps::{self, Step, Written};
 use super::values::{Values, normalization};
 use super::{Action, MAX_CONTEXT, Transform};
 use crate::dtype::{DType, Field};
@@ -29,14 +31,16 @@ pub fn col(name: impl Into<String>) -> Col {
         one_hot: None,
         normalize: None,
         cast: None,
+        written: Written::default(),
         misuse: None,
     }
 }
 
 /// A column's name with its transforms; see [`col`].
 ///
-/// They apply in a fixed order: slice, splice, then one-hot or normalise, and last the cast. Padding comes
-/// between the slice and the rest, and keeps its value.
+/// A column with an image step or with arithmetic on rows takes its steps in the order written. Any other has a fixed
+/// order: slice, splice, then one-hot or normalise, and last the cast. Padding comes between the slice and the rest,
+/// and keeps its value.
 #[derive(Clone, Debug, PartialEq)]
 #[must_use]
 pub struct Col {
@@ -48,6 +52,7 @@ pub struct Col {
     one_hot: Option<usize>,
     normalize: Option<(Values, Values)>,
     cast: Option<DType>,
+    written: Written,
     /// A call whose meaning the fixed order would change.
     misuse: Option<&'static str>,
 }
@@ -58,6 +63,18 @@ pub(crate) struct Splice {
     pub before: usize,
     pub after: usize,
     pub groups: Option<String>,
+}
+
+const STEPS: &str = "image steps, permute, select, normalize_total, log1p and clip";
+
+fn check_cast(from: DType, to: DType) -> Result<(), String> {
+    let between_integers = is_integer(to) && !from.is_float();
+    if between_integers || matches!(to, DType::F32 | DType::F16 | DType::BF16 | DType::I64) {
+        return Ok(());
+    }
+    Err(format!(
+        "cannot cast {from} to {to}; casts give f32, f16, bf16 or i64, and from integers or bool any integer type"
+    ))
 }
 
 fn is_integer(dtype: DType) -> bool {
@@ -74,8 +91,9 @@ impl Col {
     pub fn slice(mut self, range: impl RangeBounds<i64>) -> Self {
         self.refuse(self.splice.is_some() || self.one_hot.is_some(), "a slice must come before splice and one_hot");
         self.refuse(self.takes_form(), "a slice must come before pad and the like");
-        self.slices.push((range.start_bound().cloned(), range.end_bound().cloned()));
-        self
+        let (start, end) = (range.start_bound().cloned(), range.end_bound().cloned());
+        self.slices.push((start, end));
+        self.then(Step::Slice(start, end))
     }
 
     /// Delivers each row between its neighbours in the files, along a new first axis of `before + 1 + after`.
@@ -172,8 +190,9 @@ impl Col {
         self.refuse(self.normalize.is_some(), "it is normalised twice");
         self.refuse(self.cast == Some(DType::I64), "a cast to i64 must come after normalize");
         self.refuse(self.cast.is_some_and(is_integer), "normalize takes integers as they are; leave the cast out");
-        self.normalize = Some((mean.into(), std.into()));
-        self
+        let (mean, std) = (mean.into(), std.into());
+        self.normalize = Some((mean.clone(), std.clone()));
+        self.then(Step::Normalize(mean, std))
     }
 
     /// Delivers f32, f16, bf16 or i64, or from integers and bool any integer type.
@@ -182,6 +201,11 @@ impl Col {
     /// type, a value that does not fit is an error that names its row.
     pub fn cast(mut self, dtype: DType) -> Self {
         self.cast = Some(dtype);
+        self.then(Step::Cast(dtype))
+    }
+
+    pub(super) fn then(mut self, step: Step) -> Self {
+        self.written.push(step);
         self
     }
 
@@ -203,6 +227,9 @@ impl Col {
         let fail = |reason: String| Error::column(&self.name, reason);
         if let Some(misuse) = self.misuse {
             return Err(fail(misuse.into()));
+        }
+        if let Some(written) = self.written.in_order() {
+            return self.resolve_steps(written, stored);
         }
         if self.takes_form() {
             return Err(fail(
@@ -228,10 +255,8 @@ impl Col {
         let to = self.cast.unwrap_or(if computed { DType::F32 } else { stored.dtype() });
         let plain = !computed && to == stored.dtype();
         let from = if self.normalize.is_some() { DType::F32 } else { stored.dtype() };
-        let between_integers = is_integer(to) && !from.is_float();
-        if !plain && !between_integers && !matches!(to, DType::F32 | DType::F16 | DType::BF16 | DType::I64) {
-            let offered = "casts give f32, f16, bf16 or i64, and from integers or bool any integer type";
-            return Err(fail(format!("cannot cast {from} to {to}; {offered}")));
+        if !plain {
+            check_cast(from, to).map_err(fail)?;
         }
         let delivered = Field::new(stored.name(), to, &shape)?;
         let action = match (&self.normalize, self.one_hot) {
@@ -247,7 +272,29 @@ impl Col {
                 normalization(mean, std, &shape).map_err(|failure| failure.or(|it| fail(it.text)))?
             }
         };
-        Ok(Transform { stored: stored.clone(), part, before, after, delivered, action })
+        Ok(Transform { stored: stored.clone(), part, before, after, delivered, action, steps: None })
+    }
+
+    fn resolve_steps(&self, written: &[Step], stored: &Field) -> Result<Transform> {
+        let fail = |reason: String| Error::column(&self.name, reason);
+        if self.takes_form() || self.splice.is_some() || self.one_hot.is_some() {
+            return Err(fail(format!("{STEPS} cannot be done in one pass with splice, one_hot, pad and the like")));
+        }
+        let (steps, shape, cast) = steps::resolve(written, stored)?;
+        let from = if steps.computes { DType::F32 } else { stored.dtype() };
+        let to = cast.unwrap_or(from);
+        if to != from {
+            check_cast(from, to).map_err(fail)?;
+        }
+        let action = if to == from && !steps.computes { Action::Copy } else { Action::Cast };
+        let delivered = Field::new(stored.name(), to, &shape)?;
+        let transform = Transform { delivered, action, steps: Some(steps.into()), ..Transform::copy(stored) };
+        match transform.unfit_fill() {
+            Some(fill) => {
+                Err(fail(format!("the fill {fill} does not fit {to}; cast the column, or fill with another value")))
+            }
+            None => Ok(transform),
+        }
     }
 
     /// Checks the transforms against a column whose rows are runs of `entry`. Gives those on rows, and that of an entry.
@@ -255,6 +302,11 @@ impl Col {
         let fail = |reason: &str| Err(Error::column(&self.name, reason));
         if self.splice.is_some() || self.one_hot.is_some() {
             return fail("splice and one_hot cannot be combined with rows of any length; multi_hot takes lists");
+        }
+        if self.written.in_order().is_some() {
+            return fail(&format!(
+                "{STEPS} need rows of one shape, and cannot be done in one pass with pad and the like"
+            ));
         }
         let mut each = Self { slices: Vec::new(), pad: None, derived: None, ..self.clone() };
         let single = |dtype| Field::new(entry.name(), dtype, &[]);
@@ -301,27 +353,11 @@ impl Col {
     /// The bytes of a stored row that the slices keep, and their shape.
     fn sliced(&self, stored: &Field) -> Result<(Range<usize>, Vec<usize>), String> {
         let (mut part, mut shape) = (0..stored.row_bytes(), stored.row_shape().to_vec());
-        for &(start, end) in &self.slices {
+        for &bounds in &self.slices {
             let Some(length) = shape.first_mut() else {
                 return Err("its rows are single values, so they cannot be sliced; `take` chooses rows".into());
             };
-            let place = |bound: i64, past: bool| {
-                let from_start = if bound < 0 { bound + *length as i64 } else { bound };
-                from_start.saturating_add(past.into()).clamp(0, *length as i64) as usize
-            };
-            let start = match start {
-                Bound::Included(bound) => place(bound, false),
-                Bound::Excluded(bound) => place(bound, true),
-                Bound::Unbounded => 0,
-            };
-            let end = match end {
-                Bound::Included(bound) => place(bound, true),
-                Bound::Excluded(bound) => place(bound, false),
-                Bound::Unbounded => *length,
-            };
-            if start >= end {
-                return Err(format!("the slice leaves nothing of a first axis of {length}"));
-            }
+            let Range { start, end } = range_in(bounds, *length)?;
             let step = part.len() / *length;
             (part, *length) = (part.start + start * step..part.start + end * step, end - start);
         }

@@ -114,7 +114,7 @@ pub(crate) struct Form {
 }
 
 /// The bits of `value` as an element of `dtype`, if that holds it.
-fn bits(value: f64, dtype: DType) -> Option<u64> {
+pub(super) fn bits(value: f64, dtype: DType) -> Option<u64> {
     let (bits, held) = match dtype {
         DType::F64 => (value.to_bits(), value),
         DType::F32 => (f32::cast(value).to_bits().into(), f32::cast(value).into()),

@@ -6,9 +6,12 @@ mod col;
 pub(crate) mod fit;
 mod form;
 mod pad;
+mod slice;
+pub(crate) mod steps;
 mod values;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 pub(crate) use col::Splice;
 pub use col::{Col, col};
@@ -19,6 +22,7 @@ pub use values::Values;
 
 use crate::dtype::{DType, Field};
 use crate::error::Result;
+use steps::Steps;
 
 /// The most rows on either side of a spliced one.
 pub(crate) const MAX_CONTEXT: usize = 4095;
@@ -44,13 +48,15 @@ pub(crate) struct Transform {
     pub after: usize,
     pub delivered: Field,
     pub action: Action,
+    /// With these, the gather follows them, and `action` only tells a copy from a cast.
+    pub steps: Option<Arc<Steps>>,
 }
 
 impl Transform {
     /// Rows as they are stored.
     pub fn copy(field: &Field) -> Self {
         let (stored, delivered) = (field.clone(), field.clone());
-        Self { stored, part: 0..field.row_bytes(), before: 0, after: 0, delivered, action: Action::Copy }
+        Self { stored, part: 0..field.row_bytes(), before: 0, after: 0, delivered, action: Action::Copy, steps: None }
     }
 
     /// The stored rows that make one delivered row.
@@ -75,6 +81,7 @@ impl Transform {
     pub fn narrowed(&self) -> Result<Option<Self>> {
         let from_integers = !self.stored.dtype().is_float();
         let to = match (self.delivered.dtype(), &self.action) {
+            _ if self.steps.as_ref().is_some_and(|steps| steps.computes) => return Ok(None),
             (_, Action::NormalizeAll { .. } | Action::NormalizeEach { .. }) => return Ok(None),
             (DType::F64, _) => DType::F32,
             (DType::I64, _) if from_integers => DType::I32,
@@ -87,14 +94,35 @@ impl Transform {
             _ => Action::Cast,
         };
         let delivered = Field::new(self.delivered.name(), to, self.delivered.row_shape())?;
-        Ok(Some(Self { delivered, action, ..self.clone() }))
+        Ok(Some(Self { delivered, action, ..self.clone() }).filter(|it| it.unfit_fill().is_none()))
+    }
+
+    /// A crop's fill that is delivered as it is, though the delivered type does not hold it.
+    fn unfit_fill(&self) -> Option<f32> {
+        let Steps { route: steps::Route::Image(image), computes: false, .. } = self.steps.as_deref()? else {
+            return None;
+        };
+        image.moves.iter().map(|it| it.fill).find(|&fill| form::bits(fill.into(), self.delivered.dtype()).is_none())
+    }
+
+    /// The delivered bits of a fill of its steps, where they compute nothing.
+    pub fn fill_bits(&self, fill: f32) -> u64 {
+        form::bits(fill.into(), self.delivered.dtype()).expect("the fill was checked against the type")
     }
 
     /// The bytes of the tables that a device keeps for it.
     pub fn table_bytes(&self) -> u64 {
-        match &self.action {
-            Action::NormalizeEach { means, scales } => 4 * (means.len() + scales.len()) as u64,
-            _ => 0,
+        self.tables().iter().map(|&table| size_of_val(table) as u64).sum()
+    }
+
+    /// Those tables: the means and then the scales, where it has one for each element, and any more of its steps.
+    pub fn tables(&self) -> Vec<&[u32]> {
+        match (&self.steps, &self.action) {
+            (Some(steps), _) => steps.tables().into(),
+            (None, Action::NormalizeEach { means, scales }) => {
+                vec![bytemuck::cast_slice(means), bytemuck::cast_slice(scales)]
+            }
+            (None, _) => Vec::new(),
         }
     }
 }

@@ -31,6 +31,7 @@ mod sim;
 #[cfg(feature = "cuda")]
 mod simulated;
 mod sparse;
+mod steps;
 mod support;
 mod take;
 mod weights;

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::padding::Padding;
 use crate::save::{self, Saver};
+use crate::steps::Steps;
 use crate::{Result, Sources, size, terminal};
 
 #[derive(clap::Args)]
@@ -23,6 +24,10 @@ pub struct Args {
     /// Deliver a column in another type, as in labels=i32
     #[arg(long, value_name = "NAME=DTYPE", value_delimiter = ',', value_parser = parse_cast)]
     cast: Vec<(String, DType)>,
+    /// A column's steps in order, written as in Python: 'images=random_crop(32, pad=4).random_flip().permute(2, 0, 1)'
+    /// or 'X=normalize_total(1e4).log1p()'
+    #[arg(long, value_name = "NAME=STEPS", value_parser = Steps::parse)]
+    steps: Vec<Steps>,
     #[command(flatten)]
     padding: Padding,
     /// Put rows of like length in this column in one bunch
@@ -110,17 +115,20 @@ impl Args {
     fn columns(&self, data: &Dataset) -> Result<Option<Vec<Col>>> {
         let names = match &self.columns {
             Some(names) => names.clone(),
-            None if self.cast.is_empty() && self.padding.is_empty() => return Ok(None),
+            None if self.cast.is_empty() && self.steps.is_empty() && self.padding.is_empty() => return Ok(None),
             None => data.default_columns().iter().map(|column| column.name().into()).collect(),
         };
         let mut columns = self.padding.columns(&names, data)?;
-        for (name, dtype) in &self.cast {
+        let mut change = |flag: &str, name: &String, change: &dyn Fn(Col) -> Col| {
             if !names.contains(name) {
-                return Err(Error::Usage(format!("--cast names {name:?}, but the columns are {names:?}")).into());
+                return Err(Error::Usage(format!("{flag} names {name:?}, but the columns are {names:?}")));
             }
             let named = columns.iter_mut().zip(&names).filter(|(_, its_name)| *its_name == name);
-            named.for_each(|(it, _)| *it = it.clone().cast(*dtype));
-        }
+            named.for_each(|(it, _)| *it = change(it.clone()));
+            Ok(())
+        };
+        self.steps.iter().try_for_each(|steps| change("--steps", &steps.name, &|it| steps.add_to(it)))?;
+        self.cast.iter().try_for_each(|(name, dtype)| change("--cast", name, &|it| it.cast(*dtype)))?;
         Ok(Some(columns))
     }
 

@@ -13,6 +13,7 @@ mod size;
 mod softmax;
 mod sources;
 mod stats;
+mod steps;
 mod terminal;
 mod verify;
 mod view;

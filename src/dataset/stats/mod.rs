@@ -2,6 +2,7 @@
 
 mod moments;
 mod scan;
+mod stepped;
 #[cfg(test)]
 mod tests;
 
@@ -9,10 +10,11 @@ use std::ops::ControlFlow;
 
 use super::Dataset;
 use crate::error::{ColumnKind, Error, Result};
-use crate::transform::{Col, Values};
+use crate::transform::{Col, Values, col};
 use crate::{memory, parallel, watch};
 use moments::{Moments, PURPOSE};
 use scan::Scan;
+use stepped::Stepped;
 
 const MAX_FEATURES: usize = 1 << 26;
 const MAX_THREADS: usize = 32;
@@ -91,13 +93,40 @@ impl Dataset {
     /// # Ok::<(), bunchline::Error>(())
     /// ```
     pub fn stats(&self, column: &str) -> Result<Stats> {
-        let column = self.column(column)?;
+        self.stats_of(&col(column))
+    }
+
+    /// As [`stats`](Self::stats), for the rows that a column's steps deliver. None of those may be random.
+    ///
+    /// ```
+    /// use bunchline::{Dataset, col};
+    /// let data = Dataset::from_vec("x", vec![1f32, 3.0, 4.0, 4.0], &[2, 2])?;
+    /// let shares = col("x").normalize_total(1.0).select([1]);
+    /// let stats = data.stats_of(&shares)?;
+    /// assert_eq!(stats.mean, [0.625]);
+    /// let x = shares.normalize_with(&stats);
+    /// # Ok::<(), bunchline::Error>(())
+    /// ```
+    pub fn stats_of(&self, wanted: &Col) -> Result<Stats> {
+        let (column, is_plain) = (self.column(wanted.name())?, *wanted == col(wanted.name()));
+        if !is_plain && (column.is_ragged() || wanted.takes_form()) {
+            return Err(Error::column(
+                column.name(),
+                "stats takes steps only on rows of one shape, and without pad and the like",
+            ));
+        }
         let column = &if column.is_ragged() { column.values()? } else { column.clone() };
-        let field = column.field()?;
+        let stored = column.field()?;
+        let steps = (!is_plain).then(|| Stepped::new(wanted, &stored)).transpose()?;
+        let field = steps.as_ref().map_or(stored, |steps| steps.transform.delivered.clone());
         let features = match field.row_elements() {
             0 => Vec::new(),
             features @ ..=MAX_FEATURES => {
-                Scan::new(column, features, TASK_ITEMS)?.run(parallel::threads(MAX_THREADS))?
+                let scan = match steps {
+                    Some(steps) => Scan::with_steps(column, steps, TASK_ITEMS),
+                    None => Scan::new(column, features, TASK_ITEMS)?,
+                };
+                scan.run(parallel::threads(MAX_THREADS))?
             }
             features => {
                 let reason = ColumnKind::Limit

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::moments::{Lanes, Moments, PURPOSE};
+use super::stepped::Stepped;
 use crate::dataset::Column;
 use crate::dtype::{DType, NO_ELEMENT};
 use crate::error::Result;
@@ -30,6 +31,8 @@ pub(super) struct Scan {
     items: u64,
     item_bytes: u64,
     task_items: u64,
+    /// With these, an item is a whole stored row, and the features are those of a delivered one.
+    steps: Option<Stepped>,
 }
 
 /// A task's sums, and for a sparse column the NaNs of each feature.
@@ -48,7 +51,27 @@ impl Scan {
         // A merge costs as much as several values in each lane.
         let task_items = (task_items / lanes as u64).max(16) * lanes as u64;
         let sparse = sparse.is_some();
-        Ok(Self { source, sparse, dtype, rows, features, lanes, items, item_bytes, task_items })
+        Ok(Self { source, sparse, dtype, rows, features, lanes, items, item_bytes, task_items, steps: None })
+    }
+
+    /// The same for what `steps` make of the rows.
+    pub fn with_steps(column: &Column, steps: Stepped, task_items: u64) -> Self {
+        let (stored, features) = (&steps.transform.stored, steps.transform.delivered.row_elements());
+        let (source, dtype, rows, item_bytes) =
+            (column.source(), column.dtype(), column.shape()[0], stored.row_bytes() as u64);
+        let (task_items, steps) = ((task_items / stored.row_elements() as u64).max(16), Some(steps));
+        Self {
+            source,
+            sparse: false,
+            dtype,
+            rows,
+            features,
+            lanes: features,
+            items: rows,
+            item_bytes,
+            task_items,
+            steps,
+        }
     }
 
     pub fn run(&self, threads: usize) -> Result<Vec<Moments>> {
@@ -81,10 +104,13 @@ impl Scan {
         let nans = memory::filled(if self.sparse { self.lanes } else { 0 }, 0, PURPOSE)?;
         let (mut sums, mut lane) = ((Lanes::new(self.lanes)?, nans), 0);
         let bytes = items.start * self.item_bytes..items.end * self.item_bytes;
+        let mut steps = self.steps.as_ref().map(|steps| steps.room().map(|room| (steps, room))).transpose()?;
         // Only all tasks together tell how far the work has come.
         watch::quietly(|| {
-            self.source.scan(TASK, bytes, STEP_BYTES, |_, bytes| {
-                if self.sparse {
+            self.source.scan(TASK, bytes, STEP_BYTES.next_multiple_of(self.item_bytes), |_, bytes| {
+                if let Some((steps, room)) = &mut steps {
+                    steps.add(bytes, room, &mut sums.0)
+                } else if self.sparse {
                     self.add_entries(bytes, &mut sums)
                 } else {
                     self.add_elements(bytes, &mut lane, &mut sums.0)

@@ -38,8 +38,8 @@ impl<'a> Located<'a> {
         Self { fill, early, cache_rows: [0; BATCH], data_rows: [0; BATCH], count: 0 }
     }
 
-    /// For one column of rows of any length.
-    pub fn for_lists(cached: &'a Cached) -> Self {
+    /// For one column that is gathered on its own.
+    pub fn for_one(cached: &'a Cached) -> Self {
         let early = if let Cached::Ragged { ends, .. } = cached { Some((ends.all().host(), 8, false)) } else { None };
         Self { fill: fill_rows(cached), early, ..Self::new(&[]) }
     }

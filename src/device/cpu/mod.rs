@@ -8,6 +8,7 @@ mod locate;
 mod ragged;
 mod rows;
 mod simd;
+mod steps;
 
 use std::ops::Range;
 
@@ -17,6 +18,7 @@ use super::formed::FormedColumn;
 use super::memory::{Memory, Origin, Target};
 use super::name::Device;
 use super::policy::{FreeSlab, Policy};
+use super::stepped::SteppedColumn;
 use crate::error::Result;
 use crate::{host, memory};
 
@@ -81,6 +83,10 @@ impl Backend for Cpu {
 
     fn gather_formed(&self, order: Order, positions: Range<u64>, column: &mut FormedColumn) -> Result<()> {
         ragged::gather(simd::Level::detect(), order, positions, column)
+    }
+
+    fn gather_stepped(&self, order: Order, positions: Range<u64>, column: &mut SteppedColumn) -> Result<()> {
+        steps::gather(simd::Level::detect(), order, positions, column)
     }
 
     fn set(&self, mut target: Target, byte: u8) -> Result<()> {

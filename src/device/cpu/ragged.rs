@@ -20,7 +20,7 @@ const HEAD_BYTES: usize = 1024;
 
 pub(super) fn gather(level: Level, order: Order, positions: Range<u64>, formed: &mut FormedColumn) -> Result<()> {
     let FormedColumn { column, form, places } = formed;
-    let mut located = Located::for_lists(column.cached);
+    let mut located = Located::for_one(column.cached);
     let GatherColumn { cached, transform, target, .. } = column;
     let (runs, ends): (_, Option<&[u64]>) = match cached {
         Cached::Ragged { entries, ends } => (Some(Runs::of(entries)), Some(bytemuck::cast_slice(ends.all().host()))),

@@ -5,7 +5,6 @@
 /// Proof of which instructions this processor has.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Level {
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     avx2: bool,
 }
 
@@ -18,6 +17,33 @@ impl Level {
             return Self { avx2: true };
         }
         Self::PORTABLE
+    }
+
+    /// Whether [`shuffle`](Self::shuffle) is an instruction.
+    pub fn shuffles(self) -> bool {
+        self.avx2
+    }
+
+    /// Takes the 16 bytes at each of `offsets`, puts them in the order of their `picks`, and merges the results by OR. A
+    /// pick is below 16, or 0x80 for a zero.
+    #[inline(always)]
+    pub fn shuffle<const N: usize>(self, bytes: &[u8], offsets: [usize; N], picks: &[[u8; 16]; N]) -> [u8; 16] {
+        let lane = |nth: usize| *bytes[offsets[nth]..].first_chunk::<16>().expect("the lane is within the bytes");
+        #[cfg(target_arch = "x86_64")]
+        if self.avx2 {
+            use std::arch::x86_64::{_mm_or_si128, _mm_shuffle_epi8};
+
+            let mut merged = bytemuck::cast([0u8; 16]);
+            for (nth, &picks) in picks.iter().enumerate() {
+                // SAFETY: only `detect` sets the flag, and only where the processor has AVX2, which includes these.
+                merged =
+                    unsafe { _mm_or_si128(merged, _mm_shuffle_epi8(bytemuck::cast(lane(nth)), bytemuck::cast(picks))) };
+            }
+            return bytemuck::cast(merged);
+        }
+        std::array::from_fn(|at| {
+            (0..N).filter_map(|nth| lane(nth).get(usize::from(picks[nth][at])).copied()).fold(0, |a, b| a | b)
+        })
     }
 
     /// Runs `work`, compiled for this level as far as it is `#[inline(always)]`.

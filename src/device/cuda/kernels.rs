@@ -19,8 +19,8 @@ macro_rules! ptx {
 }
 
 /// One for each file in `kernels/`.
-const MODULES: [&str; 9] =
-    ptx!("convert", "general", "narrow", "ragged", "scalars", "scatter", "sparse", "upload", "wide");
+const MODULES: [&str; 11] =
+    ptx!("convert", "general", "image", "narrow", "picked", "ragged", "scalars", "scatter", "sparse", "upload", "wide");
 
 /// The kernels that a module defines.
 fn names(ptx: &str) -> impl Iterator<Item = &str> {

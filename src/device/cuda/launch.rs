@@ -195,11 +195,13 @@ impl Column {
                 unreachable!("it is not gathered here")
             }
         };
+        // Entries say themselves where in the row they lie.
+        let skipped = if layout == SPARSE { 0 } else { part.start as u64 };
         let mut new = Self {
             source_row_bytes: stride as u32,
             layout,
             before: *before as u32,
-            ..Self::converting(column, source + part.start as u64, table)
+            ..Self::converting(column, source + skipped, table)
         };
         // Memory starts on 256 bytes, so whatever divides all of these is aligned in every row.
         let (aligned, size) = (stride | part.start | part.len(), stored.dtype().size());

@@ -13,6 +13,7 @@ pub(crate) mod probe;
 mod ragged;
 mod ring;
 mod scatter;
+mod stepped;
 
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut;
@@ -30,6 +31,7 @@ use super::formed::FormedColumn;
 use super::memory::{Memory, Origin, Target};
 use super::name::Device;
 use super::policy::{FreeSlab, Policy};
+use super::stepped::SteppedColumn;
 use crate::error::Result;
 
 const POLICY: Policy = Policy {
@@ -157,6 +159,10 @@ impl Backend for Cuda {
 
     fn gather(&self, order: Order, positions: Range<u64>, columns: &mut [GatherColumn]) -> Result<()> {
         self.kernels.gather(self, self.gathers.raw(), order, positions, columns)
+    }
+
+    fn gather_stepped(&self, order: Order, positions: Range<u64>, column: &mut SteppedColumn) -> Result<()> {
+        self.kernels.gather_stepped(self, self.gathers.raw(), order, positions, column)
     }
 
     fn gather_formed(&self, order: Order, positions: Range<u64>, column: &mut FormedColumn) -> Result<()> {

@@ -36,11 +36,13 @@ pub(in crate::loader) enum Supply {
 }
 
 impl Supply {
-    /// For the rows of `column`, without their neighbours. The gather expands only `whole` sparse rows.
-    pub fn of(column: &Column, whole: bool) -> Result<Self> {
+    /// For the rows of `column`, without their neighbours. Sparse rows stay so if the gather `takes_entries`.
+    pub fn of(column: &Column, takes_entries: bool) -> Result<Self> {
         let view = column.view();
         Ok(match &view.layout {
-            Layout::Sparse(rows) if whole => Self::Sparse(Entries::new(rows.opened()?.clone(), view.block_rows)?),
+            Layout::Sparse(rows) if takes_entries => {
+                Self::Sparse(Entries::new(rows.opened()?.clone(), view.block_rows)?)
+            }
             Layout::Windows(windows, picks) => Self::Windows(Frames::of_windows(column, windows, picks)?.into()),
             Layout::Dense(_) | Layout::Sparse(_) | Layout::Ragged(_) => Self::Dense(Dense::of(view)),
         })

@@ -4,7 +4,9 @@
 namespace product {
 #include "../../../kernels/convert.cu"
 #include "../../../kernels/general.cu"
+#include "../../../kernels/image.cu"
 #include "../../../kernels/narrow.cu"
+#include "../../../kernels/picked.cu"
 #include "../../../kernels/ragged.cu"
 #include "../../../kernels/scalars.cu"
 #include "../../../kernels/scatter.cu"
@@ -47,6 +49,9 @@ struct Adapter {
 
 constexpr Kernel KERNELS[] = {
     KERNEL(product, general),
+    KERNEL(product, image),
+    KERNEL(product, image_u8),
+    KERNEL(product, picked),
     KERNEL(product, scalars),
     KERNEL(product, scatter),
     KERNEL(product, upload),
