@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
-use super::builder::LoaderBuilder;
 use super::formed::{Formed, Held, spans};
 use super::sliced::{keep_sparse, takes_entries};
 use super::supply::{Dense, FillBounds, Frames, Labels, Supply, Weighing, Weights};
@@ -41,10 +40,15 @@ pub(super) struct Columns {
 }
 
 impl Columns {
-    /// With no columns named, every one that has rows.
-    pub fn resolve(settings: &LoaderBuilder, weights: Option<(&str, Weighing)>) -> Result<Self> {
-        let (data, wanted) = (&settings.data, settings.columns.as_deref());
-        let (narrowing, bucket) = (settings.narrowing.as_deref(), settings.bucket.as_deref());
+    /// With no `wanted`, every column that has rows. `narrowing` is the remedy given to [`narrow`](crate::LoaderBuilder::narrow).
+    pub fn resolve(
+        data: &Dataset,
+        wanted: Option<&[Col]>,
+        weights: Option<(&str, Weighing)>,
+        narrowing: Option<&str>,
+        bucket: Option<&str>,
+        bunch_size: usize,
+    ) -> Result<Self> {
         let all: Vec<_> = data.default_columns().iter().map(|column| col(column.name())).collect();
         let (named, wanted) = (wanted.is_some(), wanted.unwrap_or(&all));
         if wanted.is_empty() {
@@ -116,7 +120,7 @@ impl Columns {
                     Entry::Occupied(known) => *known.get(),
                     Entry::Vacant(slot) => *slot.insert(columns.add(name, formed.supply()?)),
                 };
-                columns.add_formed(name, cached, formed, settings.bunch_size)?;
+                columns.add_formed(name, cached, formed, bunch_size)?;
                 continue;
             };
             let (cached, padding) = match name {
@@ -125,7 +129,7 @@ impl Columns {
                 _ => {
                     // Outputs that need the same rows share them.
                     let as_entries = data.column(name)?.is_sparse() && takes_entries(&transform);
-                    let held = if as_entries { Held::AsEntries } else { Held::AsStored };
+                    let held = if as_entries { Held::Entries } else { Held::Stored };
                     let cached = match shared.entry((name, column.spliced(), held)) {
                         Entry::Occupied(known) => *known.get(),
                         Entry::Vacant(slot) => {
@@ -149,7 +153,7 @@ impl Columns {
             columns.outputs.push(Output { cached, numbers, transform: Arc::new(transform), form: None, padding });
         }
         let alone = sliced.iter().filter(|it| !it.is_shared);
-        columns.uncounted = alone.map(|it| shared[&(it.name, None, Held::AsEntries)]).collect();
+        columns.uncounted = alone.map(|it| shared[&(it.name, None, Held::Entries)]).collect();
         // A device holds the list of a slab's rows too.
         columns.asked_row_bytes += if columns.needs_listing() { 8 } else { 0 };
         if let Some((name, weighing)) = weights {
