@@ -12,6 +12,7 @@ from .rig import Rig
 
 CASES = {
     "gathers": ["right_bytes", "delivery", "sparse", "padding", "cache"],
+    "steps": ["right_bytes", "images", "counts"],
     "streams": ["warm", "large", "cold", "past_the_cache", "training"],
     "busy": ["graphs", "slow_capture", "whole_life", "compiled", "crowded"],
     "xla": ["indexing", "beside_the_pool", "training"],
@@ -22,7 +23,7 @@ SECONDS = 300
 
 def lacking(name: str) -> str | None:
     """The package that a case needs and does not have."""
-    needed = {"gathers": "scipy", "xla": "jax"}.get(name.partition(".")[0], "torch")
+    needed = {"gathers": "scipy", "steps": "scipy", "xla": "jax"}.get(name.partition(".")[0], "torch")
     return None if importlib.util.find_spec(needed) else needed
 
 
