@@ -92,7 +92,8 @@ __device__ __forceinline__ Dice dice_of(const Image& m, u64 salt, u64 number, u3
 
 __device__ __forceinline__ float exponential(float x) {
     const float y = x * (1.0f / 32);
-    float power = 1.0f + y * (1.0f + y * (0.5f + y * (1.0f / 6 + y * (1.0f / 24 + y * (1.0f / 120 + y * (1.0f / 720))))));
+    const float rest = 1.0f / 6 + y * (1.0f / 24 + y * (1.0f / 120 + y * (1.0f / 720)));
+    float power = 1.0f + y * (1.0f + y * (0.5f + y * rest));
 #pragma unroll
     for (u32 i = 0; i < 5; i++) power *= power;
     return power;
@@ -236,7 +237,8 @@ __device__ __forceinline__ void write_image(const Image& m, const Drawn& drawn) 
     for (u32 place = blockIdx.y * THREADS + threadIdx.x; place < s.elements; place += gridDim.y * THREADS) {
         const u32 line = place / m.lengths[2], outer = line / m.lengths[1];
         const auto along = [&](Axis axis) {
-            return m.axes[0] == axis ? outer : m.axes[1] == axis ? line - outer * m.lengths[1] : place - line * m.lengths[2];
+            if (m.axes[0] == axis) return outer;
+            return m.axes[1] == axis ? line - outer * m.lengths[1] : place - line * m.lengths[2];
         };
         u32 marks_y, marks_x;
         const u32 y = undo(m, drawn, HEIGHT, along(HEIGHT), marks_y), x = undo(m, drawn, WIDTH, along(WIDTH), marks_x);
@@ -313,7 +315,7 @@ __device__ __forceinline__ void write_bytes(const Image& m, const Drawn* drawn, 
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) image_u8(const __grid_constant__ Image m) {
+extern "C" __global__ void __launch_bounds__(THREADS, 3) image_u8(const __grid_constant__ Image m) {
     __shared__ Drawn drawn[IMAGE_BLOCK_ROWS];
     __shared__ u32 traced[MOST_TRACED];
     const Launch& launch = m.stepped.launch;
@@ -326,8 +328,9 @@ extern "C" __global__ void __launch_bounds__(THREADS) image_u8(const __grid_cons
     for (u32 entry = threadIdx.x; entry < rows * each; entry += THREADS) {
         const u32 row = entry / each, within = entry - row * each;
         const Axis axis = m.axes[(within >= second) + (within >= third)];
+        const u32 place = within - (within >= third ? third : within >= second ? second : 0);
         u32 marks;
-        const u32 at = undo(m, drawn[row], axis, within - (within >= third ? third : within >= second ? second : 0), marks);
+        const u32 at = undo(m, drawn[row], axis, place, marks);
         traced[entry] = offset_of(m, drawn[row], axis, at) | marks << 24;
     }
     __syncthreads();

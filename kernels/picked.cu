@@ -1,4 +1,5 @@
-// Dense and sparse rows whose elements are picked and computed, as in src/transform/steps/picked.rs. A block takes a row.
+// Dense and sparse rows whose elements are picked and computed, as in src/transform/steps/picked.rs.
+// A block takes a row.
 #include "shared/stepped.cuh"
 
 // Mirrors src/device/cuda/stepped.rs. A table that is not needed is null.

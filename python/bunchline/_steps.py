@@ -69,7 +69,7 @@ class Steps:
     ) -> Self:
         """Adds `pad` pixels on each side, and takes a window from a random place.
 
-        Constant padding holds `fill`, and later steps work on it as on any pixel. A reflection does not repeat the edge.
+        Constant padding holds `fill`, and later steps work on it as on any pixel. A mirror does not repeat the edge.
         """
         if mode not in ("constant", "reflect"):
             raise ValueError(f'mode is "constant" or "reflect", not {mode!r}')

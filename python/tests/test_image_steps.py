@@ -84,7 +84,11 @@ def test_padding_and_holes_go_through_the_steps_after_them_only():
 
 def test_fixed_steps_apply_in_the_order_written():
     x, means = bl.col("x"), RNG.random((H, W, 3), np.float32)
-    columns = [x.center_crop((7, 17)), x.normalize(means, 1)[2:].permute(2, 1, 0)[1:], x.random_flip(1, vertical=True)[:3]]
+    columns = [
+        x.center_crop((7, 17)),
+        x.normalize(means, 1)[2:].permute(2, 1, 0)[1:],
+        x.random_flip(1, vertical=True)[:3],
+    ]
     middle, shifted, turned = fed({"x": PIXELS}, *columns)
     # Halves are rounded to even: 2.5 to 2, and 1.5 to 2.
     assert np.array_equal(middle, PIXELS[:, 2:9, 2:19])
@@ -160,7 +164,9 @@ def test_resized_crops_have_the_distribution_of_ten_tries_and_a_fallback(height,
     ratio = np.exp(RNG.uniform(np.log(3 / 4), np.log(4 / 3), (many, 10)))
     sides = np.sqrt(np.stack([area / ratio, area * ratio], -1)).round().astype(int)
     fits = ((sides > 0) & (sides <= (height, width))).all(-1)
-    sides = np.where(fits.any(1)[:, None], sides[np.arange(many), fits.argmax(1)], (height, min(width, height * 4 // 3)))
+    sides = np.where(
+        fits.any(1)[:, None], sides[np.arange(many), fits.argmax(1)], (height, min(width, height * 4 // 3))
+    )
     room = (height, width) - sides
     due = np.hstack([np.where(fits.any(1)[:, None], RNG.integers(0, room + 1), room // 2), sides])
     for figure in [*(lambda it, n=n: it[:, n] for n in range(4)), lambda it: it[:, 2] * 40 + it[:, 3]]:

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::dataset::Dataset;
 use crate::error::Result;
-use crate::transform::steps::{Route, Steps};
+use crate::transform::steps::Route;
 use crate::transform::{Col, Transform};
 
 /// Whether the gather can make `transform`'s rows from a sparse column's entries.
@@ -41,7 +41,7 @@ pub(super) fn keep_sparse<'a>(
         let own = wanted.iter().zip(&mut *transforms).filter(|(it, _)| it.name() == name && it.spliced().is_none());
         let (whole, parts): (Vec<_>, Vec<_>) = own.filter_map(|(_, it)| it.as_mut()).partition(|it| takes_entries(it));
         // Where one output needs dense rows, the others share them.
-        let steps = parts.iter().map(|it| Steps::of_plain(it).filter(|_| is_slice(it)));
+        let steps = parts.iter().map(|it| it.plain_steps().filter(|_| is_slice(it)));
         let Some(steps) = steps.collect::<Option<Vec<_>>>().filter(|it| !it.is_empty()) else { continue };
         // A fill must fit the room of dense rows, whichever rows it has.
         let longest = sparse.starts.windows(2).map(|pair| pair[1] - pair[0]).max().unwrap_or(0);

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::cast::Delivered;
 use crate::dtype::DType;
 
 /// The values of an integer type, or of bool.
@@ -13,6 +14,21 @@ pub(crate) fn integers_of(dtype: DType) -> Option<RangeInclusive<i128>> {
         DType::I8 | DType::I16 | DType::I32 | DType::I64 => Some(-count / 2..=count / 2 - 1),
         DType::F16 | DType::BF16 | DType::F32 | DType::F64 | DType::QFloat => None,
     }
+}
+
+/// The bits of `value` as an element of `dtype`, if that holds it.
+pub(super) fn bits(value: f64, dtype: DType) -> Option<u64> {
+    let (bits, held) = match dtype {
+        DType::F64 => (value.to_bits(), value),
+        DType::F32 => (f32::cast(value).to_bits().into(), f32::cast(value).into()),
+        DType::F16 => (half::f16::cast(value).to_bits().into(), half::f16::cast(value).into()),
+        DType::BF16 => (half::bf16::cast(value).to_bits().into(), half::bf16::cast(value).into()),
+        _ => {
+            let whole = value as i128;
+            return (whole as f64 == value && integers_of(dtype)?.contains(&whole)).then_some(whole as u64);
+        }
+    };
+    (held.is_finite() == value.is_finite()).then_some(bits)
 }
 
 /// The index and the value of the first element that is not `allowed`, among those whose index `matters`.

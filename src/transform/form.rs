@@ -4,8 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Transform;
-use super::cast::Delivered;
-use super::fit::integers_of;
+use super::fit::bits;
 use super::pad::{Derived, Pad, Truncated};
 use crate::dtype::{DType, Field};
 use crate::error::{ColumnKind, Error, Reason, Result};
@@ -111,21 +110,6 @@ pub(crate) struct Form {
     pub most_width: u64,
     pub usual_width: u64,
     pub truncated: Option<Truncated>,
-}
-
-/// The bits of `value` as an element of `dtype`, if that holds it.
-pub(super) fn bits(value: f64, dtype: DType) -> Option<u64> {
-    let (bits, held) = match dtype {
-        DType::F64 => (value.to_bits(), value),
-        DType::F32 => (f32::cast(value).to_bits().into(), f32::cast(value).into()),
-        DType::F16 => (half::f16::cast(value).to_bits().into(), half::f16::cast(value).into()),
-        DType::BF16 => (half::bf16::cast(value).to_bits().into(), half::bf16::cast(value).into()),
-        _ => {
-            let whole = value as i128;
-            return (whole as f64 == value && integers_of(dtype)?.contains(&whole)).then_some(whole as u64);
-        }
-    };
-    (held.is_finite() == value.is_finite()).then_some(bits)
 }
 
 impl RowSteps {

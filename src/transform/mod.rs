@@ -1,5 +1,6 @@
 //! What is done to a column on its way out.
 
+mod action;
 #[cfg_attr(not(feature = "cpu"), allow(dead_code))]
 pub(crate) mod cast;
 mod col;
@@ -13,6 +14,7 @@ mod values;
 use std::ops::Range;
 use std::sync::Arc;
 
+pub(crate) use action::Action;
 pub(crate) use col::Splice;
 pub use col::{Col, col};
 pub(crate) use form::{Form, Kept, Kind, Spans, Width};
@@ -22,20 +24,10 @@ pub use values::Values;
 
 use crate::dtype::{DType, Field};
 use crate::error::Result;
-use steps::Steps;
+use steps::{Op, Picked, Route, Steps};
 
 /// The most rows on either side of a spliced one.
 pub(crate) const MAX_CONTEXT: usize = 4095;
-
-/// The work that turns a stored row into a delivered one.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Action {
-    Copy,
-    Cast,
-    NormalizeAll { mean: f32, scale: f32 },
-    NormalizeEach { means: Vec<f32>, scales: Vec<f32> },
-    OneHot { classes: usize },
-}
 
 /// A [`Col`] checked against its column.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,17 +89,30 @@ impl Transform {
         Ok(Some(Self { delivered, action, ..self.clone() }).filter(|it| it.unfit_fill().is_none()))
     }
 
+    /// What it does as steps, if that is no more than a slice, normalising and a cast.
+    pub fn plain_steps(&self) -> Option<Steps> {
+        let ops = match &self.action {
+            Action::Copy | Action::Cast => Vec::new(),
+            action @ (Action::NormalizeAll { .. } | Action::NormalizeEach { .. }) => {
+                vec![Op::Normalize(action.clone())]
+            }
+            Action::OneHot { .. } => return None,
+        };
+        let picked = Picked { first: (self.part.start / self.stored.dtype().size()) as u32, ..Picked::ALL };
+        (self.frames() == 1).then(|| Steps { route: Route::Picked(picked), computes: !ops.is_empty(), ops })
+    }
+
     /// A crop's fill that is delivered as it is, though the delivered type does not hold it.
     fn unfit_fill(&self) -> Option<f32> {
-        let Steps { route: steps::Route::Image(image), computes: false, .. } = self.steps.as_deref()? else {
+        let Steps { route: Route::Image(image), computes: false, .. } = self.steps.as_deref()? else {
             return None;
         };
-        image.moves.iter().map(|it| it.fill).find(|&fill| form::bits(fill.into(), self.delivered.dtype()).is_none())
+        image.moves.iter().map(|it| it.fill).find(|&fill| fit::bits(fill.into(), self.delivered.dtype()).is_none())
     }
 
     /// The delivered bits of a fill of its steps, where they compute nothing.
     pub fn fill_bits(&self, fill: f32) -> u64 {
-        form::bits(fill.into(), self.delivered.dtype()).expect("the fill was checked against the type")
+        fit::bits(fill.into(), self.delivered.dtype()).expect("the fill was checked against the type")
     }
 
     /// The bytes of the tables that a device keeps for it.

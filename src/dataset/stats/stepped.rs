@@ -23,7 +23,7 @@ impl Stepped {
     pub fn new(column: &Col, stored: &Field) -> Result<Self> {
         let refusal = |what: &str| Error::column(column.name(), format!("stats cannot take {what}; leave that out"));
         let transform = column.resolve(stored)?;
-        let steps = transform.steps.as_deref().cloned().or_else(|| Steps::of_plain(&transform));
+        let steps = transform.steps.as_deref().cloned().or_else(|| transform.plain_steps());
         let steps = steps.ok_or_else(|| refusal("splice or one_hot"))?;
         if steps.is_random() {
             return Err(refusal("a random step, whose rows differ in every epoch"));

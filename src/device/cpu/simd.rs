@@ -19,31 +19,24 @@ impl Level {
         Self::PORTABLE
     }
 
-    /// Whether [`shuffle`](Self::shuffle) is an instruction.
+    /// Whether it can [`shuffle`](Self::shuffle).
     pub fn shuffles(self) -> bool {
         self.avx2
     }
 
-    /// Takes the 16 bytes at each of `offsets`, puts them in the order of their `picks`, and merges the results by OR. A
-    /// pick is below 16, or 0x80 for a zero.
+    /// Puts `bytes` in the order of `picks`, and merges them into `merged` by OR. A pick is below 16, or 0x80 for a zero.
     #[inline(always)]
-    pub fn shuffle<const N: usize>(self, bytes: &[u8], offsets: [usize; N], picks: &[[u8; 16]; N]) -> [u8; 16] {
-        let lane = |nth: usize| *bytes[offsets[nth]..].first_chunk::<16>().expect("the lane is within the bytes");
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    pub fn shuffle(self, bytes: [u8; 16], picks: [u8; 16], merged: &mut [u8; 16]) {
+        assert!(self.avx2, "this processor has no shuffle");
+        // SAFETY: only `detect` sets the flag, and only where the processor has AVX2, which includes these.
         #[cfg(target_arch = "x86_64")]
-        if self.avx2 {
+        unsafe {
             use std::arch::x86_64::{_mm_or_si128, _mm_shuffle_epi8};
 
-            let mut merged = bytemuck::cast([0u8; 16]);
-            for (nth, &picks) in picks.iter().enumerate() {
-                // SAFETY: only `detect` sets the flag, and only where the processor has AVX2, which includes these.
-                merged =
-                    unsafe { _mm_or_si128(merged, _mm_shuffle_epi8(bytemuck::cast(lane(nth)), bytemuck::cast(picks))) };
-            }
-            return bytemuck::cast(merged);
+            use bytemuck::cast;
+            *merged = cast(_mm_or_si128(cast(*merged), _mm_shuffle_epi8(cast(bytes), cast(picks))));
         }
-        std::array::from_fn(|at| {
-            (0..N).filter_map(|nth| lane(nth).get(usize::from(picks[nth][at])).copied()).fold(0, |a, b| a | b)
-        })
     }
 
     /// Runs `work`, compiled for this level as far as it is `#[inline(always)]`.

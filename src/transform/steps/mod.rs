@@ -23,13 +23,12 @@ pub(super) use written::{Step, Written};
 #[cfg(feature = "cpu")]
 pub(crate) use {image::Drawn, moves::taps};
 
-use super::{Action, Transform};
 use crate::error::Result;
 use crate::memory;
+use reindex::PURPOSE;
 
 /// The most steps of arithmetic on one column.
 pub(crate) const MAX_OPS: usize = 8;
-const PURPOSE: &str = "the tables of a column's steps";
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Route {
@@ -48,19 +47,6 @@ pub(crate) struct Steps {
 }
 
 impl Steps {
-    /// What `transform` does, if that is no more than a slice, normalising and a cast.
-    pub fn of_plain(transform: &Transform) -> Option<Self> {
-        let ops = match &transform.action {
-            Action::Copy | Action::Cast => Vec::new(),
-            action @ (Action::NormalizeAll { .. } | Action::NormalizeEach { .. }) => {
-                vec![Op::Normalize(action.clone())]
-            }
-            Action::OneHot { .. } => return None,
-        };
-        let picked = Picked { first: (transform.part.start / transform.stored.dtype().size()) as u32, ..Picked::ALL };
-        (transform.frames() == 1).then(|| Self { route: Route::Picked(picked), computes: !ops.is_empty(), ops })
-    }
-
     pub fn is_random(&self) -> bool {
         matches!(&self.route, Route::Image(image) if image.is_random())
     }

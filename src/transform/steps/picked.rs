@@ -1,7 +1,7 @@
 //! Rows whose delivered elements always come from the same stored ones, perhaps divided by the row's total.
 
-use super::PURPOSE;
 use super::arithmetic::total;
+use super::reindex::PURPOSE;
 use crate::dtype::NO_ELEMENT;
 use crate::error::Result;
 use crate::memory;
@@ -24,7 +24,7 @@ pub(crate) struct Picked {
 }
 
 impl Picked {
-    pub(super) const ALL: Self = Self {
+    pub const ALL: Self = Self {
         first: 0,
         sources: Vec::new(),
         places: Vec::new(),

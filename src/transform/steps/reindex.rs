@@ -1,8 +1,9 @@
 //! Steps that only rearrange a row, as the old place of each new element.
 
-use super::PURPOSE;
 use crate::error::Result;
 use crate::memory;
+
+pub(super) const PURPOSE: &str = "the tables of a column's steps";
 
 /// A step along each axis of `shape`, in elements.
 pub(super) fn strides(shape: &[usize]) -> Vec<usize> {

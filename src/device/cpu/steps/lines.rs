@@ -82,13 +82,23 @@ impl Shuffle<'_> {
                 *pick = if within < LANE as u32 { within as u8 } else { 0x80 };
             }
         }
-        for (line, &start) in self.starts.iter().enumerate() {
-            let out = out[line * self.line_bytes..].first_chunk_mut().expect("the lane is within the line");
-            *out = match start {
-                ZERO => [0; LANE],
+        // Lines of one length let the compiler check the lanes' bounds once.
+        let Self { level, row, starts, line_bytes, .. } = *self;
+        let reach = offsets[LANES - 1] + LANE;
+        for (nth, &start) in starts.iter().enumerate() {
+            let mut merged = [0; LANE];
+            if start != ZERO {
+                let line = &row[start as usize..start as usize + reach];
                 // Where two lanes overlap they give the same byte, so they can be merged by OR.
-                _ => self.level.shuffle(&self.row[start as usize..], offsets, &picks),
-            };
+                for (&offset, &picks) in offsets.iter().zip(&picks) {
+                    level.shuffle(
+                        *line[offset..].first_chunk().expect("the line reaches that far"),
+                        picks,
+                        &mut merged,
+                    );
+                }
+            }
+            out[nth * line_bytes..][..LANE].copy_from_slice(&merged);
         }
     }
 }
