@@ -74,9 +74,23 @@ fn every_device_and_release_gives_these_pixels() {
     for builder in [fed(&data, &columns), fed(&data, &columns).cache_rows(8)] {
         let mut rows = epoch_of(builder);
         rows.sort();
-        assert_eq!(hashes(&rows), [0; 10]);
+        assert_eq!(
+            hashes(&rows),
+            [
+                0x38D2_C56B,
+                0xE98C_1BDD,
+                0x3014_85C7,
+                0xBAE3_5E55,
+                0x0C8E_989D,
+                0x3A9F_9827,
+                0xC2D4_9829,
+                0x4092_8DE5,
+                0x43FA_111A,
+                0xE7E5_9C6C
+            ]
+        );
     }
-    assert_eq!(hashes(&epoch_of(fed(&weighted(), &columns[..1]).weights("w"))), [0]);
+    assert_eq!(hashes(&epoch_of(fed(&weighted(), &columns[..1]).weights("w"))), [0x633E_7527]);
 }
 
 #[test]
@@ -180,14 +194,21 @@ fn counts_are_scaled_and_picked_alike_from_sparse_and_dense_rows() {
 
 #[test]
 fn every_device_and_release_gives_these_counts() {
-    let columns =
-        [col("x").normalize_total(1e4).log1p(), col("x").log1p(), col("x").clip(-3.0, 3.0).normalize(1.0, 3.0)];
-    let each = |dtype| {
+    let (x, some) = (|| col("x"), (0..600).step_by(7));
+    let columns = [x().log1p(), x().clip(-3.0, 3.0).normalize(1.0, 3.0), x().select(some).normalize_total(1e4).log1p()];
+    // The values are random bits, so the floats are of every size and kind.
+    let due = [
+        (DType::F16, [0xA950_CD6A, 0x7F0C_6101, 0xED17_5C05]),
+        (DType::I32, [0x0A8D_F042, 0xF3A9_8C9E, 0x65C4_D6F0]),
+        (DType::F32, [0x9F24_3CC0, 0x9E05_0476, 0xC372_8E9D]),
+        (DType::F64, [0x7183_BB83, 0x1699_EFC2, 0x357A_CC78]),
+    ];
+    for (dtype, due) in due {
         let (sparse, dense) = counts(dtype);
-        [sparse, dense.dataset()].map(|data| hashes(&epoch_of(fed(&data, &columns))))
-    };
-    let all = [DType::F16, DType::I32, DType::F32, DType::F64].map(each);
-    assert_eq!(all.concat().concat(), [0; 24]);
+        assert_eq!(hashes(&epoch_of(fed(&dense.dataset(), &columns))), due, "{dtype}");
+        // A total that is negative or NaN reaches only the entries of a sparse row.
+        assert_eq!(hashes(&epoch_of(fed(&sparse, &columns[..2]))), due[..2], "sparse {dtype}");
+    }
 }
 
 #[test]
