@@ -15,6 +15,8 @@ ROOT = Path(__file__).resolve().parent.parent.parent
         "docs/python.md",
         "docs/views.md",
         "docs/sparse.md",
+        "docs/augment.md",
+        "docs/counts.md",
         "docs/padding.md",
         "docs/windows.md",
         "docs/packing.md",

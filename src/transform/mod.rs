@@ -1,15 +1,20 @@
 //! What is done to a column on its way out.
 
+mod action;
 #[cfg_attr(not(feature = "cpu"), allow(dead_code))]
 pub(crate) mod cast;
 mod col;
 pub(crate) mod fit;
 mod form;
 mod pad;
+mod slice;
+pub(crate) mod steps;
 mod values;
 
 use std::ops::Range;
+use std::sync::Arc;
 
+pub(crate) use action::Action;
 pub(crate) use col::Splice;
 pub use col::{Col, col};
 pub(crate) use form::{Form, Kept, Kind, Spans, Width};
@@ -19,19 +24,10 @@ pub use values::Values;
 
 use crate::dtype::{DType, Field};
 use crate::error::Result;
+use steps::{Op, Picked, Route, Steps};
 
 /// The most rows on either side of a spliced one.
 pub(crate) const MAX_CONTEXT: usize = 4095;
-
-/// The work that turns a stored row into a delivered one.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Action {
-    Copy,
-    Cast,
-    NormalizeAll { mean: f32, scale: f32 },
-    NormalizeEach { means: Vec<f32>, scales: Vec<f32> },
-    OneHot { classes: usize },
-}
 
 /// A [`Col`] checked against its column.
 #[derive(Clone, Debug, PartialEq)]
@@ -44,13 +40,15 @@ pub(crate) struct Transform {
     pub after: usize,
     pub delivered: Field,
     pub action: Action,
+    /// With these, the gather follows them, and `action` only tells a copy from a cast.
+    pub steps: Option<Arc<Steps>>,
 }
 
 impl Transform {
     /// Rows as they are stored.
     pub fn copy(field: &Field) -> Self {
         let (stored, delivered) = (field.clone(), field.clone());
-        Self { stored, part: 0..field.row_bytes(), before: 0, after: 0, delivered, action: Action::Copy }
+        Self { stored, part: 0..field.row_bytes(), before: 0, after: 0, delivered, action: Action::Copy, steps: None }
     }
 
     /// The stored rows that make one delivered row.
@@ -75,6 +73,7 @@ impl Transform {
     pub fn narrowed(&self) -> Result<Option<Self>> {
         let from_integers = !self.stored.dtype().is_float();
         let to = match (self.delivered.dtype(), &self.action) {
+            _ if self.steps.as_ref().is_some_and(|steps| steps.computes) => return Ok(None),
             (_, Action::NormalizeAll { .. } | Action::NormalizeEach { .. }) => return Ok(None),
             (DType::F64, _) => DType::F32,
             (DType::I64, _) if from_integers => DType::I32,
@@ -87,14 +86,48 @@ impl Transform {
             _ => Action::Cast,
         };
         let delivered = Field::new(self.delivered.name(), to, self.delivered.row_shape())?;
-        Ok(Some(Self { delivered, action, ..self.clone() }))
+        Ok(Some(Self { delivered, action, ..self.clone() }).filter(|it| it.unfit_fill().is_none()))
+    }
+
+    /// What it does as steps, if that is no more than a slice, normalising and a cast.
+    pub fn plain_steps(&self) -> Option<Steps> {
+        let ops = match &self.action {
+            Action::Copy | Action::Cast => Vec::new(),
+            action @ (Action::NormalizeAll { .. } | Action::NormalizeEach { .. }) => {
+                vec![Op::Normalize(action.clone())]
+            }
+            Action::OneHot { .. } => return None,
+        };
+        let picked = Picked { first: (self.part.start / self.stored.dtype().size()) as u32, ..Picked::ALL };
+        (self.frames() == 1).then(|| Steps { route: Route::Picked(picked), computes: !ops.is_empty(), ops })
+    }
+
+    /// A crop's fill that is delivered as it is, though the delivered type does not hold it.
+    fn unfit_fill(&self) -> Option<f32> {
+        let Steps { route: Route::Image(image), computes: false, .. } = self.steps.as_deref()? else {
+            return None;
+        };
+        image.moves.iter().map(|it| it.fill).find(|&fill| fit::bits(fill.into(), self.delivered.dtype()).is_none())
+    }
+
+    /// The delivered bits of a fill of its steps, where they compute nothing.
+    pub fn fill_bits(&self, fill: f32) -> u64 {
+        fit::bits(fill.into(), self.delivered.dtype()).expect("the fill was checked against the type")
     }
 
     /// The bytes of the tables that a device keeps for it.
     pub fn table_bytes(&self) -> u64 {
-        match &self.action {
-            Action::NormalizeEach { means, scales } => 4 * (means.len() + scales.len()) as u64,
-            _ => 0,
+        self.tables().iter().map(|&table| size_of_val(table) as u64).sum()
+    }
+
+    /// Those tables: the means and then the scales, where it has one for each element, and any more of its steps.
+    pub fn tables(&self) -> Vec<&[u32]> {
+        match (&self.steps, &self.action) {
+            (Some(steps), _) => steps.tables().into(),
+            (None, Action::NormalizeEach { means, scales }) => {
+                vec![bytemuck::cast_slice(means), bytemuck::cast_slice(scales)]
+            }
+            (None, _) => Vec::new(),
         }
     }
 }

@@ -13,6 +13,7 @@ mod save;
 #[cfg(feature = "cuda")]
 #[path = "../sim/mod.rs"]
 mod sim;
+mod steps;
 mod tables;
 mod terminal;
 #[cfg(feature = "tiledb")]

@@ -5,7 +5,6 @@
 /// Proof of which instructions this processor has.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Level {
-    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
     avx2: bool,
 }
 
@@ -18,6 +17,26 @@ impl Level {
             return Self { avx2: true };
         }
         Self::PORTABLE
+    }
+
+    /// Whether it can [`shuffle`](Self::shuffle).
+    pub fn shuffles(self) -> bool {
+        self.avx2
+    }
+
+    /// Puts `bytes` in the order of `picks`, and merges them into `merged` by OR. A pick is below 16, or 0x80 for a zero.
+    #[inline(always)]
+    #[cfg_attr(not(target_arch = "x86_64"), allow(unused_variables))]
+    pub fn shuffle(self, bytes: [u8; 16], picks: [u8; 16], merged: &mut [u8; 16]) {
+        assert!(self.avx2, "this processor has no shuffle");
+        // SAFETY: only `detect` sets the flag, and only where the processor has AVX2, which includes these.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            use std::arch::x86_64::{_mm_or_si128, _mm_shuffle_epi8};
+
+            use bytemuck::cast;
+            *merged = cast(_mm_or_si128(cast(*merged), _mm_shuffle_epi8(cast(bytes), cast(picks))));
+        }
     }
 
     /// Runs `work`, compiled for this level as far as it is `#[inline(always)]`.
