@@ -29,6 +29,7 @@ for target in "${targets[@]}"; do
             {"metaData":{"schemaString":"{\"fields\":[{\"name\":\"k\",\"type\":\"long\"}]}","partitionColumns":["k"]}}
             {"add":{"path":"k=1/0.csv","partitionValues":{"k":"1"}}} {"remove":{"path":"1.csv"}}' >"$corpus/delta"
         ;;
+    image) cp ../tests/fixtures/images/*.{jpg,png,webp} "$corpus" ;;
     packed) cp ../tests/fixtures/packed-v1/*.bpk "$corpus" ;;
     megatron) { printf '\x12'; cat ../tests/fixtures/megatron/documents.idx; } >"$corpus/seed" ;;
     tiledb) python3 tiledb_seeds.py "$corpus" ;;

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from . import _frames, _looking, _native, _scipy, _selection, _warnings
-from ._arguments import names, whole
+from ._arguments import names, optional_whole, whole
 from ._arrays import dtype_name, is_instance, is_scipy, on_host
 from ._columns import Col, stack
 from ._lazy import Reader
@@ -55,6 +55,10 @@ class OpenSettings:
     header: bool | None
     skip: list[str]
     like: _native.Dataset | str | None
+    image_size: tuple[int, int] | None
+    image_channels: int | None
+    skip_damaged: bool | None
+    file_names: bool | None
     temp_dir: str | None
     cache_dir: str | None
 
@@ -331,6 +335,10 @@ def open(
     header: bool | None = None,
     skip: str | Iterable[str] = (),
     like: Dataset | str | os.PathLike[str] | None = None,
+    image_size: int | Sequence[int] | None = None,
+    image_channels: int | None = None,
+    skip_damaged: bool = False,
+    file_names: bool = False,
     temp_dir: str | os.PathLike[str] | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
 ) -> Dataset:
@@ -366,6 +374,12 @@ def open(
         like: A training set, whose columns, order, dtypes, classes, units and fills this data gets. Its label may be
             missing here, and other columns are left out. It is a `Dataset`, such as a part of a split, or the path of a
             packed file. Any other path is opened with the same options.
+        image_size: The height and width, or the side of a square, to which a folder or a table's columns of JPEG, PNG
+            and WebP images are decoded. Each is scaled to cover that size, and its centre is kept. A folder gives
+            "images" as u8 [H, W, C], and "labels" from its subfolders, numbered as torchvision numbers them.
+        image_channels: 3 for RGB, which is the default, or 1 for grey.
+        skip_damaged: Leaves out the rows of images that cannot be decoded, and counts them in a warning.
+        file_names: Adds the column "@file", whose classes are the paths of the images.
         temp_dir: Where tables and compressed files are converted. The default is `BUNCHLINE_TMPDIR`, or else the
             system's temporary folder.
         cache_dir: Keeps the converted files here, so that one process converts while the others wait, and later runs
@@ -392,12 +406,16 @@ def open(
         header=None if header is None else bool(header),
         skip=names("skip", skip),
         like=like._native if isinstance(like, Dataset) else None if like is None else os.fsdecode(like),
+        image_size=None if image_size is None else _sides(image_size),
+        image_channels=optional_whole("image_channels", image_channels),
+        skip_damaged=bool(skip_damaged) or None,
+        file_names=bool(file_names) or None,
         temp_dir=None if temp_dir is None else os.fsdecode(temp_dir),
         cache_dir=None if cache_dir is None else os.fsdecode(cache_dir),
     )
     if isinstance(source, Dataset):
-        if fills or header is not None:
-            option = "fill" if fills else "header"
+        if fills or header is not None or image_size is not None:
+            option = "fill" if fills else "header" if header is not None else "image_size"
             raise ValueError(f"this Dataset is open already; give {option}= where its files are opened")
         named = settings.codes + settings.times + settings.skip
         if not named and all(option is None for option in (label, classes, unknown, like)):
@@ -430,6 +448,13 @@ def with_stacks(data: Dataset, columns: Iterable[Col]) -> Dataset:
 
 def is_tensor_dataset(source: Any) -> bool:
     return is_instance(source, "torch.utils.data", "TensorDataset")
+
+
+def _sides(size: Any) -> tuple[int, int]:
+    sides = list(size) if isinstance(size, Iterable) else [size, size]
+    if len(sides) != 2 or isinstance(size, str):
+        raise TypeError(f"image_size is a height and a width, as in (64, 48), or one side of a square, not {size!r}")
+    return whole("image_size", sides[0]), whole("image_size", sides[1])
 
 
 def _is_path(source: Any) -> bool:

@@ -101,6 +101,10 @@ struct OpenSettings {
     header: Option<bool>,
     skip: Vec<String>,
     like: Option<Train>,
+    image_size: Option<(usize, usize)>,
+    image_channels: Option<usize>,
+    skip_damaged: Option<bool>,
+    file_names: Option<bool>,
     temp_dir: Option<OsString>,
     cache_dir: Option<OsString>,
 }
@@ -114,6 +118,11 @@ impl OpenSettings {
         options = self.fills.into_iter().fold(options, |options, (column, value)| options.fill_column(column, value));
         options = self.unknown.into_iter().fold(options, OpenOptions::unknown);
         options = self.header.into_iter().fold(options, OpenOptions::header);
+        options =
+            self.image_size.into_iter().fold(options, |options, (height, width)| options.image_size(height, width));
+        options = self.image_channels.into_iter().fold(options, OpenOptions::image_channels);
+        options = self.skip_damaged.into_iter().fold(options, OpenOptions::skip_damaged);
+        options = self.file_names.into_iter().fold(options, OpenOptions::file_names);
         options = self.cache_dir.into_iter().fold(options, OpenOptions::cache_dir);
         self.temp_dir.into_iter().fold(options, OpenOptions::temp_dir)
     }

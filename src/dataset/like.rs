@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::stack::stack;
 use super::{Column, Dataset, Input, WEIGHT};
 use crate::error::{ColumnKind, Error, Result, listing, quoted};
-use crate::format::{Like, OpenOptions};
+use crate::format::{FILE, Like, OpenOptions};
 use crate::view::Form;
 use crate::watch;
 
@@ -33,7 +33,8 @@ impl OpenOptions {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn like(mut self, train: &Dataset) -> Self {
-        self.table.like = Some(Arc::new(Like::new(train.default_columns().into_iter().map(Column::form).collect())));
+        let columns = train.default_columns().into_iter().filter(|column| column.name() != FILE);
+        self.table.like = Some(Arc::new(Like::new(columns.map(Column::form).collect())));
         self
     }
 
@@ -86,7 +87,7 @@ impl OpenOptions {
         let targets = targets(like, &present);
         let fit = |column: &Column| match targets.get(column.name()).filter(|_| present.contains(column.name())) {
             Some(form) => Some(watch::check().and_then(|()| self.fit(column, form))),
-            None => (column.name() == WEIGHT).then(|| Ok(column.clone())),
+            None => [WEIGHT, FILE].contains(&column.name()).then(|| Ok(column.clone())),
         };
         let fit =
             |part: &Dataset| Ok(part.with_columns(part.columns.iter().filter_map(fit).collect::<Result<Vec<_>>>()?));
@@ -123,6 +124,7 @@ impl OpenOptions {
             };
             columns.push(column.known_as(form));
         }
+        columns.extend(by_name.get(FILE).copied().cloned());
         let data = data.with_columns(Vec::from_iter(columns.into_iter().chain(data.mix_weights().cloned())));
 
         // A label that the training set has as a plain column is set apart as usual.

@@ -41,6 +41,7 @@ impl OpenOptions {
             return self.join_as_packed(label, Vec::from_iter(inputs));
         }
         let (options, parts) = self.open_each(inputs)?;
+        self.require_images(parts.iter().flat_map(|part| part.columns.iter().map(Column::shape)))?;
         match &self.table.like {
             Some(like) => self.conform(like, parts),
             None => options.arrange(Dataset::join(parts)?),
@@ -49,6 +50,7 @@ impl OpenOptions {
 
     /// The options of this call, and the columns of each input, whose shards have yet to be joined.
     pub(super) fn open_each(&self, inputs: impl IntoIterator<Item = Input>) -> Result<(Self, Vec<Dataset>)> {
+        self.check_image_options()?;
         let (options, inputs) = (self.begin(), Vec::from_iter(inputs));
         let unread = inputs.iter().filter_map(|input| match input {
             Input::Source(source) => Some(Given::Source(source)),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Column, Dataset};
 use crate::dtype::{DType, Field};
 use crate::error::{ColumnKind, Error, Result};
+use crate::format::FILE;
 use crate::view::{Number, View};
 use crate::watch;
 
@@ -50,13 +51,15 @@ impl Dataset {
         labels.unit_field()?;
         self.rows()?;
         let labels = labels.renamed("labels").with_recipe(|recipe| _ = recipe.label.get_or_insert(label.into()));
-        let columns = [self.features(label)?, labels].into_iter().chain(self.mix_weights().cloned());
+        let beside = self.columns.iter().filter(|column| column.name() == FILE).chain(self.mix_weights());
+        let columns = [self.features(label)?, labels].into_iter().chain(beside.cloned());
         Ok(self.with_columns(Vec::from_iter(columns)))
     }
 
     /// The stack of all columns but `label`.
     pub(super) fn features(&self, label: &str) -> Result<Column> {
-        let others: Vec<_> = self.default_columns().into_iter().filter(|column| column.name() != label).collect();
+        let others: Vec<_> =
+            self.default_columns().into_iter().filter(|column| ![label, FILE].contains(&column.name())).collect();
         if others.is_empty() {
             return Err(Error::column(label, "it is the only column of numbers, so there are no features"));
         }

@@ -1,5 +1,7 @@
 //! Says what a file is when it is none of our formats.
 
+use super::images::Codec;
+
 const HEAD_BYTES: usize = 512;
 
 /// What the file that holds `bytes` is, and what to do about it.
@@ -34,6 +36,9 @@ pub(super) fn describe(bytes: &[u8]) -> Option<&'static str> {
         [0xD0, 0xCF, 0x11, 0xE0, ..] => "this is an Excel workbook or another Office file; save its table as CSV",
         [b'O', b'R', b'C', ..] if bytes[..bytes.len() - 1].ends_with(b"\x03ORC") => {
             "this is an ORC file; save its table as Parquet"
+        }
+        _ if matches!(Codec::of(head), Some(Codec::Jpeg | Codec::Png | Codec::WebP)) => {
+            "this is an image; open its folder, with --image-size (image_size=)"
         }
         _ if head.starts_with(b"SQLite format 3\0") => "this is an SQLite database; save its table as Parquet or CSV",
         _ if is_json(head) => {

@@ -11,6 +11,7 @@ mod folders;
 mod foreign;
 mod gzip;
 mod idx;
+mod images;
 #[cfg(feature = "deflate")]
 mod inflate;
 mod kept;
@@ -44,6 +45,7 @@ pub use batches::RecordBatches;
 pub use burnpack::{BurnpackWriter, PackWriter, Packed};
 pub(crate) use burnpack::{Declared, Portion, Settings};
 pub(crate) use csr::sparse_matrix;
+pub(crate) use images::FILE;
 pub use kept::{CacheDir, CacheEntry, EntryState};
 use kind::{Format, Opened, Told};
 pub(crate) use locate::stem;
@@ -56,6 +58,7 @@ pub(crate) use table::Like;
 #[cfg(not(all(
     feature = "arrow",
     feature = "deflate",
+    feature = "image",
     feature = "parquet",
     feature = "safetensors",
     feature = "tiledb"

@@ -34,7 +34,17 @@ pub struct OpenOptions {
     picked: Option<String>,
     /// Whether the current call to `open_all` has given its hint.
     hinted: Arc<AtomicBool>,
+    pub(super) images: ImageOptions,
     pub(crate) table: TableOptions,
+}
+
+/// `images/options.rs` has their methods.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct ImageOptions {
+    pub size: Option<[usize; 2]>,
+    pub channels: Option<usize>,
+    pub skip_damaged: bool,
+    pub file_names: bool,
 }
 
 impl OpenOptions {

@@ -14,7 +14,7 @@ use super::notes::{self, Note};
 use super::options::OpenOptions;
 use super::raw::Raw;
 use super::shards::{self, Partitioned, Shard};
-use super::{kept, tell};
+use super::{images, kept, tell};
 use crate::dtype::DType;
 use crate::error::{ColumnKind, Error, Result, listing, quoted};
 use crate::watch;
@@ -38,7 +38,8 @@ pub(crate) struct Found {
 /// For each part, what each of its files holds.
 pub(crate) fn open_all(parts: &[Given], options: &OpenOptions) -> Result<Vec<Vec<Found>>> {
     let sources = Vec::from_iter(parts.iter().filter_map(|part| part.source()));
-    let mut files = open_located(locate(&options.root(), &sources)?, options)?.into_iter();
+    let wants_images = options.image_shape(images::IMAGES).is_some();
+    let mut files = open_located(locate(&options.root(), &sources, wants_images)?, options)?.into_iter();
     let mut all = Vec::new();
     for part in parts {
         all.push(match part {

@@ -4,7 +4,9 @@ use std::path::Path;
 
 use super::kind::{Format, Opened, Sample, Told};
 use super::options::OpenOptions;
-use super::{arrow, burnpack, csv, folders, foreign, gzip, idx, megatron, npy, npz, parquet, safetensors, tokens};
+use super::{
+    arrow, burnpack, csv, folders, foreign, gzip, idx, images, megatron, npy, npz, parquet, safetensors, tokens,
+};
 use crate::error::{Error, FormatKind, Reason, Result};
 use crate::store::{File, Kind, Location};
 
@@ -34,7 +36,7 @@ pub(super) const GZIP: Format = Format {
 
 /// Opens a file or a folder of any format.
 pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
-    if let Some(format) = of_folder(location) {
+    if let Some(format) = of_folder(location).or_else(|| of_images(location, options)) {
         return (format.open)(location, options);
     }
     let file = location.open()?;
@@ -54,6 +56,11 @@ pub(super) fn of_file(location: &Location, file: &File) -> Result<&'static Forma
 pub(super) fn of_folder(location: &Location) -> Option<&'static Format> {
     let fits = |format: &&Format| matches!(format.told, Told::Folder { whole, .. } if whole(location));
     location.is_folder().then(|| FORMATS.iter().find(fits))?
+}
+
+/// A folder that is opened as one file, and has no format of its own, was chosen for its images.
+pub(super) fn of_images(location: &Location, options: &OpenOptions) -> Option<&'static Format> {
+    (options.image_shape(images::IMAGES).is_some() && location.is_folder()).then_some(&images::FOLDER)
 }
 
 /// Whether a subfolder is among a folder's data.
@@ -101,7 +108,7 @@ pub(super) fn tell(bytes: &Sample, name: &Path) -> Result<&'static Format, Reaso
 /// Whether an entry of a folder is data. Damaged data counts, so that a bad shard is reported and not left out.
 pub(super) fn is_data(location: &Location) -> Result<bool> {
     let path = location.path();
-    if burnpack::is_shard(path) {
+    if burnpack::is_shard(path) || images::has_image_name(path) {
         return Ok(false);
     }
     let named = named(path);

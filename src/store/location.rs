@@ -7,7 +7,7 @@ use std::panic::RefUnwindSafe;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::file::File;
+use super::file::{File, Version};
 use crate::error::{Error, Result};
 
 /// What lies at a path, once links are followed.
@@ -36,6 +36,11 @@ pub(crate) trait Store: Debug + Send + Sync + RefUnwindSafe {
 
     /// Opens a regular file that is not empty.
     fn open(&self, path: &Path) -> Result<Arc<File>>;
+
+    /// That of the file which [`open`](Self::open) would give.
+    fn version(&self, path: &Path) -> Option<Version> {
+        self.open(path).ok()?.version()
+    }
 }
 
 /// A file or a folder in a store.
@@ -72,6 +77,11 @@ impl Location {
 
     pub fn open(&self) -> Result<Arc<File>> {
         self.file.clone().map_or_else(|| self.store.open(&self.path), Ok)
+    }
+
+    /// That of its file, without opening it where the store can tell.
+    pub fn version(&self) -> Option<Version> {
+        self.store.version(&self.path)
     }
 
     pub fn kind(&self) -> io::Result<Kind> {

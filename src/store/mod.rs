@@ -13,9 +13,7 @@ mod ranges;
 pub(crate) mod slow;
 mod window;
 
-#[cfg(all(test, feature = "cpu"))]
-pub(crate) use file::{Contents, Mapping};
-pub(crate) use file::{File, Version};
+pub(crate) use file::{Contents, File, Mapping, Version};
 pub(crate) use local::{Local, read_uncached};
 pub(crate) use location::{Kind, Location, Store};
 pub(crate) use mapped::Mapped;

@@ -45,6 +45,19 @@ pub struct Sources {
     /// and a table is opened with the same flags
     #[arg(long, value_name = "SOURCE")]
     like: Option<OsString>,
+    /// Decode a folder or a column of JPEG, PNG and WebP images to this size. Each is scaled to cover it, and its
+    /// centre is kept
+    #[arg(long, value_name = "HEIGHTxWIDTH", value_parser = image_size)]
+    image_size: Option<(usize, usize)>,
+    /// The channels of decoded images: 3 for RGB, or 1 for grey [default: 3]
+    #[arg(long, value_name = "N")]
+    image_channels: Option<usize>,
+    /// Leave out the images that cannot be decoded, and count them in a warning
+    #[arg(long)]
+    skip_damaged: bool,
+    /// Add the column @file, whose classes are the paths of the images
+    #[arg(long)]
+    file_names: bool,
     /// Where to put converted copies of files that cannot be mapped [default: $BUNCHLINE_TMPDIR, or the system's]
     #[arg(long, value_name = "FOLDER")]
     temp_dir: Option<PathBuf>,
@@ -58,6 +71,8 @@ pub struct Sources {
 impl Sources {
     pub fn options(&self) -> OpenOptions {
         let mut options = Dataset::options()
+            .skip_damaged(self.skip_damaged)
+            .file_names(self.file_names)
             .codes(self.codes.iter().flat_map(|list| names(list)))
             .times(self.times.iter().flat_map(|list| names(list)))
             .skip(self.skip.iter().flat_map(|list| names(list)));
@@ -79,6 +94,12 @@ impl Sources {
         if self.header || self.no_header {
             options = options.header(self.header);
         }
+        if let Some((height, width)) = self.image_size {
+            options = options.image_size(height, width);
+        }
+        if let Some(channels) = self.image_channels {
+            options = options.image_channels(channels);
+        }
         if let Some(folder) = &self.temp_dir {
             options = options.temp_dir(folder);
         }
@@ -98,6 +119,11 @@ impl Sources {
             self.view.of(options.open_all(&self.sources)?)
         })
     }
+}
+
+fn image_size(text: &str) -> Result<(usize, usize), &'static str> {
+    let (height, width) = text.split_once(['x', 'X']).unwrap_or((text, text));
+    height.parse().ok().zip(width.parse().ok()).ok_or("give a height and a width, as in 64x48, or one side of a square")
 }
 
 pub fn column_number(text: &str) -> Result<(Option<String>, f64), &'static str> {

@@ -14,7 +14,9 @@ use bytes::Bytes;
 use super::column::{Place, decode};
 use super::messages::{Batch, Dictionary, Messages};
 use crate::error::Result;
-use crate::format::batches::{Arrays, Table, convert, guard, is_worth_placing, leaf_of, rows_of, stored_rows};
+use crate::format::batches::{
+    Arrays, HUB_KEY, Names, Table, guard, is_worth_placing, leaf_of, read_table, rows_of, stored_rows,
+};
 use crate::format::table::{Heading, InPlace, damaged};
 use crate::format::{OpenOptions, Opened, spill};
 use crate::source::Runs;
@@ -26,6 +28,8 @@ struct Reader<'a> {
     /// All of the file.
     buffer: Buffer,
     fields: Fields,
+    /// What Hugging Face says of them.
+    hub: Option<String>,
     places: Vec<Place>,
     batches: Vec<Batch<'a>>,
     parts: Vec<Range<u64>>,
@@ -43,7 +47,8 @@ struct Versions<'a> {
 
 pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
     let file = &spill::mapped(location, options)?;
-    let arrays = convert(&guard(file.path(), || Reader::new(file))?, options)?;
+    let reader = guard(file.path(), || Reader::new(file))?;
+    let arrays = read_table(&reader, Names::new(), reader.hub.as_deref(), options)?;
     file.release(0..file.bytes().len());
     file.check()?;
     Ok(Opened::Arrays(arrays))
@@ -52,7 +57,8 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened>
 impl<'a> Reader<'a> {
     fn new(file: &'a Mapped) -> Result<Self> {
         let Messages { schema, dictionaries: listed, batches, .. } = Messages::read(file)?;
-        let fields = schema.ok_or_else(|| damaged(file.path(), "it has no schema"))?.fields;
+        let schema = schema.ok_or_else(|| damaged(file.path(), "it has no schema"))?;
+        let (hub, fields) = (schema.metadata.get(HUB_KEY).cloned(), schema.fields);
         let step = |next: &mut Place, field: &FieldRef| Some(std::mem::replace(next, next.after(field.data_type())));
         let places = fields.iter().scan(Place::default(), step).collect();
         let parts = rows_of(file.path(), batches.iter().map(|batch| batch.header.length()))?;
@@ -65,7 +71,7 @@ impl<'a> Reader<'a> {
             }
         }
         let buffer = Bytes::from_owner(file.clone()).into();
-        Ok(Self { file, buffer, fields, places, batches, parts, dictionaries })
+        Ok(Self { file, buffer, fields, hub, places, batches, parts, dictionaries })
     }
 
     fn array(&self, part: usize, column: usize) -> Result<ArrayRef> {

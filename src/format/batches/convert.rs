@@ -33,7 +33,7 @@ struct Chosen {
     is_filled: bool,
 }
 
-pub(in crate::format) fn convert(table: &dyn Table, options: &OpenOptions) -> Result<Vec<Array>> {
+pub(super) fn convert(table: &dyn Table, options: &OpenOptions) -> Result<Vec<Array>> {
     let mut chosen = guard(table.path(), || choose(table, options))?;
     let first = write(table, &chosen, options);
     if matches!(first, Ok(_) | Err(Error::Stopped)) || options.has_refused() {

@@ -1,6 +1,5 @@
 //! Record batches that are in memory already.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
@@ -10,14 +9,15 @@ use arrow_array::{NullArray, RecordBatch, RecordBatchReader};
 use arrow_buffer::Buffer;
 use arrow_schema::FieldRef;
 
-use super::convert::{convert, is_worth_placing};
+use super::convert::is_worth_placing;
+use super::encoded::read_table;
+use super::names::Names;
 use super::table::{Arrays, Table};
 use super::types::opaque;
 use super::values::stored_rows;
-use crate::dtype::DType;
-use crate::error::{Error, Result, quoted};
+use crate::error::{Error, Result};
 use crate::format::table::{Heading, InPlace};
-use crate::format::{Array, OpenOptions, notes};
+use crate::format::{Array, OpenOptions};
 use crate::source::{Borders, Extent, Joined, Plain, Source};
 use crate::store::File;
 use crate::view::{Layout, Picks, View};
@@ -37,7 +37,7 @@ pub struct RecordBatches {
     fields: Vec<FieldRef>,
     batches: Arc<Vec<RecordBatch>>,
     taken: Option<Arc<Vec<u64>>>,
-    classes: BTreeMap<String, Arc<[String]>>,
+    classes: Names,
     /// Last, so that it outlives the batches.
     owner: Option<Owner>,
 }
@@ -62,7 +62,7 @@ impl RecordBatches {
             memory::push(&mut batches, batch, "the list of a table's batches")?;
         }
         let fields = schema.fields().to_vec();
-        Ok(Self { fields, batches: Arc::new(batches), taken: None, classes: BTreeMap::new(), owner: None })
+        Ok(Self { fields, batches: Arc::new(batches), taken: None, classes: Names::new(), owner: None })
     }
 
     /// Only these of the batches' rows, in this order. Unlike [`Dataset::take`](crate::Dataset::take) it acts before
@@ -102,39 +102,9 @@ impl RecordBatches {
         let rows = picks.as_ref().map_or(stored, Picks::rows);
         let parts = (0..rows).step_by(PART_ROWS as usize).map(|start| start..rows.min(start + PART_ROWS)).collect();
         let table = Held { table: self, path, borders, picks, parts };
-        let mut options = options.clone().pack_hint(false);
-        options.table.named_later = self.classes.keys().cloned().collect();
-        let mut arrays = convert(&table, &options)?;
-        for array in &mut arrays {
-            let name = array.name.as_deref().unwrap_or_default();
-            if let Some(classes) = self.classes.get(name) {
-                match unnamed_code(array, classes.len())? {
-                    None => array.view.classes = Some(Arc::clone(classes)),
-                    Some(code) => notes::warn(
-                        path,
-                        format!("column {} holds {code}, which names no class, so it is read as numbers", quoted(name)),
-                    ),
-                }
-            }
-        }
+        let arrays = read_table(&table, self.classes.clone(), None, &options.clone().pack_hint(false))?;
         Ok(arrays.into_iter().map(|mut array| (array.name.take().unwrap_or_default(), array)).collect())
     }
-}
-
-/// The first of an array's values that is no code of so many classes.
-fn unnamed_code(array: &Array, classes: usize) -> Result<Option<i64>> {
-    const STEP_BYTES: u64 = 1 << 20;
-
-    if array.dtype != DType::I64 || array.view.classes.is_some() {
-        return Err(Error::column(array.name.as_deref().unwrap_or_default(), "only codes of i64 can be given names"));
-    }
-    let mut found = None;
-    array.view.elements().scan("checking", 0..array.view.element_bytes()?, STEP_BYTES, |_, bytes| {
-        let mut codes = bytes.as_chunks().0.iter().map(|&code| i64::from_le_bytes(code));
-        found = found.or_else(|| codes.find(|code| !(0..classes as i64).contains(code)));
-        Ok(())
-    })?;
-    Ok(found)
 }
 
 impl fmt::Debug for RecordBatches {

@@ -1,18 +1,22 @@
 //! Arrow record batches to columns: the one path for Arrow files, Parquet files and frames in memory.
 
 mod convert;
+mod encoded;
 mod guard;
 mod held;
 mod lists;
+mod names;
 mod survey;
 mod table;
 mod tensor;
 mod types;
 mod values;
 
-pub(super) use convert::{convert, is_worth_placing, rows_of};
+pub(super) use convert::{is_worth_placing, rows_of};
+pub(super) use encoded::read_table;
 pub(super) use guard::guard;
 pub use held::RecordBatches;
+pub(super) use names::{HUB_KEY, Names};
 pub(super) use table::{Arrays, Table};
 #[cfg(feature = "parquet")]
 pub(super) use types::opaque;

@@ -37,6 +37,17 @@ pub(in crate::format) fn opaque(name: &str, holds: &str) -> Field {
     Field::new(name, DataType::Null, true).with_metadata(HashMap::<String, String>::from(metadata))
 }
 
+pub(super) fn is_bytes(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Binary | DataType::LargeBinary | DataType::BinaryView)
+}
+
+/// Whether it is how Hugging Face stores an image or a sound: the bytes of its file, and perhaps that file's path.
+pub(super) fn is_stored_file(data_type: &DataType) -> bool {
+    let DataType::Struct(fields) = data_type else { return false };
+    let mut rest = fields.iter().filter(|field| field.name() != "path");
+    rest.next().is_some_and(|field| field.name() == "bytes" && is_bytes(field.data_type())) && rest.next().is_none()
+}
+
 /// The heading for a field's values, or else what they are.
 pub(super) fn heading(field: &Field) -> Result<Heading, String> {
     if field.data_type().is_null() && field.extension_type_name() == Some(OPAQUE) {
@@ -89,6 +100,9 @@ fn of_values(name: &str, data_type: &DataType) -> Result<Heading, &'static str> 
         Decimal256(..) => Err("decimals of over 38 digits"),
         Interval(_) => Err("calendar intervals"),
         Binary | LargeBinary | FixedSizeBinary(_) | BinaryView => Err("bytes"),
+        Struct(_) if is_stored_file(data_type) => {
+            Err("files, which --image-size or image_size= decodes if they are images")
+        }
         // A list gets here only as the values of a dictionary.
         Struct(_) | Map(..) | Union(..) | List(_) | LargeList(_) | FixedSizeList(..) => Err("records"),
         RunEndEncoded(..) => Err("run-end encoded values"),

@@ -7,7 +7,7 @@ use std::path::{self, Path, PathBuf};
 use std::time::SystemTime;
 
 use super::entry::{Entry, unless_faulty};
-use super::key::{CONVERTER, is_unfinished, version_in};
+use super::key::{CONVERTER, is_unfinished, open_source, version_in};
 use super::lock::Lock;
 use super::places::{folders, listed, name_of, unless_gone, written};
 use crate::error::{Error, Result};
@@ -111,7 +111,7 @@ impl CacheEntry {
     fn new(path: PathBuf, file: &fs::Metadata) -> Result<Self> {
         let key = unless_faulty(Entry::open(&path))?.map(|(_, manifest)| manifest.key);
         let source = key.as_ref().map(|key| PathBuf::from(OsString::from_vec(key.source.clone())));
-        let now = source.as_ref().and_then(|source| Location::local(source).open().ok()?.version());
+        let now = source.as_ref().and_then(|source| open_source(&Location::local(source)).ok()?.version());
         let state = match key {
             Some(key) if key.converter == CONVERTER && now.is_some_and(|now| now.tag == key.version) => {
                 EntryState::Current

@@ -9,12 +9,17 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use crate::error::{Error, Result};
-use crate::format::{Format, OpenOptions, gzip, idx, npy, npz, tell};
+use crate::format::{Format, OpenOptions, gzip, idx, images, npy, npz, tell};
 use crate::store::{File, Location, Version};
 use crate::{temporary, watch};
 
 /// `build.rs` hashes the code that converts, so that no change to it can be served what the earlier code made.
 pub(super) const CONVERTER: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("BUNCHLINE_CONVERTER"));
+
+/// The file at `location`, or what stands for the folder of images there.
+pub(super) fn open_source(location: &Location) -> Result<Arc<File>> {
+    if location.is_folder() { images::stand_in(location) } else { location.open() }
+}
 
 /// A file as it was when it was opened. It is not held open.
 #[derive(Debug)]
@@ -31,7 +36,7 @@ pub(in crate::format) struct Origin {
 
 impl Origin {
     pub(super) fn new(location: &Location, file: &File, options: &OpenOptions) -> Result<Self> {
-        let format = tell::of_file(location, file)?;
+        let format = tell::of_images(location, options).map_or_else(|| tell::of_file(location, file), Ok)?;
         let inner = if format.name == tell::GZIP.name { gzip::inner_format(file, tell::tell)? } else { None };
         let location = location.at(file.path());
         let resolved = location.resolved().as_ref().unwrap_or(&location).path().to_owned();
@@ -52,7 +57,7 @@ impl Origin {
 
     /// Opens it again, provided that it is the same.
     pub(super) fn open(&self) -> Result<Arc<File>> {
-        let file = self.location.open()?;
+        let file = open_source(&self.location)?;
         if file.version().is_some_and(|now| now.tag == self.version.tag) {
             return Ok(file);
         }
@@ -90,7 +95,9 @@ impl Key {
         let versions = hash(&Vec::from_iter(origins.iter().map(|it| &it.version.tag)));
         let key = |origin: &Origin| {
             let is_arrays = [&npz::FORMAT, &npy::FORMAT, &idx::FORMAT].iter().any(|format| origin.holds(format));
-            let table = (!is_arrays).then(|| options.table.affecting_conversion());
+            // The names of images start with the path as it was given.
+            let images = (options.affecting_images(), options.images.file_names.then(|| origin.path()));
+            let table = (!is_arrays).then(|| (options.table.affecting_conversion(), images));
             Self {
                 converter: CONVERTER.into(),
                 source: origin.resolved.as_os_str().as_bytes().into(),

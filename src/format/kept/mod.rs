@@ -35,7 +35,10 @@ pub(super) fn open(
     if tell::of_folder(location).is_some() {
         return tell::open(location, options).map(Some);
     }
-    let file = location.open()?;
+    let file = match tell::of_images(location, options) {
+        Some(_) => key::open_source(location),
+        None => location.open(),
+    }?;
     let origin = Origin::new(location, &file, options)?;
     if origin.holds(&csv::FORMAT) {
         texts.push(origin);

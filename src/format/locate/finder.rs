@@ -13,7 +13,7 @@ use super::pattern::{Glob, not_found};
 use super::saved;
 use crate::error::{Error, FormatKind, Result, listing};
 use crate::format::raw::Raw;
-use crate::format::{arrow, megatron, notes, tell};
+use crate::format::{arrow, csv, images, megatron, notes, tell};
 use crate::store::Location;
 use crate::watch;
 
@@ -29,8 +29,8 @@ pub(in crate::format) struct Located {
 }
 
 /// The files of each of one call's sources. `store` is any place in the store that their paths lead to.
-pub(in crate::format) fn locate(store: &Location, sources: &[&OsStr]) -> Result<Vec<Located>> {
-    let mut finder = Finder::default();
+pub(in crate::format) fn locate(store: &Location, sources: &[&OsStr], wants_images: bool) -> Result<Vec<Located>> {
+    let mut finder = Finder { wants_images, ..Finder::default() };
     let all = sources.iter().map(|source| finder.locate(store, source)).collect::<Result<_>>()?;
     if finder.named.len() > 1 {
         finder.question(store)?;
@@ -49,6 +49,8 @@ struct Finder {
     pairs: Pairs,
     /// The files that are sources themselves.
     named: Vec<PathBuf>,
+    /// Whether a folder may mean the images in it.
+    wants_images: bool,
 }
 
 impl Finder {
@@ -91,6 +93,12 @@ impl Finder {
     fn find_files(&mut self, path: &Location, raw: Option<Raw>) -> Result<Option<Located>> {
         let (root, is_glob, files) = if is_listed(path) {
             let files = list(path, raw.is_some(), |_| false)?;
+            // Images often come with a list of themselves, and other data with a picture of itself.
+            let may_be_images = self.wants_images && raw.is_none() && files.iter().all(is_text);
+            if may_be_images && images::first_image(path)?.is_some() {
+                let files = vec![DataFile::new(path.clone())];
+                return Ok(Some(Located { name: None, raw, root: path.path().into(), is_glob: false, files }));
+            }
             if files.is_empty() {
                 return Err(no_data(path)?);
             }
@@ -134,6 +142,10 @@ impl Finder {
     }
 }
 
+fn is_text(file: &DataFile) -> bool {
+    tell::named(file.location.path()).is_some_and(|format| format.name == csv::FORMAT.name)
+}
+
 fn is_arrow(path: &Path) -> bool {
     tell::named(path).is_some_and(|format| format.name == arrow::FORMAT.name)
 }
@@ -175,6 +187,7 @@ fn no_data(folder: &Location) -> Result<Error> {
         _ if subfolders.is_empty() => "for subfolders, use a glob with **".into(),
         paths => format!("open one of its subfolders ({paths}), or for all of them use a glob with **"),
     };
+    images::refuse_unsized(folder, &remedy)?;
     let reason = format!("the folder holds no data files ({}); {remedy}", tell::names());
     Ok(Error::format(folder, FormatKind::Missing.because(reason)))
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Field, Fields};
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, RowGroups};
 use parquet::arrow::{ProjectionMask, parquet_to_arrow_field_levels, parquet_to_arrow_schema};
-use parquet::basic::ConvertedType;
+use parquet::basic::{ConvertedType, Repetition, Type as Physical};
 use parquet::column::page::{PageIterator, PageReader};
 use parquet::errors::Result;
 use parquet::file::metadata::{ParquetMetaData, RowGroupMetaData};
@@ -34,6 +34,22 @@ pub(super) fn field(root: &Type, leaf: &ColumnDescriptor) -> Field {
     Field::new(name, (0..lists).fold(values, |items, _| DataType::new_list(items, true)), true)
 }
 
+/// For a record of a file's bytes and its path, as Hugging Face stores an image: a field with only the bytes, and which
+/// of the record's leaves has them.
+pub(super) fn stored_file(root: &Type) -> Option<(Field, usize)> {
+    let is_single =
+        |it: &Type| it.get_basic_info().has_repetition() && it.get_basic_info().repetition() != Repetition::REPEATED;
+    let parts = (root.is_group() && is_single(root)).then(|| root.get_fields())?;
+    let is_bytes = |it: &TypePtr| it.is_primitive() && is_single(it) && it.get_physical_type() == Physical::BYTE_ARRAY;
+    let place = match Vec::from_iter(parts.iter().map(|part| part.name()))[..] {
+        ["bytes"] | ["bytes", "path"] => 0,
+        ["path", "bytes"] if parts[0].is_primitive() => 1,
+        _ => return None,
+    };
+    let field = Field::new_struct(root.name(), vec![Field::new("bytes", DataType::Binary, true)], true);
+    is_bytes(&parts[place]).then_some((field, place))
+}
+
 /// Reads `pages` in arrays of `step_rows`. A column without lists may be asked for `as_type`.
 pub(super) fn reader(
     metadata: &ParquetMetaData,
@@ -43,6 +59,13 @@ pub(super) fn reader(
     step_rows: usize,
 ) -> Result<ParquetRecordBatchReader> {
     let hint = as_type.map(|data_type| Fields::from(vec![Field::new(root.name(), data_type, true)]));
+    let root = match stored_file(&root) {
+        Some((_, place)) => {
+            let record = Type::group_type_builder(root.name()).with_repetition(root.get_basic_info().repetition());
+            Arc::new(record.with_fields(vec![Arc::clone(&root.get_fields()[place])]).build()?)
+        }
+        None => root,
+    };
     let levels = parquet_to_arrow_field_levels(&alone(root)?, ProjectionMask::all(), hint.as_ref())?;
     let chunk = Chunk { metadata, pages: Cell::new(Some(pages)) };
     ParquetRecordBatchReader::try_new_with_row_groups(&levels, &chunk, step_rows, None)

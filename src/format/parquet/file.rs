@@ -16,7 +16,7 @@ use super::limits::{check_footer, check_pages};
 use super::pages::Pages;
 use super::{column, schema};
 use crate::error::{Error, FormatKind, Result, quoted};
-use crate::format::batches::{Arrays, Table, convert, guard, rows_of};
+use crate::format::batches::{Arrays, HUB_KEY, Names, Table, guard, read_table, rows_of};
 use crate::format::table::{Heading, InPlace, damaged};
 use crate::format::{OpenOptions, Opened, spill};
 use crate::store::{Location, Mapped};
@@ -37,7 +37,10 @@ struct Reader<'a> {
 
 pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
     let (file, mut options) = (&spill::mapped(location, options)?, options.clone());
-    let arrays = convert(&guard(file.path(), || Reader::new(file, &mut options))?, &options)?;
+    let reader = guard(file.path(), || Reader::new(file, &mut options))?;
+    let mut pairs = reader.metadata.file_metadata().key_value_metadata().into_iter().flatten();
+    let hub = pairs.find(|pair| pair.key == HUB_KEY).and_then(|pair| pair.value.as_deref());
+    let arrays = read_table(&reader, Names::new(), hub, &options)?;
     file.check()?;
     Ok(Opened::Arrays(arrays))
 }

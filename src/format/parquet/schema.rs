@@ -27,6 +27,9 @@ pub(super) fn columns(
     let all = Vec::from_iter(0..schema.num_columns());
     let column = |leaves: &[usize]| {
         let root = schema.get_column_root(leaves[0]);
+        if let Some((field, place)) = column::stored_file(root) {
+            return (FieldRef::new(field), leaves[place]);
+        }
         let name = root.name();
         let field = match (leaves, written.get(name)) {
             (&[leaf], Some(written)) => {

@@ -15,7 +15,7 @@ use super::table::{NULLS, SKIP, TableOptions, nothing_to_read};
 use crate::error::{Error, FormatKind, Result, quoted};
 pub(super) use partitions::{Partitioned, add_keys};
 pub(super) use shard::Shard;
-pub(super) use splits::warn_of_joined_splits;
+pub(super) use splits::{split_named, warn_of_joined_splits};
 
 /// Afterwards every shard of a table has all its columns, each of one type.
 pub(super) fn align(shards: &mut [Shard], options: &TableOptions) -> Result<()> {

@@ -49,13 +49,23 @@ pub(in crate::format) fn warn_of_joined_splits(root: &Path, shards: &[Shard]) {
     );
 }
 
+/// Which split a name stands for, where 0 is the training set.
+pub(in crate::format) fn split_named(name: &str) -> Option<usize> {
+    split_in(name).map(|(split, _)| split)
+}
+
+/// As that, with the word that says so.
+fn split_in(name: &str) -> Option<(usize, &str)> {
+    let split_of = |word| Some((SPLITS.iter().position(|list| is_among(word, list))?, word));
+    let mut named = words(name).filter_map(split_of);
+    named.next().filter(|(first, _)| named.all(|(other, _)| other == *first))
+}
+
 impl Mark {
     /// By the last part that names a split. One that names several, as `train_test_split` does, says nothing.
     fn of(parts: &[String]) -> Option<Self> {
         parts.iter().enumerate().rev().find_map(|(part, name)| {
-            let split_of = |word| Some((SPLITS.iter().position(|list| is_among(word, list))?, word));
-            let mut named = words(name).filter_map(split_of);
-            let (split, word) = named.next().filter(|(first, _)| named.all(|(other, _)| other == *first))?;
+            let (split, word) = split_in(name)?;
             Some(Self { split, word: word.into(), part, parts: parts.len() })
         })
     }

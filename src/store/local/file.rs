@@ -39,6 +39,15 @@ impl Identity {
             touched: (file.ctime(), file.ctime_nsec()),
         }
     }
+
+    /// The device's number is left out, since it differs between the machines that mount one file system.
+    fn version(self) -> Option<Version> {
+        let Self { device: _, inode, bytes, modified, touched } = self;
+        let tick = Duration::from_millis(if touched.1 == 0 { 2000 } else { 20 });
+        let settled =
+            SystemTime::UNIX_EPOCH.checked_add(Duration::new(touched.0.max(0) as u64, touched.1 as u32) + tick)?;
+        Some(Version { tag: format!("{inode} {bytes} {modified:?} {touched:?}"), settled })
+    }
 }
 
 struct LocalFile {
@@ -59,6 +68,10 @@ pub(super) fn open(path: &Path) -> Result<Arc<File>> {
     let metadata = file.metadata().map_err(io)?;
     refuse_unmappable(path, &metadata)?;
     Ok(LocalFile::map(&file, &metadata, path, false).map_err(io)?.into_file())
+}
+
+pub(super) fn version(path: &Path) -> Option<Version> {
+    Identity::of(&fs::metadata(path).ok()?).version()
 }
 
 impl File {
@@ -210,14 +223,8 @@ impl Contents for LocalFile {
         }
     }
 
-    /// The device's number is left out, since it differs between the machines that mount one file system.
     fn version(&self) -> Option<Version> {
-        let Identity { device: _, inode, bytes, modified, touched } = self.identity;
-        let tick = Duration::from_millis(if touched.1 == 0 { 2000 } else { 20 });
-        let settled =
-            SystemTime::UNIX_EPOCH.checked_add(Duration::new(touched.0.max(0) as u64, touched.1 as u32) + tick)?;
-        (!self.pages.is_nameless())
-            .then(|| Version { tag: format!("{inode} {bytes} {modified:?} {touched:?}"), settled })
+        self.identity.version().filter(|_| !self.pages.is_nameless())
     }
 
     fn mapping(&self) -> Option<&dyn Mapping> {

@@ -18,7 +18,7 @@ use std::sync::Arc;
 #[cfg(target_os = "linux")]
 pub(crate) use uncached::read_uncached;
 
-use super::file::File;
+use super::file::{File, Version};
 use super::location::{Kind, Location, Store};
 use crate::error::{Error, Result};
 use crate::watch;
@@ -67,5 +67,9 @@ impl Store for Local {
 
     fn open(&self, path: &Path) -> Result<Arc<File>> {
         file::open(path)
+    }
+
+    fn version(&self, path: &Path) -> Option<Version> {
+        file::version(path)
     }
 }
