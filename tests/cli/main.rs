@@ -5,6 +5,7 @@ mod cache;
 mod csv;
 mod demo;
 mod feed;
+mod images;
 mod inspect;
 mod pack;
 mod padding;

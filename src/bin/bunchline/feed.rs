@@ -74,6 +74,9 @@ pub struct Args {
     /// Save more data than this as a set of shards [default: only past Burn's limits]
     #[arg(long, value_name = "SIZE", value_parser = size::parse, requires = "save")]
     shard_size: Option<u64>,
+    /// Draw the images of the first bunch, as they are delivered, in a PNG file
+    #[arg(long, value_name = "OUT.png")]
+    preview: Option<PathBuf>,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -195,6 +198,9 @@ pub fn run(args: Args) -> Result {
         save::refuse_inputs(path, &data)?;
     }
     let loader = args.loader(&data)?;
+    if let Some(path) = &args.preview {
+        crate::preview::draw(path, &loader, &data)?;
+    }
     let mut saver = args.save.map(|path| Saver::create(&path, &loader, args.epochs, args.shard_size)).transpose()?;
     let report = feed(&loader, args.epochs, saver.as_mut())?;
     saver.map(Saver::finish).transpose()?;

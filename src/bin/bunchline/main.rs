@@ -7,6 +7,7 @@ mod feed;
 mod inspect;
 mod pack;
 mod padding;
+mod preview;
 mod regroup;
 mod save;
 mod size;
