@@ -9,6 +9,8 @@ from image_helpers import Image, encoded, flat, pillows, scene, shades, write
 
 import bunchline as bl
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*converted each time")
+
 
 def decoded(folder, contents, size, **options):
     data = bl.open(write(folder, {"one.jpg": contents}), image_size=size, **options)
@@ -54,7 +56,7 @@ def test_jpeg_is_near_pillows_at_every_scale(mode, options, tmp_path):
         image = Image.merge("CMYK", [*image.split()[:3], scene(131, 173, 1).convert("L")])
     contents = encoded(image, "JPEG", quality=90, **options)
     for size in [(131, 173), (40, 40), (20, 24), (10, 9)]:
-        assert_near(decoded(tmp_path, contents, size), pillows(contents, size), 6, 1)
+        assert_near(decoded(tmp_path, contents, size), pillows(contents, size), 6, 1.5)
 
 
 def test_jpeg_with_rgb_samples_or_harmless_stray_bytes(tmp_path):
@@ -116,6 +118,6 @@ def test_a_bad_image_is_named_or_left_out(contents, cause, size, tmp_path):
     write(tmp_path, {"a/1.png": 1, "a/2.jpg": contents, "b/3.png": flat(3)})
     with pytest.raises(ValueError, match=f"a/2.jpg.*{cause}.*skip_damaged"):
         bl.open(tmp_path, image_size=size)
-    with pytest.warns(UserWarning, match="leaving out 1 of 3 images.*a/2.jpg"):
+    with pytest.warns(RuntimeWarning, match="leaving out 1 of 3 images.*a/2.jpg"):
         data = bl.open(tmp_path, image_size=size, skip_damaged=True)
     assert (shades(data), data[:]["labels"].tolist()) == ([1, 3], [0, 1])

@@ -11,7 +11,7 @@ from image_helpers import encoded, flat, names, pillows, scene, shades, write
 
 import bunchline as bl
 
-pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.filterwarnings("ignore:.*converted each time")]
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*converted each time")
 PETS = {"cat/1.png": 1, "cat/2.png": 2, "dog/3.png": 3, "eel/4.png": 4}
 
 
@@ -51,7 +51,7 @@ def test_what_may_be_a_mistake_gets_a_warning(extra, warning, labels, tmp_path):
     write(tmp_path / "pets", PETS | extra)
     # The second time, it comes from the cache.
     for _ in range(2):
-        with pytest.warns(UserWarning, match=warning):
+        with pytest.warns(RuntimeWarning, match=warning):
             data = bl.open(tmp_path / "pets", image_size=2, cache_dir=tmp_path / "cache")
         assert data[:]["labels"].tolist() == labels
 
@@ -86,7 +86,7 @@ def test_wrong_options_say_what_to_do(tmp_path):
 
 def test_a_shuffled_row_is_traced_to_its_file(tmp_path):
     root = write(tmp_path / "pets", {f"{shade % 3}/{shade}.png": shade for shade in range(40)} | {"1/bad.png": b"?"})
-    with pytest.warns(UserWarning, match="1 of 41"):
+    with pytest.warns(RuntimeWarning, match="1 of 41"):
         data = bl.pack(root, tmp_path / "out.bpk", shuffle=1, image_size=2, file_names=True, skip_damaged=True)
     assert sorted(shades(data)) == list(range(40)) and data[:]["labels"].tolist() != sorted(data[:]["labels"])
     assert names(data, "@file") == [str(root / f"{shade % 3}/{shade}.png") for shade in shades(data)]
@@ -176,7 +176,7 @@ def test_columns_lose_whole_rows(form, kind, tmp_path):
     with pytest.raises(ValueError, match=r'row 0 \(counted from 0\), column "photo": this is no image'):
         bl.open(source, **options)
     for _ in range(2):
-        with pytest.warns(UserWarning, match="leaving out (4|1) of 8 images"):
+        with pytest.warns(RuntimeWarning, match="leaving out (4|1) of 8 images"):
             data = bl.open(source, skip_damaged=True, file_names=True, cache_dir=tmp_path / "cache", **options)
         assert (shades(data, "photo"), shades(data, "mask")) == ([1, 2, 7], [11, 12, 17])
         assert (data[:]["id"].tolist(), names(data, "word")) == ([1, 2, 7], ["b", "c", "h"])
@@ -191,7 +191,7 @@ def test_paths_are_not_followed_and_other_bytes_are_left_out(tmp_path):
         bl.open(saved(pa.table({"image": paths}), "parquet", tmp_path / "paths.parquet"), image_size=2)
     sound = pa.array([{"bytes": b"RIFF\0\0\0\0WAVE", "path": None}] * 2500, record)
     table = pa.table({"sound": sound, "image": [flat(row) for row in range(250)] * 10})
-    with pytest.warns(UserWarning, match='leaving out "sound"'):
+    with pytest.warns(RuntimeWarning, match='leaving out "sound"'):
         data = bl.table(pa.Table.from_batches(table.to_batches(7)), image_size=1)
     assert shades(data, "image") == list(range(250)) * 10
 
@@ -215,5 +215,5 @@ def test_a_hugging_face_dataset_keeps_its_class_names(tmp_path):
         assert np.abs(data[:]["img"] - expected[order]).max() <= 1
         assert names(data, "label") == [["dog", "cat"][rows["label"][row]] for row in order]
     assert bl.open(hub, like=data)[:]["img"].shape == (6, 8, 9, 3)
-    with pytest.warns(UserWarning, match="image_size= decodes"):
+    with pytest.warns(RuntimeWarning, match="image_size= decodes"):
         assert list(bl.open(tmp_path / "hub").columns) == ["label"]
