@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME=DTYPE", value_delimiter = ',', value_parser = parse_cast)]
     cast: Vec<(String, DType)>,
     #[command(flatten)]
-    padding: Padding,
+    padding: Box<Padding>,
     /// Put rows of like length in this column in one bunch
     #[arg(long, value_name = "NAME")]
     bucket: Option<String>,
