@@ -304,9 +304,9 @@ impl Dataset {
         Ok((stats.shape, figures, to_bytes(py, [stats.count, stats.nans], u64::to_le_bytes)?))
     }
 
-    /// A copy of each column that a loader would deliver.
+    /// A copy of each column that makes up a row.
     fn read<'py>(&self, py: Python<'py>) -> PyResult<Vec<Read<'_, 'py>>> {
-        let columns = self.0.default_columns();
+        let columns = self.0.row_columns();
         let read = |column: &&bunchline::Column| match column.is_ragged() {
             true => column.values()?.read_bytes(),
             false => column.read_bytes(),

@@ -90,9 +90,11 @@ def test_a_shuffled_row_is_traced_to_its_file(tmp_path):
         data = bl.pack(root, tmp_path / "out.bpk", shuffle=1, image_size=2, file_names=True, skip_damaged=True)
     assert sorted(shades(data)) == list(range(40)) and data[:]["labels"].tolist() != sorted(data[:]["labels"])
     assert names(data, "@file") == [str(root / f"{shade % 3}/{shade}.png") for shade in shades(data)]
-    batch = next(iter(bl.Loader(data, 8, framework="numpy")))
-    files = [data.columns["@file"].classes[code] for code in batch["@file"]]
-    assert files == [str(root / f"{shade % 3}/{shade}.png") for shade in batch["images"][:, 0, 0, 0]]
+    assert len(next(iter(bl.Loader(data, 8, framework="numpy")))) == 2
+    images, codes = next(iter(bl.Loader(data, 8, columns=["images", "@file"], framework="numpy")))
+    files = [data.columns["@file"].classes[code] for code in codes]
+    assert files == [str(root / f"{shade % 3}/{shade}.png") for shade in images[:, 0, 0, 0]]
+    assert list(bl.open(data, label="labels").columns) == ["features", "labels", "@file"]
 
 
 def test_a_test_folder_is_made_like_the_training_set(tmp_path):

@@ -33,8 +33,7 @@ impl OpenOptions {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn like(mut self, train: &Dataset) -> Self {
-        let columns = train.default_columns().into_iter().filter(|column| column.name() != FILE);
-        self.table.like = Some(Arc::new(Like::new(columns.map(Column::form).collect())));
+        self.table.like = Some(Arc::new(Like::new(train.default_columns().into_iter().map(Column::form).collect())));
         self
     }
 

@@ -23,7 +23,7 @@ impl Dataset {
         if parts.iter().any(|(part, _)| part.mix_weights().is_some()) {
             return Err(Error::usage("a mix cannot be mixed again; give all the sources to one mix"));
         }
-        let names = parts[0].0.default_columns().into_iter().map(Column::name);
+        let names = parts[0].0.row_columns().into_iter().map(Column::name);
         let shared: Vec<_> = names.filter(|name| parts.iter().all(|(part, _)| part.column(name).is_ok())).collect();
         if shared.is_empty() {
             return Err(Error::Data("the sources of the mix have no column in common; name them alike".into()));

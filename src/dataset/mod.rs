@@ -227,7 +227,7 @@ impl Dataset {
     /// The row count that the columns share, scalars and quantized tensors aside. If they differ this is an
     /// error: [`select`](Self::select) those that belong together.
     pub fn rows(&self) -> Result<u64> {
-        let columns = self.default_columns();
+        let columns = self.row_columns();
         let Some(first) = columns.first() else {
             self.columns.iter().try_for_each(|column| column.field().map(drop))?;
             return Err(Error::Data("the data has no columns".into()));
@@ -259,8 +259,13 @@ impl Dataset {
         })
     }
 
-    /// The columns that are fed when none are named: all but scalars, quantized tensors and the weights of a mix.
+    /// The columns that are fed when none are named: the [`row_columns`](Self::row_columns) but for `@file`.
     pub fn default_columns(&self) -> Vec<&Column> {
+        self.row_columns().into_iter().filter(|column| column.name() != format::FILE).collect()
+    }
+
+    /// The columns that make up a row, and are packed: all but scalars, quantized tensors and the weights of a mix.
+    pub fn row_columns(&self) -> Vec<&Column> {
         self.columns.iter().filter(|column| column.has_rows() && column.name() != WEIGHT).collect()
     }
 }

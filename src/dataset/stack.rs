@@ -58,8 +58,7 @@ impl Dataset {
 
     /// The stack of all columns but `label`.
     pub(super) fn features(&self, label: &str) -> Result<Column> {
-        let others: Vec<_> =
-            self.default_columns().into_iter().filter(|column| ![label, FILE].contains(&column.name())).collect();
+        let others: Vec<_> = self.default_columns().into_iter().filter(|column| column.name() != label).collect();
         if others.is_empty() {
             return Err(Error::column(label, "it is the only column of numbers, so there are no features"));
         }

@@ -123,7 +123,7 @@ impl Packer {
     /// Packs every column of `data` that has rows, and keeps sparse ones sparse. `path` may not be one of its files.
     pub fn pack(&self, data: &Dataset, path: impl AsRef<Path>) -> Result<Packed> {
         data.refuse_mix("pack each source, then mix the packed files")?;
-        let (rows, columns) = (data.rows()?, data.default_columns());
+        let (rows, columns) = (data.rows()?, data.row_columns());
         for column in data.columns().iter().filter(|column| !column.has_rows()) {
             log::warn!("column {} has no rows, and is left out", quoted(column.name()));
         }
