@@ -66,8 +66,7 @@ impl Grid {
     fn paint(&self, tensor: &Tensor, pixels: &mut [[u8; 3]], width: usize) -> Result {
         let values = values(&tensor.split(self.images).next().expect("there is at least one part"))?;
         let area = self.height * self.width;
-        for colour in 0..3 {
-            let first = colour.min(self.channels - 1) * self.steps[1];
+        for (colour, first) in [0, 1, 2].map(|it| it.min(self.channels - 1) * self.steps[1]).into_iter().enumerate() {
             let image = |row: &[f32]| Vec::from_iter((0..area).map(|pixel| row[first + pixel * self.steps[0]]));
             let channel = Vec::from_iter(values.chunks(area * self.channels).flat_map(image));
             let (black, white) = range(tensor.dtype(), &channel);
