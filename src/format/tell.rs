@@ -108,7 +108,7 @@ pub(super) fn tell(bytes: &Sample, name: &Path) -> Result<&'static Format, Reaso
 /// Whether an entry of a folder is data. Damaged data counts, so that a bad shard is reported and not left out.
 pub(super) fn is_data(location: &Location) -> Result<bool> {
     let path = location.path();
-    if burnpack::is_shard(path) || images::has_image_name(path) {
+    if burnpack::is_shard(path) {
         return Ok(false);
     }
     let named = named(path);

@@ -9,7 +9,7 @@ use super::file::Key;
 use super::natural::sort_naturally;
 use crate::error::{Error, Result};
 use crate::format::gzip::unzipped_name;
-use crate::format::tell;
+use crate::format::{images, tell};
 use crate::store::Location;
 use crate::watch;
 
@@ -26,11 +26,13 @@ pub(super) fn is_marked_hidden(name: &OsStr) -> bool {
     matches!(name.as_bytes(), [b'.' | b'_', ..])
 }
 
-/// A folder's entries in natural order, but for the hidden ones.
-fn entries(folder: &Location) -> Result<Vec<PathBuf>> {
+/// A folder's entries in natural order, but for the hidden ones and those that are not `wanted`.
+fn entries(folder: &Location, wanted: impl Fn(&PathBuf) -> bool) -> Result<Vec<PathBuf>> {
     watch::tick(TASK, 0, 1)?;
     let names = folder.names()?.into_iter().filter(|name| !is_marked_hidden(name));
-    let mut paths = Vec::from_iter(names.map(|name| folder.path().join(name)));
+    let all = names.map(|name| folder.path().join(name)).take_while(|_| watch::check().is_ok());
+    let mut paths = Vec::from_iter(all.filter(wanted));
+    watch::check()?;
     sort_naturally(&mut paths)?;
     Ok(paths)
 }
@@ -54,7 +56,9 @@ impl Contents {
                 .filter(|byte| !byte.is_ascii_digit())
                 .collect()
         };
-        let (paths, mut known) = (entries(folder)?, HashSet::new());
+        // There may be millions of images, which would take long to sort and to look into.
+        let is_no_image = |path: &PathBuf| !images::has_image_name(path) || folder.at(path).is_folder();
+        let (paths, mut known) = (entries(folder, is_no_image)?, HashSet::new());
         for path in &paths {
             if !known.contains(&series(path)) && watch::check().and_then(|()| tell::is_data(&folder.at(path)))? {
                 known.insert(series(path));
@@ -95,8 +99,7 @@ impl Contents {
 
 /// Nothing tells raw rows from a README, so the files must all be of a kind.
 pub(super) fn raw_files(folder: &Location) -> Result<Vec<PathBuf>> {
-    let mut paths = entries(folder)?;
-    paths.retain(|path| !folder.at(path).is_folder());
+    let paths = entries(folder, |path| !folder.at(path).is_folder())?;
     if let Some([first, other]) = paths.windows(2).find(|pair| pair[0].extension() != pair[1].extension()) {
         let reason = format!("it holds both {first:?} and {other:?}; choose the raw files with a glob");
         return Err(Error::format(folder, reason));
