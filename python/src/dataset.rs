@@ -102,6 +102,10 @@ struct OpenSettings {
     header: Option<bool>,
     skip: Vec<String>,
     like: Option<Train>,
+    image_size: Option<(usize, usize)>,
+    image_channels: Option<usize>,
+    skip_damaged: Option<bool>,
+    file_names: Option<bool>,
     temp_dir: Option<OsString>,
     cache_dir: Option<OsString>,
 }
@@ -115,6 +119,11 @@ impl OpenSettings {
         options = self.fills.into_iter().fold(options, |options, (column, value)| options.fill_column(column, value));
         options = self.unknown.into_iter().fold(options, OpenOptions::unknown);
         options = self.header.into_iter().fold(options, OpenOptions::header);
+        options =
+            self.image_size.into_iter().fold(options, |options, (height, width)| options.image_size(height, width));
+        options = self.image_channels.into_iter().fold(options, OpenOptions::image_channels);
+        options = self.skip_damaged.into_iter().fold(options, OpenOptions::skip_damaged);
+        options = self.file_names.into_iter().fold(options, OpenOptions::file_names);
         options = self.cache_dir.into_iter().fold(options, OpenOptions::cache_dir);
         self.temp_dir.into_iter().fold(options, OpenOptions::temp_dir)
     }
@@ -297,9 +306,9 @@ impl Dataset {
         Ok((stats.shape, figures, to_bytes(py, [stats.count, stats.nans], u64::to_le_bytes)?))
     }
 
-    /// A copy of each column that a loader would deliver.
+    /// A copy of each column that makes up a row.
     fn read<'py>(&self, py: Python<'py>) -> PyResult<Vec<Read<'_, 'py>>> {
-        let columns = self.0.default_columns();
+        let columns = self.0.row_columns();
         let read = |column: &&bunchline::Column| match column.is_ragged() {
             true => column.values()?.read_bytes(),
             false => column.read_bytes(),
