@@ -97,6 +97,19 @@ def test_a_shuffled_row_is_traced_to_its_file(tmp_path):
     assert list(bl.open(data, label="labels").columns) == ["features", "labels", "@file"]
 
 
+def test_folders_side_by_side_are_never_paired_wrongly(tmp_path):
+    photos = write(tmp_path / "photos", {"1.png": 1, "2.png": b"?", "3.png": 3})
+    masks = write(tmp_path / "masks", {"1.png": 11, "2.png": 12, "3.png": b"?"})
+    options = {"image_size": 2, "skip_damaged": True}
+    with pytest.warns(RuntimeWarning, match="1 of 3"):
+        assert shades(bl.open([photos, masks], **options)) == [1, 3, 11, 12]
+        for source in [{"photo": photos, "mask": masks}, [f"photo={photos}", f"mask={masks}"]]:
+            with pytest.raises(ValueError, match="could pair the wrong rows"):
+                bl.open(source, **options)
+    data = bl.open({"photo": write(photos, {"2.png": 2}), "mask": write(masks, {"3.png": 13})}, image_size=2)
+    assert (shades(data, "photo"), shades(data, "mask")) == ([1, 2, 3], [11, 12, 13])
+
+
 def test_a_test_folder_is_made_like_the_training_set(tmp_path):
     options = {"image_size": (2, 5), "image_channels": 1, "file_names": True}
     train = bl.pack(write(tmp_path / "train", PETS), tmp_path / "train.bpk", **options)

@@ -51,7 +51,9 @@ pub(crate) fn open_all(parts: &[Given], options: &OpenOptions) -> Result<Vec<Vec
             }
         });
     }
-    aligned(all, options)
+    let all = aligned(all, options)?;
+    options.refuse_skipping_apart(all.iter().flatten().map(|file| &file.arrays[..]))?;
+    Ok(all)
 }
 
 impl<'a> Given<'a> {

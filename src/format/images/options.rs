@@ -1,9 +1,11 @@
 //! The options that concern encoded images.
 
+use std::collections::BTreeSet;
+
 use crate::dtype::DType;
-use crate::error::{Error, Result};
-use crate::format::OpenOptions;
+use crate::error::{Error, Result, quoted};
 use crate::format::options::ImageOptions;
+use crate::format::{Array, OpenOptions};
 use crate::view::Form;
 
 /// The column that a folder's images are in.
@@ -73,6 +75,32 @@ impl OpenOptions {
         Err(Error::usage(format!(
             "the image size is {height}x{width}, but the data has no encoded images, and only those are resized; leave \
              out --image-size (image_size=)"
+        )))
+    }
+
+    /// Fails if `files` have different columns of images, from which damaged ones are left out. Each would lose its own
+    /// rows, and where they lost as many, nothing would show that the rest no longer belong together.
+    pub(in crate::format) fn refuse_skipping_apart<'a>(
+        &self,
+        files: impl Iterator<Item = &'a [(String, Array)]>,
+    ) -> Result<()> {
+        if !self.images.skip_damaged {
+            return Ok(());
+        }
+        let is_images = |(name, array): &&(String, Array)| {
+            let shape = self.image_shape(name).map(|shape| shape.map(|axis| axis as u64));
+            array.dtype == DType::U8 && shape.is_some_and(|shape| array.shape.get(1..) == Some(&shape[..]))
+        };
+        let columns = files.map(|arrays| BTreeSet::from_iter(arrays.iter().filter(is_images).map(|(name, _)| name)));
+        let mut columns = columns.filter(|names| !names.is_empty());
+        let Some(first) = columns.next() else { return Ok(()) };
+        let Some(name) = columns.find_map(|names| names.symmetric_difference(&first).next().copied()) else {
+            return Ok(());
+        };
+        Err(Error::usage(format!(
+            "the images of column {} lie apart from the others, so leaving out damaged ones could pair the wrong rows; \
+             leave out --skip-damaged (skip_damaged=True), and remove such rows from every source",
+            quoted(name)
         )))
     }
 
