@@ -147,6 +147,16 @@ def test_the_cache_notices_every_change(tmp_path):
         assert opened(image_size=None, like=opened(image_size=side))[:]["images"].shape == (4, side, side, 3)
 
 
+def test_a_cache_among_the_images_is_refused(tmp_path):
+    root = write(tmp_path / "pets", PETS)
+    (tmp_path / "link").symlink_to(root)
+    for cache in [root, root / "cache", tmp_path / "link/.cache/deep"]:
+        with pytest.raises(ValueError, match="lies within the folder of images"):
+            bl.open(root, image_size=2, cache_dir=cache)
+    assert sorted(os.listdir(root)) == ["cat", "dog", "eel"]
+    assert shades(bl.open(root, image_size=2, cache_dir=root / "../pets-cache")) == [1, 2, 3, 4]
+
+
 def test_ctrl_c_ends_the_decoding(tmp_path):
     write(tmp_path, {"0.png": encoded(scene(600, 600)), "last.png": b"never reached"})
     for index in range(1, 5000):

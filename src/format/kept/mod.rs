@@ -12,12 +12,12 @@ mod manifest;
 mod places;
 mod stream;
 
-use std::path::Path;
+use std::path::{self, Path};
 use std::sync::Arc;
 
 use super::notes::Note;
 use super::{Array, OpenOptions, Opened, csv, notes, tell};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::store::Location;
 pub use folder::{CacheDir, CacheEntry, EntryState};
 use job::Job;
@@ -36,7 +36,7 @@ pub(super) fn open(
         return tell::open(location, options).map(Some);
     }
     let file = match tell::of_images(location, options) {
-        Some(_) => key::open_source(location),
+        Some(_) => refuse_cache_inside(location, cache).and_then(|()| key::open_source(location)),
         None => location.open(),
     }?;
     let origin = Origin::new(location, &file, options)?;
@@ -57,6 +57,19 @@ pub(super) fn open(
         job.complete(&mut found)?;
     }
     Ok(Some(Opened::Arrays(job.deliver(found).remove(0))))
+}
+
+/// A cache in a folder of images would change that folder, and be taken for one of its classes.
+fn refuse_cache_inside(folder: &Location, cache: &Path) -> Result<()> {
+    // The cache may have yet to be made.
+    let nearest = path::absolute(cache).ok().and_then(|it| it.ancestors().find_map(|it| it.canonicalize().ok()));
+    if nearest.zip(folder.resolved()).is_some_and(|(cache, folder)| cache.starts_with(folder.path())) {
+        let folder = folder.path();
+        let text =
+            format!("the cache folder {cache:?} lies within the folder of images {folder:?}; name one outside it");
+        return Err(Error::usage(text));
+    }
+    Ok(())
 }
 
 /// The arrays of all the CSV files of one call, which decide their columns' types together. Each file's notes come
