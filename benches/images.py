@@ -46,7 +46,7 @@ def row(path: Path, side: int, draft: bool) -> bytes:
             image.draft("RGB", (side, side))
         ImageOps.exif_transpose(image, in_place=True)
         rgb = image if image.mode == "RGB" else image.convert("RGB")
-        return ImageOps.fit(rgb, (side, side), Image.Resampling.BILINEAR).tobytes()
+        return bytes(ImageOps.fit(rgb, (side, side), Image.Resampling.BILINEAR).tobytes())
 
 
 def with_pillow(folder: Path, out: Path, side: int, draft: bool) -> None:

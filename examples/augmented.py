@@ -35,10 +35,10 @@ def trained(loader: bl.Loader, epochs: int) -> nn.Module:
     return model.eval()
 
 
-@torch.no_grad()
 def accuracy(model: nn.Module, data: bl.Dataset, images: bl.Col) -> float:
     loader = bl.Loader(data, 500, columns=[images, LABELS], shuffle=False)
-    return sum(int((model(x).argmax(1) == y).sum()) for x, y in loader) / len(data)
+    with torch.no_grad():
+        return sum(int((model(x).argmax(1) == y).sum()) for x, y in loader) / len(data)
 
 
 def main() -> None:

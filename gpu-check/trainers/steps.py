@@ -1,6 +1,7 @@
 """Image steps and arithmetic on rows."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -65,7 +66,7 @@ def images(rig: Rig) -> None:
 
     def seconds(rows: Any, column: bl.Col, size: int) -> float:
         loader = bl.Loader({"x": rows}, size, columns=column, tail="short", device=rig.device)
-        return rig.timed(lambda: (drain(loader), drain(loader))).seconds / 2
+        return rig.timed(lambda: drain(chain(loader, loader))).seconds / 2
 
     for dtype, size in (("f32", 4), ("f16", 2)):
         rate = pixels.size * size / seconds(pixels, moved.cast(dtype), rig.scaled(4096))
@@ -76,7 +77,7 @@ def images(rig: Rig) -> None:
     few = pixels[: rig.scaled(50_000)]
     held = torch.from_numpy(np.pad(few, [(0, 0), (4, 4), (4, 4), (0, 0)], "reflect")).to(rig.device)
     padded = held.half().permute(0, 3, 1, 2)
-    theirs = rig.timed(lambda: (drain(whole_set_passes(padded, 1024, 0)), drain(whole_set_passes(padded, 1024, 1))))
+    theirs = rig.timed(lambda: drain(chain(whole_set_passes(padded, 1024, 0), whole_set_passes(padded, 1024, 1))))
     ratio = theirs.seconds / 2 / seconds(few, moved.cast("f16"), 1024)
     report("an epoch of CIFAR-10's size, in batches of 1,024", ratio, "airbench's way of loading", least=3)
 

@@ -157,6 +157,15 @@ def test_a_cache_among_the_images_is_refused(tmp_path):
     assert shades(bl.open(root, image_size=2, cache_dir=root / "../pets-cache")) == [1, 2, 3, 4]
 
 
+def test_packing_never_replaces_an_image(tmp_path):
+    root = write(tmp_path / "pets", PETS)
+    data = bl.open(root, image_size=2)
+    image = next(path for path in (root / "cat").iterdir() if path.is_file())
+    with pytest.raises(ValueError, match="would replace an input"):
+        bl.pack(data, image)
+    assert shades(bl.open(root, image_size=2)) == [1, 2, 3, 4]
+
+
 def test_ctrl_c_ends_the_decoding(tmp_path):
     write(tmp_path, {"0.png": encoded(scene(600, 600)), "last.png": b"never reached"})
     for index in range(1, 5000):

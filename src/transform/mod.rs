@@ -99,7 +99,7 @@ impl Transform {
             Action::OneHot { .. } => return None,
         };
         let picked = Picked { first: (self.part.start / self.stored.dtype().size()) as u32, ..Picked::ALL };
-        (self.frames() == 1).then(|| Steps { route: Route::Picked(picked), computes: !ops.is_empty(), ops })
+        (self.frames() == 1).then_some(Steps { route: Route::Picked(picked), computes: !ops.is_empty(), ops })
     }
 
     /// A crop's fill that is delivered as it is, though the delivered type does not hold it.

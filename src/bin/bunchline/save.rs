@@ -69,7 +69,12 @@ impl Saver {
 pub fn refuse_inputs(out: &Path, data: &Dataset) -> Result<()> {
     let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
     let Some(target) = identity(out) else { return Ok(()) };
-    match data.files().find(|path| identity(path) == Some(target)) {
+    let mut replaced = vec![target];
+    // Images are among them by their folder.
+    if out.extension().is_none_or(|extension| extension != "bpk") {
+        replaced.extend(fs::canonicalize(out).iter().flat_map(|path| path.ancestors().skip(1)).filter_map(identity));
+    }
+    match data.files().find(|path| identity(path).is_some_and(|input| replaced.contains(&input))) {
         Some(input) => {
             Err(Error::Usage(format!("saving to {out:?} would replace an input, {input:?}; save to another file")))
         }

@@ -88,7 +88,11 @@ impl PackWriter {
         let (layout, path) = (Layout::new(columns, settings)?, destination(path)?);
         // Megatron's tokens are among the inputs by their index.
         let index = megatron::index_of(&Location::local(&path));
-        let replaced = [identity(&path), index.and_then(|index| identity(index.path()))];
+        let mut replaced = vec![identity(&path), index.and_then(|index| identity(index.path()))];
+        // Images are among them by their folder.
+        if replaced[0].is_some() && path.extension().is_none_or(|extension| extension != "bpk") {
+            replaced.extend(path.ancestors().skip(1).map(identity));
+        }
         if let Some(input) = inputs.iter().find(|input| identity(input).is_some_and(|it| replaced.contains(&Some(it))))
         {
             return Err(Error::usage(format!(
