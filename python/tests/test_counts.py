@@ -62,3 +62,10 @@ def test_select_keeps_the_type_and_rows_stay_sparse(data):
     assert ("its rows are sparse" in loader.route) == data.columns["X"].sparse
     with pytest.raises(TypeError, match="genes by name"):
         X.select(["CD4"])
+
+
+def test_only_what_is_selected_must_fit_a_cast():
+    rows = {"X": np.array([[1, 300, 2], [3, 400, 4]])}
+    assert fed(rows, X.select([2, 0]).cast("i8"), X[:1].permute(0).cast("i8"))[0].tolist() == [[2, 1], [4, 3]]
+    with pytest.raises(OverflowError, match="300 does not fit"):
+        fed(rows, X.select([2, 1]).cast("i8"), X)

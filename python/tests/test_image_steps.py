@@ -185,3 +185,11 @@ def test_a_column_shows_and_keeps_its_steps():
         x.cutout((1, 2, 3))
     with pytest.raises(ValueError, match="need rows of one shape"):
         fed({"x": PIXELS}, x.normalize(1, 2).log1p().mask())
+
+
+def test_what_would_not_be_exact_is_refused():
+    data = {"x": np.zeros((8, 6, 6), np.int64), "w": np.ones(8), "ids": bl.ragged([np.arange(n) for n in range(1, 9)])}
+    with pytest.raises(ValueError, match="not exact for integers"):
+        bl.Loader(data, 4, columns=bl.col("x").random_crop(6, pad=1, fill=2**31 - 1))
+    with pytest.raises(ValueError, match="both weights and bucket"):
+        bl.Loader(data, 4, columns=bl.col("x").random_flip(), weights="w", bucket="ids")

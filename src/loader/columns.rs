@@ -152,6 +152,10 @@ impl Columns {
                 }
             };
             let is_random = transform.steps.as_ref().is_some_and(|steps| steps.is_random());
+            if is_random && weights.is_some() && columns.bucket.is_some() {
+                // A draw's dice go by its position, and buckets move it by the bunch size and the world size.
+                return Err(Error::column(name, "random steps cannot have both weights and bucket; leave one out"));
+            }
             let numbers = is_random.then(|| columns.add(ROW, Supply::Numbers));
             columns.outputs.push(Output { cached, numbers, transform: Arc::new(transform), form: None, padding });
         }

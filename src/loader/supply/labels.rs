@@ -63,6 +63,8 @@ pub(in crate::loader) struct Labels {
     windows: Option<Frames>,
     /// The elements of a row that are delivered.
     elements: Range<u64>,
+    /// Which of them fixed steps keep, in order.
+    kept: Option<Vec<u32>>,
     limit: Limit,
     allowed: RangeInclusive<i128>,
 }
@@ -84,12 +86,16 @@ impl Labels {
             Layout::Windows(windows, picks) if splice.is_none() => Some(Frames::of_windows(column, windows, picks)?),
             Layout::Windows(..) | Layout::Dense(_) | Layout::Sparse(_) | Layout::Ragged(_) => None,
         };
+        let fixed = transform.steps.as_ref().filter(|steps| !steps.is_random());
+        let mut kept = fixed.map(|steps| steps.sources(transform.delivered.row_elements())).transpose()?;
+        kept.iter_mut().for_each(|kept| kept.sort_unstable());
         Ok(Some(Self {
             column: column.clone(),
             rows: Dense::of(column.view()),
             splice,
             windows,
             elements,
+            kept,
             allowed: limit.allowed(),
             limit,
         }))
@@ -101,7 +107,11 @@ impl Labels {
         let (size, width) = (dtype.size() as u64, row_bytes / dtype.size() as u64);
         source.scan("reading", rows.start * row_bytes..rows.end * row_bytes, STEP_BYTES, |offset, bytes| {
             let element = |index: usize| offset / size + index as u64;
-            let is_delivered = |index| self.elements.contains(&(element(index) % width));
+            let is_delivered = |index| {
+                let place = element(index) % width;
+                self.elements.contains(&place)
+                    && self.kept.as_ref().is_none_or(|kept| kept.binary_search(&(place as u32)).is_ok())
+            };
             first_outside(dtype, bytes, &self.allowed, is_delivered).map_or(Ok(()), |(index, value)| {
                 Err(self.limit.refusal(self.column.name(), number(element(index) / width), value))
             })

@@ -334,6 +334,9 @@ impl Pass<'_> {
             format!("a reflected padding of {pad:?} must be shorter than the image's sides, {sides:?}")
         })?;
         self.require(!reflect || fill == 0.0, || "random_crop takes a fill or reflects, and not both".into())?;
+        self.require(self.stored.dtype().is_float() || fill.abs() < 16_777_216.0, || {
+            format!("random_crop keeps its fill as an f32, which is not exact for integers as large as {fill}")
+        })?;
         let kind = if reflect || pad == [0, 0] { Kind::Crop } else { Kind::PaddedCrop };
         let (least, salt) = (pad.map(|pad| -(pad as i32)), self.salt(2));
         let choices = [0, 1].map(|axis| (room[axis] - size.0[axis] + 1) as u32);
