@@ -15,7 +15,9 @@ mod written;
 
 pub(crate) use arithmetic::Op;
 pub(crate) use image::{Axis, Image};
-pub(crate) use moves::{MAX_MOVES, Move, Resize};
+pub(crate) use moves::Move;
+#[cfg(feature = "cuda")]
+pub(crate) use moves::{MAX_MOVES, Resize};
 pub use options::{Crop, Flip, ResizedCrop, Size};
 pub(crate) use picked::Picked;
 pub(super) use resolve::resolve;
