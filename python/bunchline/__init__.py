@@ -12,11 +12,12 @@ import os as _os
 from . import _native, _progress
 from ._cache import Cache
 from ._columns import Col, Unpadded, col, stack
-from ._dataset import Column, Dataset, lazy, mix, open, ragged, raw
+from ._dataset import Column, Dataset
 from ._loader import Loader
 from ._native import __version__
 from ._pack import Writer, pack, verify
 from ._sequences import Packing
+from ._sources import lazy, mix, open, ragged, raw
 from ._stats import Stats
 from ._table import table
 

@@ -8,7 +8,7 @@ from . import _columns, _frameworks, _native, _placement
 from ._arguments import FrameworkName, Reuse, Tail, whole
 from ._arrays import DeviceArray, HostArray, where_it_is
 from ._columns import Col, Columns, Form, Unpadded, col
-from ._dataset import Ragged
+from ._sources import Ragged
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NoReturn
 
-from . import _columns, _dataset, _frames, _frameworks, _native, _placement, _warnings
+from . import _columns, _dataset, _frames, _frameworks, _native, _placement, _sources, _warnings
 from ._arguments import FrameworkName, Reuse, Tail, optional_whole, size, whole
 from ._columns import Col, Columns, Form
 
@@ -84,7 +84,7 @@ class Loader:
         columns: Columns | None = None,
         label: str | int | None = None,
         classes: Iterable[str | int] | None = None,
-        fill: _dataset.Fill = None,
+        fill: _sources.Fill = None,
         codes: str | Iterable[str] = (),
         unknown: str | None = None,
         times: str | Iterable[str] = (),
@@ -123,7 +123,7 @@ class Loader:
             raise TypeError("weights and balance name a column; add an array as one with bl.open([data, {'w': array}])")
         if not isinstance(bucket, str | None):
             raise TypeError(f"bucket names a column, and {bucket!r} is no name")
-        self._dataset = _dataset.open(
+        self._dataset = _sources.open(
             data,
             label=label,
             classes=classes,
@@ -173,7 +173,7 @@ class Loader:
         fields = self._native.fields()
         for name, dtype, _ in fields:
             self._framework.check(name, dtype)
-        self._form = form or Form(bare=len(fields) == 1 and not _dataset.is_tensor_dataset(data))
+        self._form = form or Form(bare=len(fields) == 1 and not _sources.is_tensor_dataset(data))
         self._handover = self._framework.handover(self._form, self._device, reuse)
 
     def _build(self, settings: LoaderSettings) -> None:

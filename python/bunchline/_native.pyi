@@ -4,11 +4,11 @@ from typing import Any, final
 from ._arrays import DeviceArray, HostArray
 from ._cache import CacheSettings
 from ._columns import Col
-from ._dataset import OpenSettings
 from ._frameworks import Handover
 from ._lazy import Reader
 from ._loader import LoaderSettings
 from ._pack import PackSettings
+from ._sources import OpenSettings
 
 __version__: str
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from . import _dataset, _native, _progress, _warnings
+from . import _dataset, _native, _progress, _sources, _warnings
 from ._arguments import optional_whole, size
 from ._arrays import on_host
 
@@ -83,12 +83,12 @@ def pack(
     """
     settings, target = _settings(compress, shuffle, tile_rows, shard_size), os.fsdecode(path)
     with _warnings.without_hint(), _progress.wanted(progress is not False):
-        data = _dataset.open(source, **options)
+        data = _sources.open(source, **options)
     if columns is not None:
         data = data.select(*([columns] if isinstance(columns, str) else columns))
     with _reporting(progress, "packing") as report:
         _native.pack(data._native, target, settings, report)
-    return _dataset.open(target)
+    return _sources.open(target)
 
 
 def verify(source: Any, *, progress: Progress = None, **options: Any) -> None:
@@ -97,7 +97,7 @@ def verify(source: Any, *, progress: Progress = None, **options: Any) -> None:
     Columns without checksums get a warning. `progress` is as in `pack`, and `options` go to `bunchline.open`.
     """
     with _progress.wanted(progress is not False):
-        data = _dataset.open(source, **options)
+        data = _sources.open(source, **options)
     with _reporting(progress, "verifying") as report:
         damage, unchecked = _native.verify(data._native, report)
     if damage:
@@ -152,7 +152,7 @@ class Writer:
         if rows is not None and not isinstance(rows, Mapping):
             raise TypeError(f"give a dict from names to arrays, or keywords, not {type(rows).__name__}")
         columns = dict(rows or {}, **named)
-        ragged = {name: value for name, value in columns.items() if isinstance(value, _dataset.Ragged)}
+        ragged = {name: value for name, value in columns.items() if isinstance(value, _sources.Ragged)}
         arrays = {name: value.values if name in ragged else on_host(name, value) for name, value in columns.items()}
         if not all(isinstance(name, str) and name for name in arrays):
             raise TypeError(f"each column's name must be a string that is not empty, but they are {list(arrays)}")
