@@ -9,6 +9,8 @@ mod csr;
 mod csv;
 mod folders;
 mod foreign;
+#[cfg(feature = "_grids")]
+mod grid;
 mod gzip;
 mod idx;
 mod images;
@@ -37,6 +39,8 @@ mod tests;
 mod tiledb;
 mod tiledb_marks;
 mod tokens;
+#[cfg(feature = "_grids")]
+mod tree;
 
 pub(crate) use array::Array;
 use array::{MAX_AXES, array_bytes, cut_off, header, require_length};
