@@ -46,6 +46,8 @@ pub use device::{Device, Stream};
 pub use dtype::{DType, Element, Field};
 pub use error::{BoxError, ColumnKind, Error, FormatKind, Result};
 pub use fill::{Bunch, Reuse, Tensor};
+#[cfg(feature = "_grids")]
+pub use format::AnnData;
 #[cfg(feature = "arrow")]
 pub use format::RecordBatches;
 pub use format::{BurnpackWriter, CacheDir, CacheEntry, EntryState, OpenOptions, PackWriter, Packed};
@@ -56,7 +58,7 @@ pub use order::{Step, Tail};
 pub use pack::{Compression, Damage, Packer, Verified};
 pub use source::RowSource;
 pub use tile::Tile;
-pub use transform::steps::{Crop, Flip, ResizedCrop, Size};
+pub use transform::steps::{Crop, Flip, Place, ResizedCrop, Size};
 pub use transform::{Col, Pad, Truncated, Values, col};
 pub use view::TimeUnit;
 pub use watch::{Progress, stop_requested, watch};

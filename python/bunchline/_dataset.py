@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal
 
@@ -24,7 +24,8 @@ class Column:
 
     Text is stored as i64 codes, and `classes` then has the name of each. A `sparse` column is stored as lists of
     entries, and delivered dense. Times are i64 counts of a `unit`: "D", "s", "ms", "us" or "ns", as in NumPy. The rows
-    of a `ragged` column differ in the length of their first axis, which is None in `shape`.
+    of a `ragged` column differ in the length of their first axis, which is None in `shape`. A matrix of AnnData has
+    the `names` of its genes.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Column:
     sparse: bool = False
     unit: str | None = None
     ragged: bool = False
+    names: tuple[str, ...] | None = field(default=None, repr=False)
 
 
 class Dataset:
@@ -60,12 +62,11 @@ class Dataset:
     def _columns(self) -> dict[str, Column]:
         """Made once, since the classes of a click log's columns can run to millions."""
         native = self._native
-        each = zip(native.columns(), native.classes(), native.sparse(), native.units(), native.ragged(), strict=True)
+        texts = ([None if it is None else tuple(it) for it in lists] for lists in (native.classes(), native.names()))
+        each = zip(native.columns(), native.sparse(), native.units(), native.ragged(), *texts, strict=True)
         return {
-            name: Column(
-                name, dtype, shown(shape, ragged), None if classes is None else tuple(classes), sparse, unit, ragged
-            )
-            for (name, dtype, shape), classes, sparse, unit, ragged in each
+            name: Column(name, dtype, shown(shape, ragged), classes, sparse, unit, ragged, elements)
+            for (name, dtype, shape), sparse, unit, ragged, classes, elements in each
         }
 
     def with_classes(self, column: str, classes: Iterable[str | int]) -> Dataset:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from . import _frames, _native, _scipy, _warnings
+from . import _anndata, _frames, _native, _scipy, _warnings
 from ._arguments import names, optional_whole, whole
 from ._arrays import dtype_name, is_instance, is_scipy, on_host
 from ._dataset import Dataset
@@ -146,6 +146,7 @@ def open(
     - a SciPy CSR matrix or array, which stays sparse until its rows are delivered;
     - a Hugging Face `Dataset` or a data frame, as for `table`. But a frame of numbers is one matrix, like an array,
       unless it is alone and an option is given;
+    - an `AnnData` object, which gives the columns that its file would;
     - a `Dataset`, or PyTorch's `TensorDataset`;
     - a list or tuple of sources, in which an array is named after its position: "0", "1" and so on;
     - a dict from names to paths, to arrays, or to lists of them that are joined end to end.
@@ -154,7 +155,7 @@ def open(
 
     Args:
         label: Gives two columns: "features", an f32 matrix of all the others, and "labels", which is this one. Text
-            becomes i64 codes, in sorted order.
+            becomes i64 codes, in sorted order. The features of AnnData and SOMA are X alone.
         classes: The label's values, in the order of their codes.
         fill: The value for blanks, nulls and stray words in a table's numeric columns, which are otherwise errors.
             A dict gives a value for each column that it names, and under the key `None` one for the others.
@@ -214,7 +215,8 @@ def open(
         if not named and all(option is None for option in (label, classes, unknown, like)):
             return source
     try:
-        return Dataset(_native.Dataset.open(list(_parts(_frames.alone(source, settings))), settings))
+        parts = _parts(_frames.alone(source, settings), {"temp_dir": temp_dir, "cache_dir": cache_dir})
+        return Dataset(_native.Dataset.open(list(parts), settings))
     finally:
         _warnings.pass_on()
 
@@ -247,13 +249,15 @@ def _is_path(source: Any) -> bool:
     return isinstance(source, str | bytes | os.PathLike)
 
 
-def _parts(source: Any, position: int = 0) -> Iterator[_native.Dataset | _native.Frame | str]:
+def _parts(source: Any, folders: Mapping[str, Any], position: int = 0) -> Iterator[_native.Dataset | _native.Frame | _native.AnnData | str]:
     if isinstance(source, _Lazy | Ragged):
         yield source._named(str(position))
     elif isinstance(source, Dataset):
         yield source._native
     elif _is_path(source):
         yield os.fsdecode(source)
+    elif _anndata.is_anndata(source):
+        yield _anndata.lend(source, lambda matrix: open(matrix, **folders)._native)
     elif _frames.is_table(source):
         yield _frames.lend(source)
     elif isinstance(source, Mapping) and not is_scipy(source):
@@ -264,11 +268,11 @@ def _parts(source: Any, position: int = 0) -> Iterator[_native.Dataset | _native
         for index, part in enumerate(source):
             if isinstance(part, list | tuple):
                 raise TypeError("a list of sources holds a list; give arrays, or a dict from names to lists of shards")
-            yield from _parts(part, index)
+            yield from _parts(part, folders, index)
     elif is_tensor_dataset(source):
         if type(source).__getitem__.__qualname__ != "TensorDataset.__getitem__":
             raise TypeError(f"the __getitem__ of {type(source).__name__} would not be called; pass its tensors")
-        yield from _parts(source.tensors)
+        yield from _parts(source.tensors, folders)
     elif hasattr(source, "__array__") or is_scipy(source):
         yield _named(str(position), source)
     else:

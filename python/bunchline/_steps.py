@@ -26,6 +26,7 @@ class Step(NamedTuple):
     wholes: tuple[int, ...] = ()
     numbers: tuple[float, ...] = ()
     word: str = ""
+    names: tuple[str, ...] = ()
 
 
 def _called(name: str, *given: object, **changed: tuple[object, object]) -> tuple[str, str]:
@@ -154,12 +155,16 @@ class Steps:
         return self._then(Step(*_called("clip", min, max), (), bounds))
 
     def select(self, places: Any) -> Self:
-        """Keeps these places along the row's first axis: numbers in any order, or a bool for each place."""
+        """Keeps these places along the row's first axis: numbers in any order, or a bool for each place.
+
+        A column that has `names`, as the genes of AnnData are, takes a list of those too.
+        """
         array = np.asarray(places.numpy(force=True) if is_instance(places, "torch", "Tensor") else places)
+        if array.ndim == 1 and array.dtype.kind in "OUT" and all(isinstance(name, str) for name in places):
+            return self._then(Step("select_names", f".select(<{array.size} names>)", names=tuple(map(str, places))))
         if array.ndim != 1 or (array.size and array.dtype.kind not in "biu"):
             raise TypeError(
-                f"select takes a list of whole numbers or of bools, not {array.dtype} of shape {array.shape}; "
-                "for genes by name, give adata.var_names.get_indexer(names) and see that it has no -1"
+                f"select takes a list of whole numbers, of bools or of names, not {array.dtype} of shape {array.shape}"
             )
         name = "select_where" if array.dtype.kind == "b" else "select"
         return self._then(Step(name, f".select(<array {array.shape}>)", tuple(map(int, array.tolist()))))

@@ -9,6 +9,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes};
 
+use crate::anndata::AnnData;
 use crate::error::OrRaise;
 use crate::frames::Frame;
 use crate::lazy::Reader;
@@ -80,6 +81,7 @@ fn to_bytes<'py, T: Copy>(
 enum Part {
     Data(Py<Dataset>),
     Frame(Py<Frame>),
+    AnnData(Py<AnnData>),
     Source(OsString),
 }
 
@@ -139,6 +141,7 @@ impl Dataset {
         let input = |part| match part {
             Part::Data(data) => Ok(Input::Data(data.get().0.clone())),
             Part::Frame(frame) => Frame::lend(frame.bind(py)).map(Input::Batches),
+            Part::AnnData(data) => Ok(Input::AnnData(data.try_borrow(py)?.0.clone())),
             Part::Source(source) => Ok(Input::Source(source)),
         };
         let like = settings.like.take();
@@ -212,6 +215,10 @@ impl Dataset {
 
     fn classes(&self) -> Vec<Option<&[String]>> {
         self.0.columns().iter().map(bunchline::Column::classes).collect()
+    }
+
+    fn names(&self) -> Vec<Option<&[String]>> {
+        self.0.columns().iter().map(bunchline::Column::names).collect()
     }
 
     fn units(&self) -> Vec<Option<&str>> {

@@ -1,5 +1,6 @@
 //! `bunchline._native`: the crate's public API, as the Python package needs it. `_native.pyi` describes it.
 
+mod anndata;
 mod cache;
 mod dataset;
 mod delivery;
@@ -24,6 +25,7 @@ use pyo3::prelude::*;
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     warnings::start_keeping();
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    module.add_class::<anndata::AnnData>()?;
     module.add_class::<cache::Cache>()?;
     module.add_class::<dataset::Dataset>()?;
     module.add_class::<frames::Frame>()?;

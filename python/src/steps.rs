@@ -13,6 +13,7 @@ pub struct Step {
     wholes: Vec<i64>,
     numbers: Vec<f32>,
     word: String,
+    names: Vec<String>,
 }
 
 impl Step {
@@ -44,6 +45,7 @@ impl Step {
             ("log1p", [], []) => column.log1p(),
             ("clip", [], &[low, high]) => column.clip(low, high),
             ("select", places, []) => column.select(places.iter().copied()),
+            ("select_names", [], []) => column.select(&self.names),
             ("select_where", mask, []) => column.select_where(&Vec::from_iter(mask.iter().map(|&kept| kept == 1))),
             (name, ..) => return Err(PyValueError::new_err(format!("unknown step {name:?}"))),
         })

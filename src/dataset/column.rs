@@ -144,7 +144,8 @@ impl Column {
     /// The same rows under the name, unit and recipe of `form`, whose dtype it has.
     pub(super) fn known_as(mut self, form: &Form) -> Self {
         // Whether rows are packed is a fact of these rows, whatever the training set's are.
-        let recipe = Recipe { packed: self.view.recipe.packed, ..Recipe::clone(&form.recipe) };
+        let names = self.view.names().or(form.recipe.names.as_ref()).cloned();
+        let recipe = Recipe { packed: self.view.recipe.packed, names, ..Recipe::clone(&form.recipe) };
         (self.name, self.view.unit, self.view.recipe) = (form.name.clone(), form.unit, recipe.into());
         self
     }
@@ -161,6 +162,7 @@ impl Column {
         if shards.len() == 1 {
             return Ok(shards.remove(0));
         }
+        Self::share_names(&mut shards)?;
         Self::share_raggedness(&mut shards)?;
         Self::share_classes(&mut shards)?;
         let first = &shards[0];

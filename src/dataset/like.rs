@@ -148,8 +148,14 @@ impl OpenOptions {
     fn fit(&self, column: &Column, form: &Form) -> Result<Column> {
         let is_alike = form.ragged && column.shape().get(2..) == form.row_shape.get(1..);
         let column = &if is_alike { column.to_ragged()? } else { column.clone() };
+        let zeros = self.table.fill_for(column.name()) == Some(0.0);
+        let aligned = form.recipe.names.as_ref().map(|names| column.aligned(names, "in the training set", zeros));
+        let column = &aligned.unwrap_or_else(|| Ok(column.clone()))?;
         check_shape(column, form)?;
-        check_members(column, form)?;
+        // Names say more of the elements than the stack's one member does.
+        if form.recipe.names.is_none() || column.names().is_none() {
+            check_members(column, form)?;
+        }
         let place = column.place();
         let fitted = match (&form.classes, column.classes(), column.unit(), form.unit) {
             (None, Some(_), ..) => {

@@ -1,5 +1,7 @@
 //! Named columns over many files.
 
+#[cfg(feature = "_grids")]
+mod anndata;
 mod arrange;
 #[cfg(feature = "arrow")]
 mod batches;
@@ -11,6 +13,7 @@ mod documents;
 mod flatten;
 mod like;
 mod mix;
+mod names;
 mod numbering;
 mod open;
 mod ragged;

@@ -19,6 +19,9 @@ pub enum Input {
     /// A table in memory, which is read as one in a file is.
     #[cfg(feature = "arrow")]
     Batches(format::RecordBatches),
+    #[cfg(feature = "_grids")]
+    #[doc(hidden)]
+    AnnData(format::AnnData),
 }
 
 impl OpenOptions {
@@ -57,6 +60,8 @@ impl OpenOptions {
             Input::Data(_) => None,
             #[cfg(feature = "arrow")]
             Input::Batches(batches) => Some(Given::Batches(batches)),
+            #[cfg(feature = "_grids")]
+            Input::AnnData(data) => Some(Given::AnnData(data)),
         });
         let found = format::open_all(&Vec::from_iter(unread), &options)?;
         require_for_columns(found.iter().flatten().map(|file| file.arrays.len()).sum())?;

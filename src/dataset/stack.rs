@@ -78,8 +78,10 @@ pub(super) fn stack(name: String, columns: &[&Column], dtype: DType, remedy: &st
     let width = widths.iter().sum();
     Field::new(&name, dtype, &[width])?;
 
-    let integers =
-        Vec::from_iter(columns.iter().filter(|column| !column.dtype().is_float() && column.dtype() != dtype));
+    // A lone column with names is checked as it is read.
+    let is_unchecked = |column: &&&Column| columns.len() > 1 || column.names().is_none();
+    let integers = columns.iter().filter(|column| !column.dtype().is_float() && column.dtype() != dtype);
+    let integers = Vec::from_iter(integers.filter(is_unchecked));
     for (index, column) in integers.iter().enumerate() {
         let fits: fn(i128) -> bool = match (column.dtype().size(), dtype) {
             (4.., DType::F32) => |value| value.unsigned_abs() <= 1 << 24 || value as f32 as i128 == value,

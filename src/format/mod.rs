@@ -1,5 +1,7 @@
 //! File formats: a location to named arrays. A new format is one module, and one line in the list in `tell.rs`.
 
+#[cfg(feature = "_grids")]
+mod anndata;
 mod array;
 mod arrow;
 #[cfg(feature = "arrow")]
@@ -42,6 +44,8 @@ mod tokens;
 #[cfg(feature = "_grids")]
 mod tree;
 
+#[cfg(feature = "_grids")]
+pub use anndata::AnnData;
 pub(crate) use array::Array;
 use array::{MAX_AXES, array_bytes, cut_off, header, require_length};
 #[cfg(feature = "arrow")]

@@ -112,6 +112,12 @@ impl OpenOptions {
         Self { refused: Some(Arc::default()), ..self.clone() }
     }
 
+    /// A copy for a conversion that waits until its rows are read, when any trial is over.
+    #[cfg(feature = "_grids")]
+    pub(super) fn allowing_conversion(&self) -> Self {
+        Self { refused: None, ..self.clone() }
+    }
+
     pub(super) fn ask_to_convert(&self) -> Result<()> {
         let Some(refused) = &self.refused else { return Ok(()) };
         refused.store(true, Ordering::Relaxed);

@@ -26,6 +26,8 @@ pub(crate) enum Given<'a> {
     Source(&'a OsStr),
     #[cfg(feature = "arrow")]
     Batches(&'a super::RecordBatches),
+    #[cfg(feature = "_grids")]
+    AnnData(&'a super::AnnData),
 }
 
 /// A file, a folder or a table in memory, and its arrays with the names of their columns.
@@ -42,13 +44,14 @@ pub(crate) fn open_all(parts: &[Given], options: &OpenOptions) -> Result<Vec<Vec
     let mut files = open_located(locate(&options.root(), &sources, wants_images)?, options)?.into_iter();
     let mut all = Vec::new();
     for part in parts {
+        #[cfg(any(feature = "arrow", feature = "_grids"))]
+        let name = if parts.len() == 1 { "memory".into() } else { format!("memory[{}]", all.len()) };
         all.push(match part {
             Given::Source(_) => files.next().expect("each source was opened"),
             #[cfg(feature = "arrow")]
-            Given::Batches(batches) => {
-                let name = if parts.len() == 1 { "memory".into() } else { format!("memory[{}]", all.len()) };
-                vec![in_memory(batches, Path::new(&name), options)?]
-            }
+            Given::Batches(batches) => vec![in_memory(&name, options, |name| batches.open(name, options))?],
+            #[cfg(feature = "_grids")]
+            Given::AnnData(data) => vec![in_memory(&name, options, |name| data.open(name, options))?],
         });
     }
     let all = aligned(all, options)?;
@@ -62,15 +65,21 @@ impl<'a> Given<'a> {
             Self::Source(source) => Some(source),
             #[cfg(feature = "arrow")]
             Self::Batches(_) => None,
+            #[cfg(feature = "_grids")]
+            Self::AnnData(_) => None,
         }
     }
 }
 
 /// `name` is what messages call it.
-#[cfg(feature = "arrow")]
-fn in_memory(batches: &super::RecordBatches, name: &Path, options: &OpenOptions) -> Result<Shard> {
-    let mut notes = Vec::new();
-    let arrays = notes::record(&mut notes, || batches.open(name, options));
+#[cfg(any(feature = "arrow", feature = "_grids"))]
+fn in_memory(
+    name: &str,
+    options: &OpenOptions,
+    open: impl FnOnce(&Path) -> Result<Vec<(String, Array)>>,
+) -> Result<Shard> {
+    let (name, mut notes) = (Path::new(name), Vec::new());
+    let arrays = notes::record(&mut notes, || open(name));
     let shard = noted(name, notes, options);
     Ok(Shard { arrays: arrays?, in_memory: true, ..shard })
 }

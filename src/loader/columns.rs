@@ -62,7 +62,9 @@ impl Columns {
                 return virtual_transform(column).map(Some);
             }
             let stored = data.column(column.name())?;
-            (!stored.is_ragged() && !column.takes_form()).then(|| column.resolve(&stored.field()?)).transpose()
+            (!stored.is_ragged() && !column.takes_form())
+                .then(|| column.resolve_named(&stored.field()?, stored.names()))
+                .transpose()
         };
         let mut transforms = wanted.iter().map(transform).collect::<Result<Vec<_>>>()?;
         let stored = || wanted.iter().filter(|column| !is_virtual(column));

@@ -15,7 +15,7 @@ use crate::dataset::{Column, Dataset};
 use crate::dtype::Field;
 use crate::error::{ColumnKind, Error, Result, quoted};
 use crate::format::{Declared, PackWriter, Packed, Settings};
-use crate::view::Form;
+use crate::view::{Form, Recipe};
 use crate::watch;
 use reader::Reader;
 pub use verify::{Damage, Verified};
@@ -190,7 +190,7 @@ fn stored_form(column: &Column) -> Form {
     const MAX_RECIPE_BYTES: usize = 32 << 20;
 
     let form = column.form();
-    if form.recipe.stored_bytes() <= MAX_RECIPE_BYTES {
+    if form.recipe.stored_bytes() <= MAX_RECIPE_BYTES || form.recipe.members.is_empty() {
         return form;
     }
     log::warn!(
@@ -198,5 +198,5 @@ fn stored_form(column: &Column) -> Form {
          --like (like=); pack them as columns of their own",
         quoted(column.name())
     );
-    Form { recipe: Arc::default(), ..form }
+    Form { recipe: Arc::new(Recipe { names: form.recipe.names.clone(), ..Recipe::default() }), ..form }
 }

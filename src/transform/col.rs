@@ -224,12 +224,17 @@ impl Col {
 
     /// Checks the transforms against the stored column.
     pub(crate) fn resolve(&self, stored: &Field) -> Result<Transform> {
+        self.resolve_named(stored, None)
+    }
+
+    /// As [`resolve`](Self::resolve), where the elements of a stored row may have `names`.
+    pub(crate) fn resolve_named(&self, stored: &Field, names: Option<&[String]>) -> Result<Transform> {
         let fail = |reason: String| Error::column(&self.name, reason);
         if let Some(misuse) = self.misuse {
             return Err(fail(misuse.into()));
         }
         if let Some(written) = self.written.in_order() {
-            return self.resolve_steps(written, stored);
+            return self.resolve_steps(written, stored, names);
         }
         if self.takes_form() {
             return Err(fail(
@@ -275,12 +280,12 @@ impl Col {
         Ok(Transform { stored: stored.clone(), part, before, after, delivered, action, steps: None })
     }
 
-    fn resolve_steps(&self, written: &[Step], stored: &Field) -> Result<Transform> {
+    fn resolve_steps(&self, written: &[Step], stored: &Field, names: Option<&[String]>) -> Result<Transform> {
         let fail = |reason: String| Error::column(&self.name, reason);
         if self.takes_form() || self.splice.is_some() || self.one_hot.is_some() {
             return Err(fail(format!("{STEPS} cannot be done in one pass with splice, one_hot, pad and the like")));
         }
-        let (steps, shape, cast) = steps::resolve(written, stored)?;
+        let (steps, shape, cast) = steps::resolve(written, stored, names)?;
         let from = if steps.computes { DType::F32 } else { stored.dtype() };
         let to = cast.unwrap_or(from);
         if to != from {

@@ -90,6 +90,13 @@ impl View {
     /// Columns side by side, each with its name and dtype. There is at least one, they have the same rows, and none has
     /// empty ones. `dtype` is f32, f64, i64 for integers only, or else that of every member.
     pub fn stack(members: &[(&str, DType, &Self)], dtype: DType) -> Self {
+        if let [(name, from, view)] = *members
+            && let Some(names) = view.names()
+        {
+            let conversion = Conversion::new((from, None), (dtype, None));
+            let only = conversion.map_or_else(|| view.clone(), |conversion| view.convert_checking(name, conversion));
+            return Self { recipe: Arc::default(), ..only }.with_names(Some(names.clone()));
+        }
         let views = || members.iter().map(|&(_, _, view)| view);
         let elements = |dtype: DType, view: &Self| view.row_bytes as usize / dtype.size();
         let member = |&(name, dtype, view): &(&str, DType, &Self)| {
@@ -137,6 +144,9 @@ impl View {
 
     /// Its elements as plain numbers of another dtype or unit. [`first_lost`](Self::first_lost) has found none.
     pub fn convert(&self, column: &str, conversion: Conversion) -> Self {
+        if self.names().is_some() && self.ragged().is_none() {
+            return self.convert_checking(column, conversion);
+        }
         // A stack of one member converts to floats with vector instructions.
         if matches!(conversion.to, DType::F32 | DType::F64) && self.row_bytes > 0 {
             return Self::stack(&[(column, conversion.from, self)], conversion.to);
@@ -152,7 +162,7 @@ impl View {
     /// The same bytes, with each row cut into `times` rows of `row_bytes`.
     pub fn cut(&self, times: u64, row_bytes: u64) -> Self {
         let Self { rows, row_bytes: _, block_rows, checksums, classes, unit, recipe, calls_user, layout: _ } =
-            self.clone();
+            self.clone().with_names(None);
         let block_rows = match (block_rows, checksums) {
             (1, Checksums::None) => 1,
             // A long row has several chunks, and each is read whole.
@@ -200,7 +210,7 @@ impl View {
             recipe,
             calls_user,
             layout: _,
-        } = self.clone();
+        } = self.clone().with_names(None);
         let windows = Windows { frames: self.source(), frame_count, frame_bytes, length, stride, series: None };
         let (rows, row_bytes, block_rows) = (windows.count(), length * frame_bytes, block_rows.div_ceil(stride));
         Self {

@@ -150,12 +150,13 @@ impl Conversion {
 }
 
 impl View {
-    /// The row and the bytes of the first element that `conversion` refuses. Nothing is read if it can refuse none.
+    /// The row and the bytes of the first element that `conversion` refuses. Nothing is read if it can refuse none,
+    /// or if the elements have names, since those are [checked as they are read](Self::convert_checking).
     pub fn first_lost(&self, conversion: Conversion) -> Result<Option<(u64, Vec<u8>)>> {
         const STEP_BYTES: u64 = 1 << 20;
 
         let (size, mut found) = (conversion.from.size(), None);
-        if conversion.may_lose() {
+        if conversion.may_lose() && self.names().is_none() {
             self.elements().scan("checking", 0..self.element_bytes()?, STEP_BYTES, |start, bytes| {
                 if found.is_none() {
                     let mut elements = (start..).step_by(size).zip(bytes.chunks_exact(size));
@@ -178,6 +179,15 @@ pub(super) struct Converted {
 }
 
 impl Converted {
+    #[inline]
+    pub fn apply(&self, element: &[u8]) -> Result<[u8; 8]> {
+        self.conversion.apply(element).ok_or_else(|| {
+            let (value, to) = (Number::of(self.conversion.from, element), self.conversion.to);
+            let text = format!("it holds {value}, which {to} cannot hold exactly; save it as {to}");
+            Error::column(&self.column, ColumnKind::BadValue.because(text))
+        })
+    }
+
     fn stored(&self, bytes: &Range<u64>) -> Range<u64> {
         let [from, to] = [self.conversion.from, self.conversion.to].map(|dtype| dtype.size() as u64);
         bytes.start / to * from..bytes.end / to * from
@@ -192,8 +202,7 @@ impl Source for Converted {
         self.source.read_ranges(requests.iter().map(|request| self.stored(&request.bytes())), &mut stored)?;
         let outs = requests.iter_mut().flat_map(|request| request.out.chunks_exact_mut(to));
         for (element, out) in stored.chunks_exact(from).zip(outs) {
-            let fault = || Error::column(&self.column, ColumnKind::BadValue.because(self.conversion.refusal(element)));
-            out.copy_from_slice(&self.conversion.apply(element).ok_or_else(fault)?[..to]);
+            out.copy_from_slice(&self.apply(element)?[..to]);
         }
         Ok(())
     }

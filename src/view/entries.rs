@@ -19,7 +19,7 @@ impl View {
         let rows = lists.rows();
         let block_rows = rescaled(self.block_rows, self.rows, rows);
         let layout = Layout::Ragged(RaggedRows::new(move || Ok(lists.clone())));
-        Self { rows, row_bytes: 0, block_rows, layout, ..self }
+        Self { rows, row_bytes: 0, block_rows, layout, ..self.with_names(None) }
     }
 
     /// Its rows of one shape as ragged ones, which all have `length` entries of `entry_bytes`.
@@ -30,7 +30,7 @@ impl View {
             let starts = memory::collect(starts, "the index of a column's rows")?.into();
             Ok(Lists { starts, entries: entries.clone(), entry_bytes })
         }));
-        Self { row_bytes: 0, layout, ..self.clone() }
+        Self { row_bytes: 0, layout, ..self.clone().with_names(None) }
     }
 
     /// Its ragged rows, with no entries in `rows`, which rise.

@@ -8,6 +8,7 @@ mod csr;
 mod entries;
 mod kind;
 mod lists;
+mod named;
 mod numbers;
 mod picked;
 mod picks;

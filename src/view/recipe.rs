@@ -28,6 +28,9 @@ pub(crate) struct Recipe {
     /// Whether its rows are packed sequences, whose pieces `segment_ids` tells apart.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub packed: bool,
+    /// The name of each element of a row that has one axis, such as genes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub names: Option<Arc<[String]>>,
     /// The columns that it is a stack of. None of them is a stack.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<Form>,
@@ -38,10 +41,11 @@ impl Recipe {
         *self == Self::default()
     }
 
-    /// About what its members take as JSON.
+    /// About what its names and its members take as JSON.
     pub fn stored_bytes(&self) -> usize {
         let classes = self.members.iter().flat_map(|member| member.classes.as_deref().unwrap_or_default());
-        self.members.iter().map(|member| 96 + member.name.len()).chain(classes.map(|name| name.len() + 3)).sum()
+        let texts = classes.chain(self.names.as_deref().unwrap_or_default()).map(|name| name.len() + 3);
+        self.members.iter().map(|member| 96 + member.name.len() + member.recipe.stored_bytes()).chain(texts).sum()
     }
 }
 

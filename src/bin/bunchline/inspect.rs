@@ -10,6 +10,7 @@ use crate::{Result, Sources, terminal};
 /// A longer name sticks out, so that it does not widen every line.
 pub const MAX_NAME_WIDTH: usize = 60;
 const MAX_CLASSES_SHOWN: usize = 20;
+const MAX_NAMES_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -42,6 +43,8 @@ struct Entry<'a> {
     sparse: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     classes: Option<&'a [String]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    names: Option<&'a [String]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     unit: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -88,6 +91,7 @@ impl<'a> Entry<'a> {
             shape_text: column.shape_text(),
             lengths: column.is_ragged().then(|| column.offsets()).transpose()?.map(Lengths::new),
             classes: column.classes(),
+            names: column.names(),
             unit: column.unit().map(TimeUnit::name),
             stats: None,
             sparse: column.is_sparse(),
@@ -121,12 +125,13 @@ fn table(entries: &[Entry]) -> String {
             entry.name.escape_debug().to_string(),
             entry.dtype,
             format!(
-                "{}{}{}{}{}",
+                "{}{}{}{}{}{}",
                 entry.shape_text,
                 entry.lengths.as_ref().map(Lengths::text).unwrap_or_default(),
                 if entry.sparse { "  sparse" } else { "" },
                 entry.unit.map(|unit| format!("  unit: {unit}")).unwrap_or_default(),
-                entry.classes.map(classes).unwrap_or_default()
+                entry.classes.map(classes).unwrap_or_default(),
+                entry.names.map(names).unwrap_or_default()
             ),
         )
     };
@@ -139,8 +144,14 @@ fn table(entries: &[Entry]) -> String {
 }
 
 fn classes(names: &[String]) -> String {
-    let shown = names.iter().take(MAX_CLASSES_SHOWN).enumerate().map(|(code, name)| format!("{code} {name:?}"));
-    let more =
-        (names.len() > MAX_CLASSES_SHOWN).then(|| format!("and {} more in --json", names.len() - MAX_CLASSES_SHOWN));
-    format!("  classes: {}", shown.chain(more).collect::<Vec<_>>().join(", "))
+    listed("classes", names.iter().enumerate().map(|(code, name)| format!("{code} {name:?}")), MAX_CLASSES_SHOWN)
+}
+
+fn names(names: &[String]) -> String {
+    listed("names", names.iter().map(|name| format!("{name:?}")), MAX_NAMES_SHOWN)
+}
+
+fn listed(title: &str, items: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    let more = (items.len() > most).then(|| format!("and {} more in --json", items.len() - most));
+    format!("  {title}: {}", items.take(most).chain(more).collect::<Vec<_>>().join(", "))
 }

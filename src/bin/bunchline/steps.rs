@@ -1,6 +1,6 @@
 //! `feed --steps`: a column's steps, written as in Python.
 
-use bunchline::{Col, Crop, Flip, ResizedCrop, Values};
+use bunchline::{Col, Crop, Flip, Place, ResizedCrop, Values};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -24,10 +24,14 @@ struct Call {
     arguments: Vec<(Option<String>, Value)>,
 }
 
-/// Cuts `text` at each `mark` that is outside all brackets.
+/// Cuts `text` at each `mark` that is outside all brackets and quotes.
 fn split(text: &str, mark: char) -> impl Iterator<Item = &str> {
-    let mut depth = 0;
+    let (mut depth, mut quote) = (0, None);
     let is_cut = move |letter| {
+        if quote.is_some() || matches!(letter, '"' | '\'') {
+            quote = quote.map_or(Some(letter), |quote| (quote != letter).then_some(quote));
+            return false;
+        }
         depth += i32::from(matches!(letter, '(' | '[')) - i32::from(matches!(letter, ')' | ']'));
         letter == mark && depth == 0
     };
@@ -48,10 +52,21 @@ fn value(text: &str) -> Value {
     })
 }
 
+/// For `select`: a whole number, a list in either kind of brackets, or else a name just as it is written.
+fn place(text: &str) -> Value {
+    if let Some(list) = text.strip_prefix(['(', '[']).and_then(|rest| rest.strip_suffix([')', ']'])) {
+        return split(list, ',').map(place).collect();
+    }
+    let name = ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+    text.parse::<i64>().map_or_else(|_| name.unwrap_or(text).into(), Value::from)
+}
+
 impl Call {
     fn parse(text: &str) -> Parsed<Self> {
         let (name, rest) = text.split_once('(').unwrap_or((text, ")"));
-        let argument = |text: &str| match text.split_once('=') {
+        let value = if name.trim() == "select" { place } else { value };
+        let is_keyword = |(keyword, _): &(&str, &str)| !keyword.contains(['"', '\'', '(', '[']);
+        let argument = |text: &str| match text.split_once('=').filter(is_keyword) {
             Some((keyword, text)) => (Some(keyword.trim().into()), value(text.trim())),
             None => (None, value(text)),
         };
@@ -149,7 +164,15 @@ impl Call {
             "view" => column.view(self.required("view")?),
             "normalize_total" => column.normalize_total(self.required("target_sum")?),
             "log1p" => column.log1p(),
-            "select" => column.select(self.list("places")?),
+            "select" => {
+                let place = |value: Value| match value {
+                    Value::String(name) => Ok(Place::Name(name)),
+                    other => {
+                        other.as_i64().map(Place::Number).ok_or(format!("select takes numbers or names, not {other}"))
+                    }
+                };
+                column.select(self.list("places")?.into_iter().map(place).collect::<Parsed<Vec<_>>>()?)
+            }
             "clip" => column
                 .clip(self.optional("min")?.unwrap_or(-f32::INFINITY), self.optional("max")?.unwrap_or(f32::INFINITY)),
             "normalize" => column.normalize(self.values("mean")?, self.values("std")?),

@@ -117,7 +117,7 @@ impl Dataset {
         }
         let column = &if column.is_ragged() { column.values()? } else { column.clone() };
         let stored = column.field()?;
-        let steps = (!is_plain).then(|| Stepped::new(wanted, &stored)).transpose()?;
+        let steps = (!is_plain).then(|| Stepped::new(wanted, &stored, column.names())).transpose()?;
         let field = steps.as_ref().map_or(stored, |steps| steps.transform.delivered.clone());
         let features = match field.row_elements() {
             0 => Vec::new(),

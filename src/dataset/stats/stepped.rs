@@ -20,9 +20,9 @@ pub(super) struct Stepped {
 pub(super) struct Room([(Vec<f64>, Vec<f32>); 2]);
 
 impl Stepped {
-    pub fn new(column: &Col, stored: &Field) -> Result<Self> {
+    pub fn new(column: &Col, stored: &Field, names: Option<&[String]>) -> Result<Self> {
         let refusal = |what: &str| Error::column(column.name(), format!("stats cannot take {what}; leave that out"));
-        let transform = column.resolve(stored)?;
+        let transform = column.resolve_named(stored, names)?;
         let steps = transform.steps.as_deref().cloned().or_else(|| transform.plain_steps());
         let steps = steps.ok_or_else(|| refusal("splice or one_hot"))?;
         if steps.is_random() {

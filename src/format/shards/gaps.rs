@@ -159,7 +159,7 @@ fn columns(files: &[usize], shards: &[Shard], options: &TableOptions) -> Result<
 fn without_rows(form: &Form) -> Option<Array> {
     let empty = View::filled(0, array_bytes(form.dtype, &form.row_shape).ok()?, &[0]);
     let empty = if form.ragged { empty.as_ragged(0, entry_bytes(form.dtype, &form.row_shape)) } else { empty };
-    let view = View { classes: form.classes.clone(), unit: form.unit, ..empty };
+    let view = View { classes: form.classes.clone(), unit: form.unit, ..empty }.with_names(form.recipe.names.clone());
     Some(Array { name: None, dtype: form.dtype, shape: [&[0], &form.row_shape[..]].concat(), view })
 }
 
@@ -183,7 +183,7 @@ impl Column {
         let filled = View::filled(rows, view.row_bytes, &element[..dtype.size()]);
         let filled =
             if view.ragged().is_some() { filled.as_ragged(0, entry_bytes(*dtype, &shape[1..])) } else { filled };
-        Ok(self.shaped(rows, View { classes, unit: view.unit, ..filled }))
+        Ok(self.shaped(rows, View { classes, unit: view.unit, ..filled }.with_names(view.names().cloned())))
     }
 
     fn shaped(&self, rows: u64, view: View) -> Array {

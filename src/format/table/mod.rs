@@ -30,13 +30,15 @@ pub(crate) use options::TableOptions;
 pub(super) use time::Time;
 #[cfg(any(feature = "arrow", feature = "parquet"))]
 pub(super) use typed::{Chooser, MAX_NESTING, damaged, in_parallel};
+#[cfg(feature = "_grids")]
+pub(super) use writer::MAX_CLASSES;
 pub(super) use writer::{Writer, encode};
 
 pub(super) const MAX_COLUMNS: usize = 100_000;
 /// About what is kept for each column while a table is converted, beside its rows.
 pub(super) const COLUMN_BYTES: usize = 1 << 10;
 /// As that, for each class, beside its name.
-const CLASS_BYTES: usize = 192;
+pub(super) const CLASS_BYTES: usize = 192;
 /// A file may decode to this many times its size, or to `FREE_BYTES` if that is more.
 const MAX_RATIO: u64 = 200;
 const FREE_BYTES: u64 = 64 << 30;

@@ -15,7 +15,7 @@ use crate::view::{Conversion, Number};
 /// Shared among a table's columns, since a CSV file's are all written at once.
 const BUFFERS_BYTES: usize = 32 << 20;
 const BLANKS_BYTES: usize = 64;
-const MAX_CLASSES: usize = 1 << 20;
+pub(in crate::format) const MAX_CLASSES: usize = 1 << 20;
 const MAX_CLASS_BYTES: usize = 64 << 20;
 
 pub(in crate::format) struct Writer<'a> {

@@ -4,4 +4,14 @@ mod contract;
 mod walk;
 
 pub(super) use contract::{Found, Node, Tree};
-pub(super) use walk::open;
+
+use super::{OpenOptions, Opened, anndata};
+use crate::error::Result;
+
+pub(super) fn open(tree: &dyn Tree, options: &OpenOptions) -> Result<Opened> {
+    if anndata::is_anndata(tree)? {
+        anndata::open(tree, options).map(Opened::Arrays)
+    } else {
+        walk::open(tree, options)
+    }
+}

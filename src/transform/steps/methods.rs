@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::options::{Crop, Flip, ResizedCrop, Size};
+use super::place::Place;
 use super::written::Step;
 use crate::transform::Col;
 
@@ -89,13 +90,14 @@ impl Col {
     }
 
     /// Keeps these places along the row's first axis, in this order, and the type. A negative one counts from the end.
-    pub fn select(self, places: impl IntoIterator<Item = i64>) -> Self {
-        self.then(Step::Select(Arc::new(places.into_iter().collect()), None))
+    /// A column that has [`names`](crate::Column::names) takes those too, as in `select(["CD4", "CD8A"])`.
+    pub fn select(self, places: impl IntoIterator<Item = impl Into<Place>>) -> Self {
+        self.then(Step::Select(Arc::new(places.into_iter().map(Into::into).collect()), None))
     }
 
     /// As [`select`](Self::select), with a bool for each place.
     pub fn select_where(self, mask: &[bool]) -> Self {
-        let places = (0..).zip(mask).filter_map(|(place, &kept)| kept.then_some(place));
+        let places = (0..).zip(mask).filter_map(|(place, &kept)| kept.then_some(Place::Number(place)));
         self.then(Step::Select(Arc::new(places.collect()), Some(mask.len())))
     }
 }

@@ -9,6 +9,7 @@ mod methods;
 mod moves;
 mod options;
 mod picked;
+mod place;
 mod reindex;
 mod resolve;
 mod written;
@@ -20,6 +21,7 @@ pub(crate) use moves::Move;
 pub(crate) use moves::{MAX_MOVES, Resize};
 pub use options::{Crop, Flip, ResizedCrop, Size};
 pub(crate) use picked::Picked;
+pub use place::Place;
 pub(super) use resolve::resolve;
 pub(super) use written::{Step, Written};
 #[cfg(feature = "cpu")]

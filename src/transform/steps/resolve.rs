@@ -7,6 +7,7 @@ use super::image::{Axis, Image};
 use super::moves::{Kind, MAX_MOVES, MAX_RESIZED_SIDE, Move, Resize};
 use super::options::{Crop, Flip, ResizedCrop, Size};
 use super::picked::Picked;
+use super::place::{Place, numbers};
 use super::reindex::{PURPOSE, places, strides, taken};
 use super::written::Step;
 use super::{MAX_OPS, Route, Steps};
@@ -26,6 +27,8 @@ const MOST_USUAL_CHANNELS: usize = 4;
 struct Pass<'a> {
     stored: &'a Field,
     shape: Vec<usize>,
+    /// Those of the elements, in a row of one axis that has names.
+    names: Option<Vec<&'a String>>,
     ops: Vec<Op>,
     computes: bool,
     cast: Option<DType>,
@@ -40,11 +43,16 @@ struct Pass<'a> {
 }
 
 /// The steps, the shape of a delivered row, and the type that it is cast to.
-pub(in crate::transform) fn resolve(steps: &[Step], stored: &Field) -> Result<(Steps, Vec<usize>, Option<DType>)> {
+pub(in crate::transform) fn resolve(
+    steps: &[Step],
+    stored: &Field,
+    names: Option<&[String]>,
+) -> Result<(Steps, Vec<usize>, Option<DType>)> {
     let view = steps.iter().rev().find_map(|step| if let Step::View(view) = step { Some(*view) } else { None });
     let mut pass = Pass {
         stored,
         shape: stored.row_shape().to_vec(),
+        names: names.map(Vec::from_iter),
         ops: Vec::new(),
         computes: false,
         cast: None,
@@ -220,6 +228,7 @@ impl Pass<'_> {
     fn along(&mut self, axis: usize, length: usize, old: impl Fn(usize) -> usize) -> Result<()> {
         let (mut shape, strides) = (self.shape.clone(), strides(&self.shape));
         shape[axis] = length;
+        self.names = self.names.take().map(|names| (0..length).map(|at| names[old(at)]).collect());
         self.rearrange(shape, |nth, at| strides[nth] * if nth == axis { old(at) } else { at })
     }
 
@@ -237,7 +246,8 @@ impl Pass<'_> {
         self.along(axis, kept.len(), |at| kept.start + at)
     }
 
-    fn select(&mut self, places: &[i64], mask: Option<usize>) -> Result<()> {
+    fn select(&mut self, places: &[Place], mask: Option<usize>) -> Result<()> {
+        let places = &numbers(places, self.names.as_deref()).map_err(|it| Error::column(self.stored.name(), it))?;
         let length = self.first_axis()?;
         let mask = mask.unwrap_or(length);
         self.require(mask == length, || format!("select has a mask of {mask} for a first axis of {length}"))?;

@@ -4,6 +4,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 
 use super::options::{Crop, Flip, ResizedCrop, Size};
+use super::place::Place;
 use crate::dtype::DType;
 use crate::transform::Values;
 
@@ -16,7 +17,7 @@ pub(in crate::transform) enum Step {
     Log1p,
     Clip(f32, f32),
     /// Places along the first axis, and the length of the mask that they came from, if any.
-    Select(Arc<Vec<i64>>, Option<usize>),
+    Select(Arc<Vec<Place>>, Option<usize>),
     Permute(Vec<usize>),
     RandomCrop(Crop),
     CenterCrop(Size),

@@ -1,0 +1,15 @@
+//! AnnData, in any [`Tree`](super::tree::Tree): its matrices, and the columns of `obs`.
+
+mod cells;
+mod csc;
+mod element;
+mod frame;
+mod held;
+mod marks;
+mod matrix;
+mod open;
+mod series;
+
+pub use held::AnnData;
+pub(super) use marks::is_anndata;
+pub(super) use open::open;
