@@ -24,9 +24,11 @@ pub(super) fn describe(bytes: &[u8]) -> Option<&'static str> {
         [0x28, 0xB5, 0x2F, 0xFD, ..] => "this is a zstd file; decompress it first",
         [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => "this is an xz file; decompress it first",
         [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] => "this is a bzip2 file; decompress it first",
-        [0x89, b'H', b'D', b'F', ..] => {
-            "this is an HDF5 file; open it with h5py and bl.lazy, or save its arrays with numpy.save"
+        [b'C', b'D', b'F', 1 | 2 | 5, ..] => {
+            "this is a classic NetCDF file, and only NetCDF-4 is read; convert it with `nccopy -k nc4 OLD NEW`"
         }
+        [0x0E, 0x03, 0x13, 0x01, ..] => "this is an HDF4 file; convert it to HDF5 with `h4toh5`",
+        _ if head.starts_with(b"MATLAB 5.0 MAT-file") => "this is a MATLAB file before version 7.3; save it with -v7.3",
         [b'P', b'A', b'R', b'E', _, _, _, _, ..] if bytes.ends_with(b"PARE") => {
             "this Parquet file is encrypted; decrypt it first"
         }

@@ -11,7 +11,10 @@ mod folders;
 mod foreign;
 #[cfg(feature = "_grids")]
 mod grid;
+#[cfg(any(feature = "arrow", feature = "hdf5"))]
+mod guard;
 mod gzip;
+mod hdf5;
 mod idx;
 mod images;
 #[cfg(feature = "deflate")]
@@ -62,6 +65,7 @@ pub(crate) use table::Like;
 #[cfg(not(all(
     feature = "arrow",
     feature = "deflate",
+    feature = "hdf5",
     feature = "image",
     feature = "parquet",
     feature = "safetensors",

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::kind::{Format, Opened, Sample, Told};
 use super::options::OpenOptions;
 use super::{
-    arrow, burnpack, csv, folders, foreign, gzip, idx, images, megatron, npy, npz, parquet, safetensors, tokens,
+    arrow, burnpack, csv, folders, foreign, gzip, hdf5, idx, images, megatron, npy, npz, parquet, safetensors, tokens,
 };
 use crate::error::{Error, FormatKind, Reason, Result};
 use crate::store::{File, Kind, Location};
@@ -19,6 +19,7 @@ const FORMATS: &[Format] = &[
     npz::FORMAT,
     parquet::FORMAT,
     arrow::FORMAT,
+    hdf5::FORMAT,
     csv::FORMAT,
     idx::FORMAT,
     tokens::FORMAT,

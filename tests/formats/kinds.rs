@@ -30,7 +30,7 @@ fn faults_of_files_have_kinds() {
         (bytes_of("4,", &[1, 2]), FormatKind::CutOff),
         (bytes_of("4;", &[1, 2, 3, 4]), FormatKind::Damaged),
         (bytes_of(&"1,".repeat(65), &[1]), FormatKind::Limit),
-        (b"\x89HDF\r\n\x1a\n and so on".to_vec(), FormatKind::Unsupported),
+        (b"CDF\x01 and so on".to_vec(), FormatKind::Unsupported),
         (b"a,b\n1,2\n3,\n5,6\n".to_vec(), FormatKind::BadCell),
     ];
     for (bytes, kind) in cases {

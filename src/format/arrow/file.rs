@@ -15,8 +15,9 @@ use super::column::{Place, decode};
 use super::messages::{Batch, Dictionary, Messages};
 use crate::error::Result;
 use crate::format::batches::{
-    Arrays, HUB_KEY, Names, Table, guard, is_worth_placing, leaf_of, read_table, rows_of, stored_rows,
+    Arrays, HUB_KEY, Names, Table, is_worth_placing, leaf_of, read_table, rows_of, stored_rows,
 };
+use crate::format::guard::guard;
 use crate::format::table::{Heading, InPlace, damaged};
 use crate::format::{OpenOptions, Opened, spill};
 use crate::source::Runs;

@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::path::Path;
 
-use super::guard::guard;
 use super::survey::{PROBED_ROWS, Survey};
 use super::table::Table;
 use super::tensor::Permutation;
 use super::values::Copier;
 use super::{lists, types};
 use crate::error::{Error, Result};
+use crate::format::guard::guard;
 use crate::format::notes::{self, Note};
 use crate::format::table::{COLUMN_BYTES, Chooser, Heading, Output, Writer, check_width, damaged, in_parallel};
 use crate::format::{Array, OpenOptions};

@@ -11,12 +11,12 @@ use arrow_schema::{DataType, Field, FieldRef};
 use arrow_select::filter::filter;
 
 use super::convert::convert;
-use super::guard::guard;
 use super::names::{Names, give_names, hub_names};
 use super::survey::PROBED_ROWS;
 use super::table::{Arrays, Table};
 use super::types::{is_bytes, is_stored_file};
 use crate::error::{Error, FormatKind, Reason, Result, quoted};
+use crate::format::guard::guard;
 use crate::format::images::{Canvas, Codec, Fault, file_names};
 use crate::format::table::{Heading, InPlace, damaged};
 use crate::format::{Array, OpenOptions};

@@ -2,7 +2,6 @@
 
 mod convert;
 mod encoded;
-mod guard;
 mod held;
 mod lists;
 mod names;
@@ -14,7 +13,6 @@ mod values;
 
 pub(super) use convert::{is_worth_placing, rows_of};
 pub(super) use encoded::read_table;
-pub(super) use guard::guard;
 pub use held::RecordBatches;
 pub(super) use names::{HUB_KEY, Names};
 pub(super) use table::{Arrays, Table};

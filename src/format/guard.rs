@@ -1,4 +1,4 @@
-//! Turns the panics of Arrow's and Parquet's decoders into errors.
+//! Turns the panics of other crates' decoders into errors.
 
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
@@ -8,7 +8,7 @@ use crate::format::table::damaged;
 
 /// Runs a decoder that is not ours, which may panic on a damaged file. The panic becomes an error. The
 /// program's panic hook still sees it, so each format refuses what it can beforehand.
-pub(in crate::format) fn guard<T>(path: &Path, decode: impl FnOnce() -> Result<T>) -> Result<T> {
+pub(super) fn guard<T>(path: &Path, decode: impl FnOnce() -> Result<T>) -> Result<T> {
     panic::catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|panic| Err(damaged(path, panic_text(&*panic))))
 }
 
