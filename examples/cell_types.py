@@ -1,28 +1,29 @@
-"""Trains a cell-type classifier straight from a SOMA experiment.
+"""Trains a cell-type classifier straight from an .h5ad file.
 
-    pip install tiledbsoma
-    python3 examples/cell_types.py
+    python3 examples/cell_types.py atlas.h5ad --label cell_type
+    python3 examples/cell_types.py    # writes made-up cells first, which needs anndata
 
-The cells are synthetic, and `tiledbsoma` is needed only to write them.
+A .zarr folder, a glob of shards or a SOMA experiment works too. X must hold counts.
 """
 
+import argparse
 import tempfile
 
-import anndata
 import numpy as np
-import pandas as pd
-import scipy.sparse
-import tiledbsoma.io
 import torch
 
 import bunchline as bl
 
-CELLS, GENES, MARKERS = 10_000, 3_000, 40
+CELLS, GENES, MARKERS = 6_000, 1_500, 40
 TYPES = ["B cell", "dendritic cell", "monocyte", "NK cell", "platelet", "T cell"]
 
 
-def write_experiment(folder: str) -> None:
+def write_cells(path: str) -> None:
     """Poisson counts, in which each type raises a few marker genes. The cells are sorted by type."""
+    import anndata
+    import pandas as pd
+    import scipy.sparse
+
     rng = np.random.default_rng(0)
     rates = np.tile(rng.gamma(0.5, 0.12, GENES), (len(TYPES), 1))
     for of_type in rates:
@@ -30,34 +31,41 @@ def write_experiment(folder: str) -> None:
     codes = np.sort(rng.integers(0, len(TYPES), CELLS))
     counts = scipy.sparse.csr_matrix(rng.poisson(rates[codes]), dtype=np.float32)
     obs = pd.DataFrame({"cell_type": pd.Categorical.from_codes(codes, TYPES)}, index=[f"c{n}" for n in range(CELLS)])
-    tiledbsoma.io.from_anndata(folder, anndata.AnnData(counts, obs), measurement_name="RNA")
+    genes = pd.DataFrame(index=[f"g{n}" for n in range(GENES)])
+    with anndata.settings.override(allow_write_nullable_strings=True):
+        anndata.AnnData(counts, obs, genes).write_h5ad(path, compression="gzip")
 
 
-def accuracy(experiment: str) -> float:
-    data = bl.open(experiment, label="cell_type")
+def accuracy(source: str, label: str) -> float:
+    data = bl.open(source, label=label)
     genes, types = data.columns["features"].shape[1], data.columns["labels"].classes or ()
     print(f"{len(data)} cells, {genes} genes; types: {', '.join(types)}")
-    train, valid = data.split([0.9, 0.1], seed=0)
-    loader = bl.Loader(train, 256)
+    train, valid = data.split([0.9, 0.1], stratify=label)
+    # Rows stay sparse in the cache. They are normalised as they are made dense.
+    columns = [bl.col("features").normalize_total(1e3).log1p(), bl.col("labels")]
+    loader = bl.Loader(train, 256, columns=columns)
     model = torch.nn.Linear(genes, len(types)).to(loader.device)
-    optimizer = torch.optim.Adam(model.parameters(), 1e-2)
+    optimizer = torch.optim.Adam(model.parameters(), 3e-3)
     for _ in range(5):
-        for counts, cell_type in loader:
+        for x, cell_type in loader:
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model(counts.log1p()), cell_type).backward()
+            torch.nn.functional.cross_entropy(model(x), cell_type).backward()
             optimizer.step()
-    held_out = bl.Loader(valid, 1024, shuffle=False)
-    return sum(int((model(x.log1p()).argmax(1) == y).sum()) for x, y in held_out) / len(valid)
+    held_out = bl.Loader(valid, 1024, columns=columns, shuffle=False)
+    return sum(int((model(x).argmax(1) == y).sum()) for x, y in held_out) / len(valid)
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description="Trains a cell-type classifier.")
+    parser.add_argument("source", nargs="?", help="the cells; by default, made-up ones")
+    parser.add_argument("--label", default="cell_type", help="a categorical column of obs")
+    args = parser.parse_args()
     torch.manual_seed(0)
     with tempfile.TemporaryDirectory() as folder:
-        write_experiment(f"{folder}/experiment")
-        reached = accuracy(f"{folder}/experiment")
-    print(f"held-out accuracy: {reached:.3f}")
-    if reached < 0.8:
-        raise SystemExit("the markers should have told the types apart")
+        if args.source is None:
+            args.source = f"{folder}/cells.h5ad"
+            write_cells(args.source)
+        print(f"held-out accuracy: {accuracy(args.source, args.label):.3f}")
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ def test_select_keeps_the_type_and_rows_stay_sparse(data):
     loader = bl.Loader(data, 4, columns=X.normalize_total(1).select([3]), framework="numpy", device="cpu")
     assert ("its rows are sparse" in loader.route) == data.columns["X"].sparse
     with pytest.raises(TypeError, match="genes by name"):
-        X.select(["CD4"])
+        X.select([0.5])
 
 
 def test_only_what_is_selected_must_fit_a_cast():

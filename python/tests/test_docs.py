@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parent.parent.parent
         "docs/sparse.md",
         "docs/augment.md",
         "docs/counts.md",
+        "docs/anndata.md",
         "docs/padding.md",
         "docs/windows.md",
         "docs/packing.md",

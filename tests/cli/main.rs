@@ -1,5 +1,7 @@
 //! The `bunchline` command, run as a user runs it.
 
+#[cfg(feature = "hdf5")]
+mod anndata;
 mod bench;
 mod cache;
 mod csv;

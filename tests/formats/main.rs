@@ -1,5 +1,7 @@
 //! Storage through the public API: tiles, file formats and datasets.
 
+#[cfg(all(feature = "cpu", feature = "hdf5"))]
+mod anndata;
 mod archives;
 #[cfg(feature = "arrow")]
 mod batches;
