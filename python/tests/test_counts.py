@@ -60,7 +60,7 @@ def test_select_keeps_the_type_and_rows_stay_sparse(data):
     assert got.dtype.itemsize * 8 == int(data.columns["X"].dtype[1:]) and np.array_equal(got, COUNTS[:, GENES])
     loader = bl.Loader(data, 4, columns=X.normalize_total(1).select([3]), framework="numpy", device="cpu")
     assert ("its rows are sparse" in loader.route) == data.columns["X"].sparse
-    with pytest.raises(TypeError, match="genes by name"):
+    with pytest.raises(TypeError, match="of bools or of names"):
         X.select([0.5])
 
 
