@@ -1,6 +1,6 @@
 //! IDX, the format of MNIST: a type code, the length of each axis, then big-endian elements.
 
-use super::npy::from_big_endian;
+use super::swapped::from_big_endian;
 use super::{Array, Format, OpenOptions, Opened, Told, array_bytes, header, require_length};
 use crate::dtype::DType;
 use crate::error::{Error, FormatKind, Reason, Result};
