@@ -18,6 +18,8 @@ mod places;
 mod reader;
 #[cfg(feature = "hdf5")]
 mod stored;
+#[cfg(all(test, feature = "hdf5"))]
+mod tests;
 #[cfg(feature = "hdf5")]
 mod text;
 

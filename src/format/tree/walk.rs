@@ -2,6 +2,7 @@
 
 use super::contract::{Node, Tree};
 use crate::error::{Error, FormatKind, Result, quoted};
+use crate::format::grid::as_column;
 use crate::format::members::{MAX_MEMBERS, Members};
 use crate::format::{OpenOptions, Opened};
 use crate::watch;
@@ -21,8 +22,8 @@ pub(in crate::format) fn open(tree: &dyn Tree, options: &OpenOptions) -> Result<
     for (path, node) in leaves {
         watch::check()?;
         match if let Node::Other(reason) = node { Err(reason) } else { tree.array(&path)? } {
-            Ok(array) if path.is_empty() => members.push(array),
-            Ok(array) => members.push(array.named(path)),
+            Ok(array) if path.is_empty() => members.push(as_column(array)),
+            Ok(array) => members.push(as_column(array).named(path)),
             Err(reason) if path.is_empty() => return Err(Error::format(tree.path(), reason)),
             Err(reason) => members.leave_out(&path, &reason.text),
         }
