@@ -20,7 +20,7 @@ use crate::codec::Filter;
 use crate::error::{Result, quoted};
 use crate::fork::lock;
 use crate::format::grid::Grid;
-use crate::format::npy::from_big_endian;
+use crate::format::swapped::from_big_endian;
 use crate::format::{Array, array_bytes};
 use crate::source::{Backing, Extent, Plain, Request, Source};
 use crate::tile::Tile;
@@ -92,7 +92,7 @@ impl Stored {
                 Array::in_file(&self.reader.file, self.reader.addressing.base + address, dtype, shape)?
             }
             DataLayout::Compact { data } if data.len() as u64 == bytes => {
-                Array::dense(dtype, shape, Plain(Tile::from_vec(data.clone(), &[data.len()])?.into()))
+                Array::dense(dtype, shape, Plain(Tile::from_vec(data.clone(), bytes, 1)?.into()))
             }
             _ => return Err(damaged(format!("it does not have the {bytes} bytes of {dtype} {shape:?}"))),
         };
