@@ -70,6 +70,8 @@ struct Cache {
     clock: u64,
     bytes: usize,
     max_bytes: usize,
+    /// The owners that need more than that, each with its need.
+    needs: BTreeMap<u64, usize>,
     /// Each reading thread has a chunk under way, so this many stay whatever their size.
     min_entries: usize,
 }
@@ -77,7 +79,7 @@ struct Cache {
 impl Default for Cache {
     fn default() -> Self {
         let (entries, by_use, min_entries) = (BTreeMap::new(), BTreeMap::new(), parallel::threads(16) + 2);
-        Self { entries, by_use, clock: 0, bytes: 0, max_bytes: MAX_BYTES, min_entries }
+        Self { entries, by_use, clock: 0, bytes: 0, max_bytes: MAX_BYTES, needs: BTreeMap::new(), min_entries }
     }
 }
 
@@ -103,7 +105,8 @@ impl Cache {
             self.entries
                 .insert(key, Entry { decoded: decoded.clone(), bytes, unread: unread - reading, used_at: self.clock });
         }
-        while self.bytes > self.max_bytes && self.entries.len() > self.min_entries {
+        let max_bytes = self.needs.values().copied().fold(self.max_bytes, usize::max);
+        while self.bytes > max_bytes && self.entries.len() > self.min_entries {
             self.remove(*self.by_use.values().next().expect("there are entries"));
         }
         Some(decoded)
@@ -122,6 +125,15 @@ impl CachedChunks {
     pub fn new() -> Self {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
         Self { serial: SERIAL.fetch_add(1, Relaxed), used: false.into() }
+    }
+
+    /// Lets the cache grow to `bytes` while this lives, where fewer would have its chunks decoded again and again.
+    #[cfg(feature = "_grids")]
+    pub fn need(&self, bytes: usize) {
+        if bytes > MAX_BYTES {
+            self.used.store(true, Relaxed);
+            lock(CACHE.get()).needs.insert(self.serial, bytes);
+        }
     }
 
     /// Lends `read` a chunk of `bytes`, of which it takes `reading`. Threads that want one chunk wait for one `decode`.
@@ -150,6 +162,7 @@ impl Drop for CachedChunks {
     fn drop(&mut self) {
         if *self.used.get_mut() {
             let mut cache = lock(CACHE.get());
+            cache.needs.remove(&self.serial);
             while let Some((&key, _)) = cache.entries.range((self.serial, 0)..=(self.serial, u64::MAX)).next() {
                 cache.remove(key);
             }

@@ -3,6 +3,8 @@
 use super::unshuffle::unshuffle;
 #[cfg(feature = "zstd")]
 use super::zstandard;
+#[cfg(feature = "_grids")]
+use super::{blosc, framed, trailer};
 use crate::error::{Failure, FormatKind, Reason};
 
 /// One step. Each is undone into a buffer of the known, decoded length, so stored bytes never size an allocation.
@@ -14,12 +16,38 @@ pub(crate) enum Filter {
     Lz4,
     /// A Zstandard frame.
     Zstd,
-    /// A zlib stream, which is only ever read.
-    #[cfg(feature = "tiledb")]
+    /// A zlib stream. It and those below are only ever read.
+    #[cfg(any(feature = "tiledb", feature = "_grids"))]
     Zlib,
-    /// A bzip2 stream, which is only ever read.
+    /// A bzip2 stream.
     #[cfg(feature = "tiledb")]
     Bzip2,
+    /// Gzip members.
+    #[cfg(feature = "_grids")]
+    #[cfg_attr(not(feature = "zarr"), allow(dead_code))]
+    Gzip,
+    /// A Blosc 1 frame.
+    #[cfg(feature = "_grids")]
+    Blosc,
+    /// An LZF stream.
+    #[cfg(feature = "_grids")]
+    #[cfg_attr(not(feature = "hdf5"), allow(dead_code))]
+    Lzf,
+    /// LZ4 blocks, as HDF5's plugin frames them.
+    #[cfg(feature = "_grids")]
+    #[cfg_attr(not(feature = "hdf5"), allow(dead_code))]
+    Lz4Hdf5,
+    /// An LZ4 block after its length, as numcodecs writes it.
+    #[cfg(feature = "_grids")]
+    #[cfg_attr(not(feature = "zarr"), allow(dead_code))]
+    Lz4Sized,
+    /// Appends HDF5's checksum.
+    #[cfg(feature = "_grids")]
+    Fletcher32,
+    /// Appends Zarr's checksum.
+    #[cfg(feature = "_grids")]
+    #[cfg_attr(not(feature = "zarr"), allow(dead_code))]
+    Crc32c,
 }
 
 impl Filter {
@@ -28,15 +56,35 @@ impl Filter {
             Self::Shuffle(_) => "shuffle",
             Self::Lz4 => "lz4",
             Self::Zstd => "zstd",
-            #[cfg(feature = "tiledb")]
+            #[cfg(any(feature = "tiledb", feature = "_grids"))]
             Self::Zlib => "zlib",
             #[cfg(feature = "tiledb")]
             Self::Bzip2 => "bzip2",
+            #[cfg(feature = "_grids")]
+            Self::Gzip => "gzip",
+            #[cfg(feature = "_grids")]
+            Self::Blosc => "Blosc",
+            #[cfg(feature = "_grids")]
+            Self::Lzf => "LZF",
+            #[cfg(feature = "_grids")]
+            Self::Lz4Hdf5 => "lz4",
+            #[cfg(feature = "_grids")]
+            Self::Lz4Sized => "lz4",
+            #[cfg(feature = "_grids")]
+            Self::Fletcher32 => "Fletcher-32",
+            #[cfg(feature = "_grids")]
+            Self::Crc32c => "CRC-32C",
         }
     }
 
     pub(crate) fn keeps_length(self) -> bool {
         matches!(self, Self::Shuffle(_))
+    }
+
+    /// The bytes that it adds to any input. None for a compressor.
+    #[cfg(feature = "_grids")]
+    pub(super) fn added_bytes(self) -> Option<usize> {
+        matches!(self, Self::Fletcher32 | Self::Crc32c).then_some(trailer::BYTES).or(self.keeps_length().then_some(0))
     }
 
     /// Fails if this build lacks the filter.
@@ -65,8 +113,8 @@ impl Filter {
             Self::Lz4 => Ok(lz4_flex::block::compress(input)),
             #[cfg(feature = "zstd")]
             Self::Zstd => zstandard::compress(input),
-            #[cfg(feature = "tiledb")]
-            Self::Zlib | Self::Bzip2 => Err(format!("{} is only read", self.name()).into()),
+            #[cfg(any(feature = "tiledb", feature = "_grids"))]
+            _ => Err(format!("{} is only read", self.name()).into()),
             #[cfg(not(all(feature = "lz4", feature = "zstd")))]
             _ => Err(self.left_out().into()),
         }
@@ -85,7 +133,19 @@ impl Filter {
             Self::Lz4 => lz4_flex::block::decompress_into(input, out).map_err(|error| error.to_string()),
             #[cfg(feature = "zstd")]
             Self::Zstd => zstandard::decompress(input, out)?,
-            #[cfg(feature = "tiledb")]
+            #[cfg(feature = "_grids")]
+            Self::Gzip => read_stream(flate2::bufread::MultiGzDecoder::new(input), out),
+            #[cfg(feature = "_grids")]
+            Self::Blosc => blosc::decompress(input, out)?,
+            #[cfg(feature = "_grids")]
+            Self::Lzf => framed::lzf(input, out),
+            #[cfg(feature = "_grids")]
+            Self::Lz4Hdf5 => framed::lz4_blocks(input, out),
+            #[cfg(feature = "_grids")]
+            Self::Lz4Sized => framed::lz4_sized(input, out),
+            #[cfg(feature = "_grids")]
+            Self::Fletcher32 | Self::Crc32c => unreachable!("a pipeline checks these where they lie"),
+            #[cfg(any(feature = "tiledb", feature = "_grids"))]
             Self::Zlib => read_stream(flate2::bufread::ZlibDecoder::new(input), out),
             #[cfg(feature = "tiledb")]
             Self::Bzip2 => {
@@ -107,7 +167,7 @@ impl Filter {
 }
 
 /// Fills `out`, and reads on to the stream's checksum. Gives more than its length if the stream is longer.
-#[cfg(feature = "tiledb")]
+#[cfg(any(feature = "tiledb", feature = "_grids"))]
 fn read_stream(mut stream: impl std::io::Read, out: &mut [u8]) -> Result<usize, String> {
     let more = stream.read_exact(out).and_then(|()| stream.read(&mut [0]));
     more.map(|more| out.len() + more).map_err(|error| error.to_string())

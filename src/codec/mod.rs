@@ -2,12 +2,20 @@
 
 #[cfg(feature = "tiledb")]
 mod bit_shuffle;
+#[cfg(feature = "_grids")]
+mod blosc;
 mod cache;
 #[cfg(feature = "tiledb")]
 mod digest;
 #[cfg(feature = "tiledb")]
 mod elements;
 mod filter;
+#[cfg(feature = "_grids")]
+mod framed;
+#[cfg(feature = "_grids")]
+mod pipeline;
+#[cfg(feature = "_grids")]
+mod trailer;
 mod unshuffle;
 #[cfg(feature = "zstd")]
 mod zstandard;
@@ -20,6 +28,8 @@ pub(crate) use digest::Digest;
 #[cfg(feature = "tiledb")]
 pub(crate) use elements::{accumulate, integer, rescale, signed, undo_double_delta, widen};
 pub(crate) use filter::Filter;
+#[cfg(feature = "_grids")]
+pub(crate) use pipeline::Pipeline;
 
 /// The checksum of a packed chunk: XXH3, which is over twice as fast as CRC-32 here.
 pub(crate) fn xxh3(chunk: &[u8]) -> u64 {

@@ -31,6 +31,9 @@ mod safetensors;
 mod shards;
 mod sources;
 mod spill;
+#[cfg(any(feature = "tiledb", feature = "_grids"))]
+mod strided;
+mod swapped;
 mod table;
 mod tell;
 #[cfg(test)]

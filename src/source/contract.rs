@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::fmt::Debug;
-use std::ops::Range;
+use std::ops::{Deref, Range};
+use std::sync::Arc;
 
 use super::extent::Extent;
 use crate::error::Result;
@@ -26,7 +27,25 @@ pub(crate) trait Source: Debug + Send + Sync {
 }
 
 /// Files, each with some of its ranges.
-pub(super) type Files<'a> = Vec<(&'a File, Vec<Range<u64>>)>;
+pub(super) type Files<'a> = Vec<(Held<'a>, Vec<Range<u64>>)>;
+
+/// A file that its source keeps open, or one that it opened for the occasion.
+pub(super) enum Held<'a> {
+    Kept(&'a File),
+    #[cfg_attr(not(feature = "_grids"), allow(dead_code))]
+    Opened(Arc<File>),
+}
+
+impl Deref for Held<'_> {
+    type Target = File;
+
+    fn deref(&self) -> &File {
+        match self {
+            Self::Kept(file) => file,
+            Self::Opened(file) => file,
+        }
+    }
+}
 
 /// The files behind some bytes of a source, and perhaps the ranges of each.
 pub(crate) struct Backing<'a> {
@@ -49,8 +68,18 @@ impl<'a> Backing<'a> {
 
     /// With no `ranges`, the file is checked for changes but not fetched from.
     pub fn add(&mut self, file: &'a File, ranges: impl IntoIterator<Item = Range<u64>>) {
-        if !self.files.get(self.last).is_some_and(|(last, _)| std::ptr::eq(*last, file)) {
-            self.last = *self.places.entry(std::ptr::from_ref(file).addr()).or_insert_with(|| {
+        self.hold(Held::Kept(file), ranges);
+    }
+
+    /// As [`add`](Self::add), for a source with too many files to keep open.
+    #[cfg(feature = "_grids")]
+    pub fn add_opened(&mut self, file: Arc<File>, ranges: impl IntoIterator<Item = Range<u64>>) {
+        self.hold(Held::Opened(file), ranges);
+    }
+
+    fn hold(&mut self, file: Held<'a>, ranges: impl IntoIterator<Item = Range<u64>>) {
+        if !self.files.get(self.last).is_some_and(|(last, _)| std::ptr::eq(&**last, &*file)) {
+            self.last = *self.places.entry(std::ptr::from_ref(&*file).addr()).or_insert_with(|| {
                 self.files.push((file, Vec::new()));
                 self.files.len() - 1
             });

@@ -47,10 +47,3 @@ pub(in crate::format) struct Place {
     /// Bit `n` is set if the writer left filter `n` out for this chunk.
     pub skipped: u32,
 }
-
-impl Grid {
-    /// The array, with no name. It reads nothing.
-    pub fn into_array(self) -> Result<crate::format::Array, crate::error::Reason> {
-        Err(format!("{self:?}").into())
-    }
-}

@@ -6,12 +6,12 @@ mod header;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::swapped::from_big_endian;
 use super::{Array, Format, OpenOptions, Opened, Told, array_bytes, cut_off, notes};
 use crate::error::{Error, FormatKind, Reason, Result};
 use crate::source::Extent;
 use crate::store::{File, Location};
 use convert::Transposed;
-pub(super) use convert::from_big_endian;
 pub(super) use header::Fault;
 use header::Header;
 

@@ -10,10 +10,10 @@ use super::fragment::Unreadable;
 use super::in_place::{Miss, Search};
 use super::intervals::Intervals;
 use super::schema::{Attribute, Order, Region};
-use super::strided::{Axis, Strided};
 use super::tiles::{self, DataFile};
 use crate::error::{Error, Result};
 use crate::format::Array;
+use crate::format::strided::{Axis, Strided, boxes, each_cell};
 use crate::source::{Backing, Extent, Request, Source, read_near};
 use crate::view::Layout;
 
@@ -92,22 +92,6 @@ fn meet(a: &Region, b: impl Iterator<Item = Range<u64>>) -> Option<Region> {
 }
 
 impl Dense {
-    /// Cuts `bytes` of the column into boxes.
-    fn boxes(&self, mut bytes: Range<u64>) -> impl Iterator<Item = Region> {
-        std::iter::from_fn(move || {
-            let (at, left) = (bytes.start, length(&bytes));
-            let axis = self.strides.iter().position(|&stride| at.is_multiple_of(stride) && stride <= left)?;
-            let mut region = self.region.clone();
-            for (index, range) in region[..=axis].iter_mut().enumerate() {
-                let start = range.start + at / self.strides[index] % length(range);
-                let steps = if index == axis { (left / self.strides[axis]).min(range.end - start) } else { 1 };
-                *range = start..start + steps;
-            }
-            bytes.start += length(&region[axis]) * self.strides[axis];
-            Some(region)
-        })
-    }
-
     fn piece<'a>(&self, region: &Region, tile: Option<(&'a DataFile, u64)>) -> Piece<'a> {
         let axes = 0..region.len();
         let stride =
@@ -127,7 +111,7 @@ impl Dense {
         bytes: Range<u64>,
         mut visit: impl FnMut(Piece<'a>) -> Result<(), E>,
     ) -> Result<(), E> {
-        for wanted in self.boxes(bytes) {
+        for wanted in boxes(&self.region, &self.strides, bytes) {
             let layers = self.rows.meeting(&wanted[0])?.into_iter().map(|index| &self.layers[index]);
             let parts = Vec::from_iter(layers.filter_map(|it| Some((it, meet(&wanted, it.region.iter().cloned())?))));
             let covering = parts.iter().rposition(|(_, part)| *part == wanted);
@@ -156,15 +140,11 @@ impl Dense {
         };
         let (stored, wanted) = (grid(&layer.region), grid(part));
         let numbering = strides(&Vec::from_iter(stored.iter().map(length)), self.tile_order);
-        let mut at = Vec::from_iter(wanted.iter().map(|range| range.start));
-        loop {
+        each_cell(&wanted, |at| {
             let cells = at.iter().zip(&self.extents).map(|(at, &extent)| at * extent..(at + 1).saturating_mul(extent));
             let tile = (0..at.len()).map(|axis| (at[axis] - stored[axis].start) * numbering[axis]).sum();
-            visit(&meet(part, cells).expect("the tile meets the part"), tile)?;
-            let Some(axis) = (0..at.len()).rfind(|&axis| at[axis] + 1 < wanted[axis].end) else { return Ok(()) };
-            at[axis] += 1;
-            (axis + 1..at.len()).for_each(|later| at[later] = wanted[later].start);
-        }
+            visit(&meet(part, cells).expect("the tile meets the part"), tile)
+        })
     }
 
     fn find_extents(&self) -> Result<Vec<Extent>, Miss> {

@@ -1,8 +1,8 @@
 //! The extents of a dense attribute without filters, from the runs of its tiles.
 
-use super::strided::Strided;
 use super::tiles::DataFile;
 use crate::error::{Error, Result};
+use crate::format::strided::Strided;
 use crate::source::Extent;
 use crate::{memory, watch};
 

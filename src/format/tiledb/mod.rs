@@ -21,7 +21,6 @@ mod runs;
 mod schema;
 mod soma;
 mod sparse;
-mod strided;
 mod tiles;
 
 use super::tiledb_marks::{is_array, is_experiment};

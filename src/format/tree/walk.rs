@@ -2,6 +2,7 @@
 
 use super::contract::{Node, Tree};
 use crate::error::Result;
+use crate::format::grid::as_column;
 use crate::format::members::Members;
 use crate::format::{OpenOptions, Opened};
 
@@ -20,7 +21,7 @@ pub(in crate::format) fn open(tree: &dyn Tree, options: &OpenOptions) -> Result<
     let mut members = Members::new(tree.path(), options, leaves.iter().map(|(path, _)| &**path));
     for (path, node) in leaves {
         if members.wants(&path) {
-            match if let Node::Other(reason) = node { Err(reason) } else { tree.array(&path)? } {
+            match if let Node::Other(reason) = node { Err(reason) } else { tree.array(&path)?.map(as_column) } {
                 Ok(array) if path.is_empty() => members.push(array),
                 Ok(array) => members.push(array.named(path)),
                 Err(reason) => members.leave_out(&path, &reason.text),

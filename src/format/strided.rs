@@ -1,5 +1,7 @@
 //! Copying a box of cells out of a tile, whatever the two layouts.
 
+use std::ops::Range;
+
 use crate::error::Result;
 use crate::memory::Scratch;
 use crate::source::Source;
@@ -64,9 +66,50 @@ impl Strided {
         copy(&self.axes, self.run as usize, input, out);
     }
 
+    /// Sets each element of the box, which starts at the first byte of `out`.
+    #[cfg(feature = "_grids")]
+    pub fn fill(&self, element: &[u8], out: &mut [u8]) {
+        for (_, to) in self.runs() {
+            let run = &mut out[to as usize..][..self.run as usize];
+            run.chunks_exact_mut(element.len()).for_each(|cell| cell.copy_from_slice(element));
+        }
+    }
+
     /// Reads the box that starts at `offset` of `tile`, front to back, so that no chunk is decoded twice.
     pub fn read(&self, tile: &dyn Source, offset: u64, out: &mut [u8]) -> Result<()> {
         read(&self.axes, self.run, tile, offset, out)
+    }
+}
+
+/// Cuts `bytes` of an array that covers `whole` into boxes. Its last axis is that of an element's bytes, and `strides`
+/// has the bytes from one step to the next along each.
+pub(super) fn boxes(
+    whole: &[Range<u64>],
+    strides: &[u64],
+    mut bytes: Range<u64>,
+) -> impl Iterator<Item = Vec<Range<u64>>> {
+    std::iter::from_fn(move || {
+        let (at, left) = (bytes.start, bytes.end - bytes.start);
+        let axis = strides.iter().position(|&stride| at.is_multiple_of(stride) && stride <= left)?;
+        let mut region = whole.to_vec();
+        for (index, range) in region[..=axis].iter_mut().enumerate() {
+            let start = range.start + at / strides[index] % (range.end - range.start);
+            let steps = if index == axis { (left / strides[axis]).min(range.end - start) } else { 1 };
+            *range = start..start + steps;
+        }
+        bytes.start += (region[axis].end - region[axis].start) * strides[axis];
+        Some(region)
+    })
+}
+
+/// Visits each position in a box that is not empty, in row-major order.
+pub(super) fn each_cell<E>(region: &[Range<u64>], mut visit: impl FnMut(&[u64]) -> Result<(), E>) -> Result<(), E> {
+    let mut at = Vec::from_iter(region.iter().map(|range| range.start));
+    loop {
+        visit(&at)?;
+        let Some(axis) = (0..at.len()).rfind(|&axis| at[axis] + 1 < region[axis].end) else { return Ok(()) };
+        at[axis] += 1;
+        (axis + 1..at.len()).for_each(|later| at[later] = region[later].start);
     }
 }
 
