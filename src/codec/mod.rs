@@ -12,6 +12,8 @@ mod elements;
 mod filter;
 #[cfg(feature = "_grids")]
 mod framed;
+#[cfg(feature = "zarr")]
+mod measure;
 #[cfg(feature = "_grids")]
 mod pipeline;
 #[cfg(feature = "_grids")]
@@ -28,6 +30,8 @@ pub(crate) use digest::Digest;
 #[cfg(feature = "tiledb")]
 pub(crate) use elements::{accumulate, integer, rescale, signed, undo_double_delta, widen};
 pub(crate) use filter::Filter;
+#[cfg(feature = "zarr")]
+pub(crate) use measure::decoded_bytes;
 #[cfg(feature = "_grids")]
 pub(crate) use pipeline::Pipeline;
 

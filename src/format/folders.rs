@@ -1,7 +1,10 @@
-//! Folders that are opened as one file is: TileDB's arrays and groups. A build without the reader knows them too.
+//! Folders that are opened as one file is: the arrays and groups of TileDB and Zarr.
+//!
+//! A build without the reader knows them too.
 
 use super::tiledb_marks::{is_array, is_experiment, is_group};
 use super::{Format, Told};
+use crate::store::Location;
 
 pub(super) const TILEDB: Format = Format {
     name: "TileDB",
@@ -15,3 +18,19 @@ pub(super) const TILEDB: Format = Format {
     #[cfg(not(feature = "tiledb"))]
     open: |folder, _| Err(super::left_out(folder, "a TileDB array or group", "tiledb")),
 };
+
+pub(super) const ZARR: Format = Format {
+    name: "Zarr",
+    extensions: &[],
+    told: Told::Folder { whole: is_zarr, data: is_zarr },
+    #[cfg(feature = "zarr")]
+    open: super::zarr::open,
+    #[cfg(not(feature = "zarr"))]
+    open: |folder, _| Err(super::left_out(folder, "a Zarr array or group", "zarr")),
+};
+
+/// The name is enough, so that a shard which has lost its metadata is reported and not left out.
+fn is_zarr(folder: &Location) -> bool {
+    folder.path().extension().is_some_and(|it| it.eq_ignore_ascii_case("zarr"))
+        || ["zarr.json", ".zgroup", ".zarray"].iter().any(|name| folder.join(name).exists())
+}

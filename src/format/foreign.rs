@@ -17,6 +17,7 @@ pub(super) fn describe(bytes: &[u8]) -> Option<&'static str> {
             "this is a PyTorch file, which holds a pickle; save its tensors with safetensors or numpy.savez"
         }
         [b'P', b'K', 3, 4, ..] if is_workbook(bytes) => "this is a spreadsheet; save its table as CSV",
+        [b'P', b'K', 3, 4, ..] if is_zipped_zarr(bytes) => "this is a zipped Zarr store; unzip it and open its folder",
         [b'P', b'K', 3, 4, ..] => {
             "this is a zip archive that holds no .npy files, or is cut off; unzip it and open the files inside"
         }
@@ -41,6 +42,7 @@ pub(super) fn describe(bytes: &[u8]) -> Option<&'static str> {
             "this is an image; open its folder, with --image-size (image_size=)"
         }
         _ if head.starts_with(b"SQLite format 3\0") => "this is an SQLite database; save its table as Parquet or CSV",
+        _ if is_json(head) && ends_have(bytes, &["\"zarr_format\""]) => "this is Zarr's metadata; open its folder",
         _ if is_json(head) => {
             "this is JSON, which may be a server's answer to a failed download; save a table as Parquet or CSV"
         }
@@ -64,6 +66,16 @@ fn is_json(head: &[u8]) -> bool {
 fn is_workbook(bytes: &[u8]) -> bool {
     let tail = &bytes[bytes.len().saturating_sub(64 << 10)..];
     [&b"xl/workbook."[..], b"META-INF/manifest.xml"].iter().any(|name| tail.windows(name.len()).any(|it| it == *name))
+}
+
+fn is_zipped_zarr(bytes: &[u8]) -> bool {
+    ends_have(bytes, &["zarr.json", ".zarray", ".zgroup", ".zattrs"])
+}
+
+/// Whether any of `words` is near the start or the end.
+fn ends_have(bytes: &[u8], words: &[&str]) -> bool {
+    let ends = [&bytes[..bytes.len().min(HEAD_BYTES)], &bytes[bytes.len().saturating_sub(64 << 10)..]];
+    words.iter().any(|word| ends.iter().any(|end| end.windows(word.len()).any(|it| it == word.as_bytes())))
 }
 
 const PICKLE: &str =

@@ -44,6 +44,8 @@ mod tiledb_marks;
 mod tokens;
 #[cfg(feature = "_grids")]
 mod tree;
+#[cfg(feature = "zarr")]
+mod zarr;
 
 pub(crate) use array::Array;
 use array::{MAX_AXES, array_bytes, cut_off, header, require_length};
@@ -68,7 +70,8 @@ pub(crate) use table::Like;
     feature = "image",
     feature = "parquet",
     feature = "safetensors",
-    feature = "tiledb"
+    feature = "tiledb",
+    feature = "zarr"
 )))]
 fn left_out(path: impl AsRef<std::path::Path>, what: &str, feature: &str) -> crate::Error {
     crate::Error::format(

@@ -23,6 +23,7 @@ const FORMATS: &[Format] = &[
     idx::FORMAT,
     tokens::FORMAT,
     GZIP,
+    folders::ZARR,
     folders::TILEDB,
 ];
 

@@ -35,6 +35,9 @@ mod tiledb;
 #[cfg(feature = "tiledb")]
 mod tiledb_faults;
 mod writer;
+mod zarr;
+#[cfg(feature = "zarr")]
+mod zarr_faults;
 
 use std::fmt::Debug;
 use std::fs;

@@ -70,7 +70,8 @@ impl Header {
     }
 }
 
-fn dtype(descr: &str) -> Result<DType, String> {
+/// The type that NumPy calls `descr`, or else what that is.
+pub(in crate::format) fn dtype(descr: &str) -> Result<DType, String> {
     let code = descr.strip_prefix(['<', '>', '|', '=']).unwrap_or(descr);
     let unread = |what: &str, remedy: &str| Err(format!("it holds {what} (dtype {}); {remedy}", quoted(descr)));
     Ok(match code {

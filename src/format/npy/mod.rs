@@ -14,6 +14,8 @@ use crate::store::{File, Location};
 use convert::Transposed;
 pub(super) use header::Fault;
 use header::Header;
+#[cfg(feature = "zarr")]
+pub(super) use header::dtype;
 
 pub(super) const MAGIC: &[u8] = b"\x93NUMPY";
 pub(super) const FORMAT: Format = Format { name: ".npy", extensions: &["npy"], told: Told::Magic(MAGIC), open };

@@ -1,0 +1,84 @@
+//! Finds an array's chunks by their names, in files of their own or in shards.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+
+use super::cache::{Cached, Kept, Stored};
+use super::described::{Described, Keys};
+use super::documents::Head;
+use super::shard::{Index, Sharding};
+use crate::error::{Error, FormatKind, Result};
+use crate::format::grid::{Place, Places};
+use crate::store::{File, Kind, Location};
+
+#[derive(Debug)]
+pub(super) struct Chunks {
+    folder: Location,
+    head: Head,
+    keys: Keys,
+    shardings: Vec<Sharding>,
+    cached: Cached,
+}
+
+impl Chunks {
+    pub fn new(folder: Location, head: Head, array: &Described) -> Self {
+        Self { folder, head, keys: array.keys, shardings: array.codecs.shardings.clone(), cached: Cached::new() }
+    }
+
+    /// What lies within the first `depth` levels of shards: a whole file, an inner shard, or at last a chunk.
+    fn place(&self, depth: usize, position: &[u64]) -> Result<Option<Place>> {
+        let Some(outer) = depth.checked_sub(1) else {
+            return Ok(self.file(position)?.map(|file| Place { bytes: 0..file.len(), file, skipped: 0 }));
+        };
+        let (shard, number) = self.shardings[outer].split(position);
+        let place = |it: Arc<Stored>| Some(Place { file: it.file.clone(), bytes: it.index.get(number)?, skipped: 0 });
+        Ok(self.stored(outer, &shard)?.and_then(place))
+    }
+
+    /// The same from the cache, with its index if it is a shard.
+    fn stored(&self, depth: usize, position: &[u64]) -> Result<Kept> {
+        self.cached.get(depth, position, || {
+            let Some(Place { file, bytes, .. }) = self.place(depth, position)? else { return Ok(None) };
+            let index = self.shardings.get(depth).map_or(Ok(Index::default()), |it| it.index(&file, bytes))?;
+            Ok(Some(Stored { file, index }))
+        })
+    }
+
+    /// A file that is not found stands for the fill value, so every other cause of its absence must be ruled out.
+    fn file(&self, position: &[u64]) -> Result<Option<Arc<File>>> {
+        for location in self.keys.of(position).map(|key| self.folder.join(key)) {
+            match location.open() {
+                Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => {}
+                opened => return opened.map(Some),
+            }
+            if matches!(location.kind(), Ok(Kind::Other)) {
+                let text = "this chunk is a link to a file that is not there; fetch it, as with `git annex get`";
+                return Err(Error::format(&location, FormatKind::Missing.because(text)));
+            }
+        }
+        match self.head.location.kind() {
+            Ok(_) => Ok(None),
+            Err(cause) if cause.kind() == ErrorKind::NotFound => {
+                Err(Error::Changed { path: self.folder.path().into(), change: "it was moved or deleted".into() })
+            }
+            Err(cause) => Err(Error::io(&self.head.location, cause)),
+        }
+    }
+}
+
+impl Places for Chunks {
+    fn find(&self, position: &[u64]) -> Result<Option<Place>> {
+        if !self.shardings.is_empty() {
+            return self.place(self.shardings.len(), position);
+        }
+        Ok(self.stored(0, position)?.map(|it| Place { file: it.file.clone(), bytes: 0..it.file.len(), skipped: 0 }))
+    }
+
+    fn head(&self) -> &File {
+        &self.head.file
+    }
+
+    fn is_one_file(&self) -> bool {
+        false
+    }
+}
