@@ -14,7 +14,9 @@ mod resolve;
 mod written;
 
 pub(crate) use arithmetic::Op;
-pub(crate) use image::{Axis, Image};
+#[cfg(feature = "cpu")]
+pub(crate) use image::Axis;
+pub(crate) use image::Image;
 pub(crate) use moves::Move;
 #[cfg(feature = "cuda")]
 pub(crate) use moves::{MAX_MOVES, Resize};
