@@ -49,6 +49,8 @@ mod tiledb_marks;
 mod tokens;
 #[cfg(feature = "_grids")]
 mod tree;
+#[cfg(feature = "zarr")]
+mod zarr;
 
 #[cfg(feature = "_grids")]
 pub use anndata::AnnData;
@@ -76,7 +78,8 @@ pub(crate) use table::Like;
     feature = "image",
     feature = "parquet",
     feature = "safetensors",
-    feature = "tiledb"
+    feature = "tiledb",
+    feature = "zarr"
 )))]
 fn left_out(path: impl AsRef<std::path::Path>, what: &str, feature: &str) -> crate::Error {
     crate::Error::format(
