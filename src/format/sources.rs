@@ -14,7 +14,7 @@ use super::notes::{self, Note};
 use super::options::OpenOptions;
 use super::raw::Raw;
 use super::shards::{self, Partitioned, Shard};
-use super::{images, kept, tell};
+use super::{folders, images, kept, tell};
 use crate::dtype::DType;
 use crate::error::{ColumnKind, Error, Result, listing, quoted};
 use crate::watch;
@@ -171,8 +171,9 @@ fn read(files: &mut [Reading], options: &OpenOptions) -> Result<()> {
             (None, None) => tell::open(location, options).map(Some),
             (None, Some(cache)) => kept::open(location, cache, options, &mut texts),
         };
-        // A folder's warnings name the files in it, which a note would forget.
-        *opened = if location.is_folder() { open() } else { notes::record(notes, open) }?;
+        // A folder's warnings name the files in it, which a note would forget. Zarr's name the folder, as a file's do.
+        let is_zarr = || tell::of_folder(location).is_some_and(|format| format.name == folders::ZARR.name);
+        *opened = if location.is_folder() && !is_zarr() { open() } else { notes::record(notes, open) }?;
         Ok(())
     })?;
     if let Some(cache) = &cache {
