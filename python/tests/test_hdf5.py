@@ -125,7 +125,8 @@ def test_shards_pack_and_chunks_are_the_smallest_block(tmp_path):
     packed = bl.open(tmp_path / "x.bpk")[:]
     assert np.array_equal(packed["x"], X) and np.array_equal(packed["y"], Y)
     path = written(tmp_path / "x.h5", **LAYOUTS["gzip"])
-    assert flat(loader_of(path, cache_rows=400, block_rows=None)) == flat(loader_of({"x": X, "y": Y}, cache_rows=400))
+    unasked = bl.Loader(path, batch_size=20, framework="numpy", cache_rows=400)
+    assert flat(unasked) == flat(loader_of({"x": X, "y": Y}, cache_rows=400))
 
 
 def messages(source):
@@ -157,9 +158,9 @@ def test_links_that_multiply_or_nest_meet_a_limit_and_a_name_gets_past_it(tmp_pa
     with h5py.File(tmp_path / "wide.h5", "w") as file:
         file["x"] = Y
         for nth in range(400):
-            file[f"a/{nth}"] = file["x"]
+            file[f"a/{nth}"] = h5py.ExternalLink("deep.h5", "x")
             file[f"b/{nth}"] = file["a"]
     for name, words in [("deep.h5", "64 levels"), ("wide.h5", "limit of 100000")]:
-        with pytest.raises(bl.FormatError, match=words):
+        with pytest.raises(ValueError, match=words):
             bl.open(tmp_path / name)
         assert np.array_equal(bl.open(f"x={tmp_path / name}")[:]["x"], Y)

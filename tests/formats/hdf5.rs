@@ -57,6 +57,7 @@ fn what_is_not_read_is_left_out_or_named() {
         ("scaleoffset", "filter 6, \"scaleoffset\""),
         ("bzip2", "filter 307"),
         ("virtual", "virtual dataset"),
+        ("latin", "not UTF-8"),
         ("twelve", "layout of bits"),
     ];
     for (name, cause) in causes {
@@ -134,7 +135,8 @@ proptest! {
             bytes[near.get(&used) + step] = byte;
         }
         let outcome = open_bytes(&bytes).and_then(|data| {
-            data.columns().iter().filter(|it| it.bytes() < 1 << 16).try_for_each(|it| it.read_bytes().map(drop))
+            let mut small = data.columns().iter().filter(|it| it.shape().iter().all(|&axis| axis < 300));
+            small.try_for_each(|it| it.read_bytes().map(drop))
         });
         if let Err(error) = outcome {
             prop_assert!(matches!(error, Error::Format { .. }), "{error}");

@@ -55,6 +55,9 @@ impl From<Theirs> for Fault {
                 "it uses a part of HDF5 that is not read, {}; copy its values into a new file with h5py",
                 quoted(&what)
             )),
+            Theirs::InvalidData(what) if what.starts_with("invalid UTF-8") => {
+                unread("a name in it is not UTF-8; rename it with h5py, or copy the file again if it is damaged")
+            }
             // Its text may hold some of the file's.
             other => damaged(quoted(&other.to_string())),
         }

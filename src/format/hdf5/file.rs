@@ -126,7 +126,7 @@ impl Hdf5 {
                 if is_type { Ok(None) } else { Err(damaged("it is neither a group nor a dataset")) }
             }
             (None, LinkTarget::Soft { path } | LinkTarget::External { path, .. }) => {
-                Err(unread(format!("it is a link to {}, which is no group or dataset of this file", quoted(path))))
+                Err(unread(format!("it is a link to {}, which cannot be followed", quoted(path))))
             }
         }
     }
