@@ -33,6 +33,7 @@ for target in "${targets[@]}"; do
     packed) cp ../tests/fixtures/packed-v1/*.bpk "$corpus" ;;
     megatron) { printf '\x12'; cat ../tests/fixtures/megatron/documents.idx; } >"$corpus/seed" ;;
     tiledb) python3 tiledb_seeds.py "$corpus" ;;
+    zarr) python3 zarr_seeds.py "$corpus" ;;
     idx) printf '\0\0\x0B\x02\0\0\0\x02\0\0\0\x01abcd' >"$corpus/seed" ;;
     tokens) printf '\x88\xD8\x34\x01\x01\0\0\0\x02\0\0\0abcd' >"$corpus/seed" ;;
     raw) printf 'u16[2,1]+1\nabcdefghi' >"$corpus/seed" ;;

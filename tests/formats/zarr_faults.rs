@@ -106,8 +106,8 @@ fn metadata_that_is_not_understood_is_never_ignored() {
     assert_refused(stores.read_with("v2_blosc/.zarray", "compressor", snappy), &["snappy"]);
     assert_refused(stores.read_with("v2_blosc/.zarray", "dtype", json!("|O")), &["Python objects"]);
     let outside = json!({"kind": "inline", "metadata": {"../v3_plain": {"zarr_format": 3, "node_type": "group"}}});
-    let stores = Stores::new("group3");
-    assert_refused(stores.read_with("group3/zarr.json", "consolidated_metadata", outside), &["no path in a store"]);
+    let stores = Stores::new("fills");
+    assert_refused(stores.read_with("fills/zarr.json", "consolidated_metadata", outside), &["no path in a store"]);
 }
 
 #[test]

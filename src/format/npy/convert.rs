@@ -1,6 +1,7 @@
 //! Column-major arrays, turned into plain rows as they are read.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use crate::dtype::DType;
 use crate::error::Result;

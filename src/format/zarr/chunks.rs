@@ -15,6 +15,7 @@ use crate::store::{File, Kind, Location};
 pub(super) struct Chunks {
     folder: Location,
     head: Head,
+    axes: usize,
     keys: Keys,
     shardings: Vec<Sharding>,
     cached: Cached,
@@ -22,7 +23,8 @@ pub(super) struct Chunks {
 
 impl Chunks {
     pub fn new(folder: Location, head: Head, array: &Described) -> Self {
-        Self { folder, head, keys: array.keys, shardings: array.codecs.shardings.clone(), cached: Cached::new() }
+        let (axes, shardings) = (array.shape.len(), array.codecs.shardings.clone());
+        Self { folder, head, axes, keys: array.keys, shardings, cached: Cached::new() }
     }
 
     /// What lies within the first `depth` levels of shards: a whole file, an inner shard, or at last a chunk.
@@ -68,6 +70,8 @@ impl Chunks {
 
 impl Places for Chunks {
     fn find(&self, position: &[u64]) -> Result<Option<Place>> {
+        // The grid gives a scalar one axis, which is no part of its name.
+        let position = &position[..self.axes];
         if !self.shardings.is_empty() {
             return self.place(self.shardings.len(), position);
         }
