@@ -31,7 +31,7 @@ fn every_fixture_opens_the_same_without_a_mapping() {
         (Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures"), tempfile::tempdir().unwrap());
     let arrays = std::fs::File::open(fixtures.join("tiledb/arrays.tar.gz")).unwrap();
     tar::Archive::new(flate2::read::GzDecoder::new(arrays)).unpack(&unpacked).unwrap();
-    let folders = ["arrays", "burnpack", "npy", "packed-v1", "tables"].map(|name| fixtures.join(name));
+    let folders = ["arrays", "burnpack", "hdf5", "npy", "packed-v1", "tables"].map(|name| fixtures.join(name));
     let others = [fixtures.join("npy/f?.npy"), fixtures.join("packed-v1"), fixtures.join("missing")];
     let (store, mut opened) = (Slow::new(Duration::ZERO), 0);
     for path in folders.iter().flat_map(|folder| entries(folder)).chain(entries(unpacked.path())).chain(others) {

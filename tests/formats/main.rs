@@ -12,6 +12,8 @@ mod dataset;
 mod fashion;
 mod flat;
 mod folders;
+#[cfg(feature = "hdf5")]
+mod hdf5;
 #[cfg(all(feature = "arrow", feature = "cpu", feature = "deflate", feature = "parquet"))]
 mod kept;
 mod kinds;
