@@ -59,8 +59,7 @@ fn texts(data: &Dataset, name: &str) -> Vec<String> {
 
 fn fed(data: &Dataset, column: Col) -> Result<Vec<f32>> {
     let rows = data.rows()? as usize;
-    let mut loader =
-        Loader::builder(data).device(&Device::cpu()).bunch_size(rows).shuffle(false).columns([column]).build()?;
+    let loader = Loader::builder(data).device(Device::Cpu).bunch_size(rows).shuffle(false).columns([column]).build()?;
     loader.epoch().next().unwrap()?[0].to_vec()
 }
 
@@ -205,7 +204,7 @@ fn select_takes_names_and_views_keep_them() {
     assert_refused(fed(&twice, features().select(["CD4"])), &["\"CD4\"", "twice"]);
     assert_eq!(fed(&twice, features().select(["CD8A"])).unwrap(), counts([2]));
     // These rows have seven elements too, but not the genes.
-    let cut = data.flatten().unwrap().windows(["features"], 7, 1).unwrap();
+    let cut = data.flatten().unwrap().windows("features", 7, 1).unwrap();
     assert_refused(fed(&cut, features().select(["CD4"])), &["have no names"]);
 }
 
