@@ -30,10 +30,10 @@ def write_cells(path: str) -> None:
         of_type[rng.choice(GENES, MARKERS, replace=False)] += 0.2
     codes = np.sort(rng.integers(0, len(TYPES), CELLS))
     counts = scipy.sparse.csr_matrix(rng.poisson(rates[codes]), dtype=np.float32)
-    obs = pd.DataFrame({"cell_type": pd.Categorical.from_codes(codes, TYPES)}, index=[f"c{n}" for n in range(CELLS)])
-    genes = pd.DataFrame(index=[f"g{n}" for n in range(GENES)])
-    with anndata.settings.override(allow_write_nullable_strings=True):
-        anndata.AnnData(counts, obs, genes).write_h5ad(path, compression="gzip")
+    # anndata 0.12 cannot write the strings of pandas 3.
+    with pd.option_context("future.infer_string", False):
+        obs = {"cell_type": pd.Categorical.from_codes(codes, TYPES)}
+        anndata.AnnData(counts, obs).write_h5ad(path, compression="gzip")
 
 
 def accuracy(source: str, label: str) -> float:

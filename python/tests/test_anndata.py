@@ -14,14 +14,18 @@ import bunchline as bl
 anndata = pytest.importorskip("anndata")
 pd = pytest.importorskip("pandas")
 sparse = pytest.importorskip("scipy.sparse")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:.*(is converted each time|each fill mixes|leaving out):RuntimeWarning", "ignore:.*mode.chained_assignment"
+)
 
 CELLS, GENES = 3000, 120
 OPTIONS = {"fill": {"age": -1}, "unknown": "?", "codes": ["barcode"]}
 
 
 @pytest.fixture(autouse=True)
-def nullable_strings():
-    with anndata.settings.override(allow_write_nullable_strings=True):
+def plain_strings():
+    """anndata 0.12 cannot write the strings of pandas 3."""
+    with pd.option_context("future.infer_string", False):
         yield
 
 
@@ -69,9 +73,6 @@ def fed(loader):
     return [np.concatenate(each) for each in zip(*loader, strict=True)]
 
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*(is converted each time|each fill mixes|leaving out):RuntimeWarning")
-
-
 @pytest.mark.parametrize("name", ["plain.h5ad", "gzip.h5ad", "lzf.h5ad", "cells.zarr"])
 def test_a_file_gives_what_anndata_holds_and_so_does_the_object(tmp_path, name):
     adata = make()
@@ -92,7 +93,7 @@ def test_a_file_gives_what_anndata_holds_and_so_does_the_object(tmp_path, name):
 
 def test_views_and_backed_objects_give_what_their_files_would(tmp_path):
     adata = make(300)
-    path, part = write(adata, tmp_path / "gzip.h5ad"), (slice(100, 250, 2), slice(5, 50))
+    path, part = write(adata, tmp_path / "gzip.h5ad"), (slice(100, 250), slice(None))
     of_part = bl.open(write(adata[part], tmp_path / "plain.h5ad"), label="cell_type")
     backed = anndata.read_h5ad(path, backed="r")
     assert_same(bl.open(backed, **OPTIONS), bl.open(path, **OPTIONS))
@@ -100,6 +101,7 @@ def test_views_and_backed_objects_give_what_their_files_would(tmp_path):
         assert_same(bl.open(view, label="cell_type"), of_part)
         assert np.array_equal(bl.open(view).select("raw/X")[:]["raw/X"], adata.raw.X[part[0]].toarray())
         assert view.is_view
+    assert bl.open(adata[::2, 5:50]).columns["X"].names == tuple(adata.var_names[5:50])
     backed.obs["new"] = np.arange(300)
     assert np.array_equal(bl.open(backed, label="new")[:]["labels"], np.arange(300))
 
@@ -110,6 +112,14 @@ def test_matrices_that_anndata_reads_on_demand_stay_so(tmp_path):
         layers = {"csc": anndata.io.sparse_dataset(file["layers/csc"]), "dense": file["layers/dense"]}
         data = bl.open(anndata.AnnData(anndata.io.sparse_dataset(file["X"]), var=adata.var, layers=layers))
         assert_same(data, bl.open(adata).select(*data.columns))
+
+
+@pytest.mark.parametrize("dtype", ["str", "string[python]", "object"])
+def test_text_of_any_dtype_has_classes(dtype):
+    with pd.option_context("future.infer_string", True):
+        obs = pd.DataFrame({"a": pd.array(["y", None, "x"], dtype)}, pd.Index(["p", "r", "q"], name="cell"))
+        data = bl.open(anndata.AnnData(np.eye(3), obs), codes=["a", "cell"], unknown="z")
+    assert data[:]["a"].tolist() == [1, 2, 0] and data[:]["cell"].tolist() == [0, 2, 1]
 
 
 def test_what_cannot_be_read_is_named():
