@@ -70,6 +70,8 @@ class _Tree:
             self.frame(path, _in_memory(matrix))
         elif is_scipy(matrix):
             self.native.add_column(path, _scipy.column(path, matrix.tocsr()))
+        elif is_scipy(getattr(matrix, "_meta", None)):
+            self.native.add_other(path, "it is a dask array of sparse chunks, so open its file instead")
         elif hasattr(matrix, "group") and hasattr(matrix, "format"):
             self.group(path, f"{matrix.format}_matrix", more={"shape": list(map(int, matrix.shape))})
             for part in ("data", "indices", "indptr"):

@@ -91,19 +91,23 @@ def test_a_file_gives_what_anndata_holds_and_so_does_the_object(tmp_path, name):
     assert not isinstance(adata.obs["donor"].dtype, pd.CategoricalDtype)
 
 
-def test_views_and_backed_objects_give_what_their_files_would(tmp_path):
+def test_a_view_gives_what_its_file_would(tmp_path):
+    view = make(300)[100:250:2, 5:50]
+    assert_same(bl.open(view, **OPTIONS), bl.open(write(view, tmp_path / "plain.h5ad"), **OPTIONS))
+    assert view.is_view
+
+
+def test_a_backed_object_has_its_matrix_in_the_file_and_obs_in_memory(tmp_path):
     adata = make(300)
-    path, part = write(adata, tmp_path / "gzip.h5ad"), (slice(100, 250), slice(None))
-    of_part = bl.open(write(adata[part], tmp_path / "plain.h5ad"), label="cell_type")
+    path = write(adata, tmp_path / "gzip.h5ad")
     backed = anndata.read_h5ad(path, backed="r")
     assert_same(bl.open(backed, **OPTIONS), bl.open(path, **OPTIONS))
-    for view in (adata[part], backed[part]):
-        assert_same(bl.open(view, label="cell_type"), of_part)
-        assert np.array_equal(bl.open(view).select("raw/X")[:]["raw/X"], adata.raw.X[part[0]].toarray())
-        assert view.is_view
-    assert bl.open(adata[::2, 5:50]).columns["X"].names == tuple(adata.var_names[5:50])
     backed.obs["new"] = np.arange(300)
     assert np.array_equal(bl.open(backed, label="new")[:]["labels"], np.arange(300))
+    # anndata 0.12.6 cannot cut a backed sparse matrix with this SciPy.
+    dense = anndata.AnnData(adata.X.toarray(), adata.obs, adata.var)
+    view = anndata.read_h5ad(write(dense, tmp_path / "plain.h5ad"), backed="r")[100:250, 5:50]
+    assert_same(bl.open(view, **OPTIONS), bl.open(dense[100:250, 5:50], **OPTIONS))
 
 
 def test_matrices_that_anndata_reads_on_demand_stay_so(tmp_path):
