@@ -48,13 +48,13 @@ enum Object {
 
 impl Hdf5 {
     pub fn open(file: Arc<File>) -> Result<Self> {
-        /// No file is shorter, and no superblock longer.
-        const MIN_BYTES: u64 = 100;
-        if file.len() < MIN_BYTES {
-            return Err(cut_off(&file, "its header", MIN_BYTES));
-        }
         let reader = Arc::new(Reader::new(&file));
-        let parsed = needed(&file, "", || Ok(Hdf5File::from_storage(reader.clone())?))?;
+        let parsed = needed(&file, "", || match Hdf5File::from_storage(reader.clone()) {
+            Err(Theirs::UnexpectedEof { needed, available, .. }) => {
+                Err(cut_off(&file, "its header", file.len() + needed.saturating_sub(available)).into())
+            }
+            parsed => Ok(parsed?),
+        })?;
         let superblock = parsed.superblock();
         if superblock.eof_address > file.len() {
             return Err(cut_off(&file, "its data", superblock.eof_address));
