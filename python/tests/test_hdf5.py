@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:each fill mixes only")
 
 SEEDS = range(int(os.environ.get("BUNCHLINE_HDF5_CASES", 30)))
 FIXTURES = Path(__file__).resolve().parents[2] / "tests/fixtures/hdf5"
+DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 LIBVERS = ["earliest", "v108", "v110", "v112", "v114", "latest"]
 CODECS = [{}, {"compression": "gzip"}, {"compression": "lzf"}, hdf5plugin.Zstd(), hdf5plugin.LZ4()]
 CODECS += [hdf5plugin.Blosc(), hdf5plugin.Blosc("zstd", shuffle=hdf5plugin.Blosc.BITSHUFFLE)]
@@ -28,7 +29,7 @@ def pick(rng, choices):
 
 
 def write_random(rng, file, name):
-    dtype = np.dtype(pick(rng, "<>") + pick(rng, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]))
+    dtype = np.dtype(pick(rng, "<>") + pick(rng, DTYPES))
     shape = tuple(int(rng.integers(1, most)) for most in [60, 12, 5][: rng.integers(1, 4)])
     options = {"fillvalue": dtype.type(7)} if rng.random() < 0.5 else {}
     if rng.random() < 0.85:
