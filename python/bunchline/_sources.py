@@ -249,7 +249,9 @@ def _is_path(source: Any) -> bool:
     return isinstance(source, str | bytes | os.PathLike)
 
 
-def _parts(source: Any, folders: Mapping[str, Any], position: int = 0) -> Iterator[_native.Dataset | _native.Frame | _native.AnnData | str]:
+def _parts(
+    source: Any, folders: Mapping[str, Any], position: int = 0
+) -> Iterator[_native.Dataset | _native.Frame | _native.AnnData | str]:
     if isinstance(source, _Lazy | Ragged):
         yield source._named(str(position))
     elif isinstance(source, Dataset):

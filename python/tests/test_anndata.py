@@ -196,7 +196,9 @@ def test_packing_with_shuffle_cures_the_poor_mixing_that_is_warned_of(tmp_path):
         packed = bl.pack(data, tmp_path / "cells.bpk", shuffle=0)
         assert types_in_a_batch(packed) > 9.9
     assert packed.columns == data.columns
-    assert sorted(row.tobytes() for row in packed[:]["features"]) == sorted(row.tobytes() for row in data[:]["features"])
+    assert sorted(row.tobytes() for row in packed[:]["features"]) == sorted(
+        row.tobytes() for row in data[:]["features"]
+    )
 
 
 def test_a_file_is_read_without_anndata(tmp_path):

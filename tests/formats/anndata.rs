@@ -80,7 +80,7 @@ fn every_version_and_container_gives_the_same_columns() {
             assert!(read::<f64>(&data, "layers/by_columns").into_iter().eq(counts(0..7).into_iter().map(f64::from)));
             assert_eq!(read::<f64>(&data, "obsm/protein")[..6], [0.0, 0.0, 1.0, 0.25, 2.0, 0.5]);
             let named = matrices.map(|name| data.column(name).unwrap().names().map(|names| names.concat()));
-            let genes = Some(&*GENES.concat()).map(String::from);
+            let genes = Some(GENES.concat());
             assert_eq!(named[..3], [genes.clone(), genes.clone(), genes]);
             assert_eq!(named[3..], [None, Some("pq".into()), Some("abcdefghi".into())]);
             assert_eq!(data.column("cell_type").unwrap().classes().unwrap(), ["T", "B", "NK"]);
