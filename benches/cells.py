@@ -16,8 +16,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import anndata
 import annbatch
+import anndata
 import h5py
 import numba
 import numpy as np
