@@ -15,7 +15,9 @@ nc = pytest.importorskip("numcodecs")
 zc = zarr.codecs
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:each fill mixes only", "ignore::zarr.errors.ZarrUserWarning", "ignore::zarr.errors.UnstableSpecificationWarning"
+    "ignore:each fill mixes only",
+    "ignore::zarr.errors.ZarrUserWarning",
+    "ignore::zarr.errors.UnstableSpecificationWarning",
 )
 
 SEEDS = range(int(os.environ.get("BUNCHLINE_ZARR_CASES", 20)))
@@ -78,12 +80,17 @@ def loader_of(source, **options):
 @pytest.mark.parametrize("version", [2, 3])
 def test_a_random_array_reads_as_in_zarr_python(version, seed, tmp_path):
     rng = np.random.default_rng([version, seed])
-    dtype, shape = np.dtype(pick(rng, DTYPES)), [int(rng.integers(8, 30)), *rng.integers(1, 7, rng.integers(3)).tolist()]
+    dtype, shape = (
+        np.dtype(pick(rng, DTYPES)),
+        [int(rng.integers(8, 30)), *rng.integers(1, 7, rng.integers(3)).tolist()],
+    )
     chunks = [int(pick(rng, [2, 4, 8] if axis == 0 else [1, 2, 4, 4])) for axis in range(len(shape))]
     fills = {"f": [0, np.nan, -np.inf, rng.normal()], "b": [False, True]}.get(dtype.kind, [0, 7, 127])
     options = (second if version == 2 else third)(rng, dtype, chunks)
     array = zarr.create_array(tmp_path / "x", shape=shape, zarr_format=version, fill_value=pick(rng, fills), **options)
-    box = tuple(slice(*sorted(rng.integers(length + 1, size=2))) if rng.random() < 0.3 else slice(None) for length in shape)
+    box = tuple(
+        slice(*sorted(rng.integers(length + 1, size=2))) if rng.random() < 0.3 else slice(None) for length in shape
+    )
     array[box] = rng.integers(0, 2 if dtype.kind == "b" else 120, shape)[box]
 
     due = zarr.open_array(tmp_path / "x")[...].astype(dtype)
@@ -168,7 +175,7 @@ def test_few_of_many_chunk_files_stay_open(tmp_path):
 def test_xarrays_scales_and_masks_are_warned_of(version, tmp_path):
     with tarfile.open(FIXTURES) as archive:
         archive.extractall(tmp_path, [it for it in archive if it.name.startswith("xarray")], filter="data")
-    with pytest.warns(UserWarning) as caught:
+    with pytest.warns(RuntimeWarning) as caught:
         data = bl.open(tmp_path / f"xarray{version}")
     said = " ".join(str(it.message) for it in caught)
     assert all(word in said for word in ['"scaled"', "scale_factor", '"masked"', "_FillValue"]) and "plain" not in said

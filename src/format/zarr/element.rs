@@ -113,15 +113,14 @@ fn float(dtype: DType, value: &Value) -> Option<Vec<u8>> {
 }
 
 /// The `_FillValue` that xarray masks. In format 2 it is the array's fill value, and in format 3 a float is in base64.
-/// None for NaN, whose masking changes nothing.
+/// None unless it is finite.
 pub(super) fn masked_value(attributes: &Object, document: &Object, version: Version) -> Option<Value> {
     let is_xarrays = version == Version::Two && attributes.contains_key("_ARRAY_DIMENSIONS");
     match attributes.get("_FillValue").or(document.get("fill_value").filter(|_| is_xarrays))? {
         Value::Null => None,
         Value::String(text) => {
             let packed = || Some(f64::from_le_bytes(BASE64_STANDARD.decode(text).ok()?.try_into().ok()?));
-            let number = text.parse().ok().or_else(packed).filter(|number| !number.is_nan())?;
-            Some(if number.is_finite() { number.into() } else { number.to_string().into() })
+            text.parse().ok().or_else(packed).filter(|number| number.is_finite()).map(Value::from)
         }
         other => Some(other.clone()),
     }

@@ -16,7 +16,7 @@ use crate::error::{Error, FormatKind, Result, quoted};
 use crate::format::Array;
 use crate::format::grid::Grid;
 use crate::format::members::MAX_MEMBERS;
-use crate::format::tree::{Found, Node, Tree};
+use crate::format::tree::{Found, Node, Tree, Unapplied};
 use crate::parallel;
 use crate::store::Location;
 
@@ -30,6 +30,7 @@ pub(super) struct Hierarchy {
     version: Version,
     /// None where nothing was found.
     known: RefCell<BTreeMap<String, Option<Rc<Entry>>>>,
+    unapplied: Unapplied,
 }
 
 impl Hierarchy {
@@ -38,7 +39,8 @@ impl Hierarchy {
         for version in [Version::Three, Version::Two] {
             let entries = documents::read(&root, version, true)?;
             if !entries.is_empty() {
-                let hierarchy = Self { given: folder.clone(), root, version, known: RefCell::default() };
+                let (known, unapplied) = Default::default();
+                let hierarchy = Self { given: folder.clone(), root, version, known, unapplied };
                 return hierarchy.keep("", entries).map(|()| hierarchy);
             }
         }
@@ -175,7 +177,7 @@ impl Tree for Hierarchy {
     }
 
     fn array(&self, path: &str) -> Found<Array> {
-        Ok(self.describe(path)?.and_then(|(Described { element, fill, shape, codecs, .. }, chunks)| {
+        let array = self.describe(path)?.and_then(|(Described { element, fill, shape, codecs, .. }, chunks)| {
             let Element::Number(dtype) = element else {
                 return Err(FormatKind::Unsupported.because("it holds text; save integer codes in its place"));
             };
@@ -191,7 +193,11 @@ impl Tree for Hierarchy {
                 places: Box::new(chunks),
             };
             grid.into_array()
-        }))
+        });
+        if array.is_ok() {
+            self.unapplied.warn(self.path(), &self.name(path), |name| self.attribute(path, name))?;
+        }
+        Ok(array)
     }
 
     fn strings(&self, path: &str) -> Found<Vec<String>> {
