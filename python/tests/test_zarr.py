@@ -57,19 +57,22 @@ def third(rng, dtype, chunks):
     blosc = zc.BloscCodec(cname=pick(rng, BLOSC), shuffle=pick(rng, ["noshuffle", "shuffle", "bitshuffle"]))
     filters, serializer = transposes(), to_bytes()
     compressors = pick(rng, [[], [blosc], [zc.ZstdCodec()], [zc.GzipCodec()]]) + checksum()
-    for _ in range(pick(rng, [0, 1, 1, 2])):
+    levels = pick(rng, [0, 1, 1, 2])
+    for _ in range(levels):
         codecs, filters, compressors = [*filters, serializer, *compressors], transposes(), []
-        inner = chunks
-        for transpose in filters:
-            inner = [inner[axis] for axis in transpose.order]
+        untransposed = chunks
+        for transpose in reversed(filters):
+            untransposed = [untransposed[axis] for axis in np.argsort(transpose.order)]
         index = {"index_codecs": [to_bytes(), *checksum()], "index_location": pick(rng, ["start", "end"])}
-        serializer = zc.ShardingCodec(chunk_shape=inner, codecs=codecs, **index)
+        serializer = zc.ShardingCodec(chunk_shape=chunks, codecs=codecs, **index)
         # zarr-python also wants the transposed chunks to divide the shard as it was before.
-        units = np.lcm(chunks, inner)
+        units = np.lcm(chunks, untransposed)
         chunks = [int(unit * rng.integers(1, 3)) for unit in units]
     keys = {"name": pick(rng, ["default", "v2"]), "separator": pick(rng, "./")}
     codecs = {"filters": filters, "serializer": serializer, "compressors": compressors}
-    return {"dtype": dtype, "chunks": chunks, "chunk_key_encoding": keys} | codecs
+    # zarr-python fails to leave out an empty chunk of a nested shard.
+    config = {"write_empty_chunks": levels == 2}
+    return {"dtype": dtype, "chunks": chunks, "chunk_key_encoding": keys, "config": config} | codecs
 
 
 def loader_of(source, **options):
@@ -161,14 +164,29 @@ def test_chunks_are_found_after_the_working_directory_changes(store, monkeypatch
 
 @pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs /proc")
 def test_few_of_many_chunk_files_stay_open(tmp_path):
+    def mapped():
+        return Path("/proc/self/maps").read_text().count(str(tmp_path))
+
     zarr.create_array(tmp_path / "x", shape=(6000,), chunks=(1,), dtype="<u2", compressors=None, zarr_format=2)
     for row in range(6000):
         (tmp_path / "x" / str(row)).write_bytes(row.to_bytes(2, "little"))
     data = bl.open(tmp_path / "x")
     assert data[:]["x"].tolist() == list(range(6000))
-    assert 0 < Path("/proc/self/maps").read_text().count(str(tmp_path)) <= 4096 + 1
+    assert 0 < mapped() <= 4096 + 1
     del data
-    assert str(tmp_path) not in Path("/proc/self/maps").read_text()
+    assert mapped() == 0
+
+
+@pytest.mark.parametrize("changed", [0, 1499])
+def test_a_change_to_any_of_many_chunks_is_noticed(changed, tmp_path):
+    zarr.create_array(tmp_path / "x", shape=(1500,), chunks=(1,), dtype="u1", compressors=None, zarr_format=2)
+    for row in range(1500):
+        (tmp_path / "x" / str(row)).write_bytes(b"a")
+    data = bl.open(tmp_path / "x")
+    data[:]
+    os.utime(tmp_path / "x" / str(changed), (0, 0))
+    with pytest.raises(OSError, match=f'x/{changed}" changed'):
+        list(loader_of(data))
 
 
 @pytest.mark.parametrize("version", [2, 3])

@@ -74,7 +74,14 @@ impl<'a> Backing<'a> {
     /// As [`add`](Self::add), for a source with too many files to keep open.
     #[cfg(feature = "_grids")]
     pub fn add_opened(&mut self, file: Arc<File>, ranges: impl IntoIterator<Item = Range<u64>>) {
-        self.hold(Held::Opened(file), ranges);
+        /// Each is a mapping, of which a process has some tens of thousands.
+        const MAX_HELD: usize = 1024;
+
+        // Further files are not fetched ahead, and are checked now. One that fails is held, to fail again.
+        let has_place = self.files.len() < MAX_HELD || self.places.contains_key(&Arc::as_ptr(&file).addr());
+        if has_place || (!self.wants_ranges && file.check().is_err()) {
+            self.hold(Held::Opened(file), ranges);
+        }
     }
 
     fn hold(&mut self, file: Held<'a>, ranges: impl IntoIterator<Item = Range<u64>>) {
