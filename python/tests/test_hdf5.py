@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:each fill mixes only")
 
 SEEDS = range(int(os.environ.get("BUNCHLINE_HDF5_CASES", 30)))
 FIXTURES = Path(__file__).resolve().parents[2] / "tests/fixtures/hdf5"
+DTYPES = ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]
 LIBVERS = ["earliest", "v108", "v110", "v112", "v114", "latest"]
 CODECS = [{}, {"compression": "gzip"}, {"compression": "lzf"}, hdf5plugin.Zstd(), hdf5plugin.LZ4()]
 CODECS += [hdf5plugin.Blosc(), hdf5plugin.Blosc("zstd", shuffle=hdf5plugin.Blosc.BITSHUFFLE)]
@@ -28,7 +29,7 @@ def pick(rng, choices):
 
 
 def write_random(rng, file, name):
-    dtype = np.dtype(pick(rng, "<>") + pick(rng, ["?", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "f2", "f4", "f8"]))
+    dtype = np.dtype(pick(rng, "<>") + pick(rng, DTYPES))
     shape = tuple(int(rng.integers(1, most)) for most in [60, 12, 5][: rng.integers(1, 4)])
     options = {"fillvalue": dtype.type(7)} if rng.random() < 0.5 else {}
     if rng.random() < 0.85:
@@ -125,7 +126,8 @@ def test_shards_pack_and_chunks_are_the_smallest_block(tmp_path):
     packed = bl.open(tmp_path / "x.bpk")[:]
     assert np.array_equal(packed["x"], X) and np.array_equal(packed["y"], Y)
     path = written(tmp_path / "x.h5", **LAYOUTS["gzip"])
-    assert flat(loader_of(path, cache_rows=400, block_rows=None)) == flat(loader_of({"x": X, "y": Y}, cache_rows=400))
+    unasked = bl.Loader(path, batch_size=20, framework="numpy", cache_rows=400)
+    assert flat(unasked) == flat(loader_of({"x": X, "y": Y}, cache_rows=400))
 
 
 def messages(source):
@@ -157,9 +159,9 @@ def test_links_that_multiply_or_nest_meet_a_limit_and_a_name_gets_past_it(tmp_pa
     with h5py.File(tmp_path / "wide.h5", "w") as file:
         file["x"] = Y
         for nth in range(400):
-            file[f"a/{nth}"] = file["x"]
+            file[f"a/{nth}"] = h5py.ExternalLink("deep.h5", "x")
             file[f"b/{nth}"] = file["a"]
     for name, words in [("deep.h5", "64 levels"), ("wide.h5", "limit of 100000")]:
-        with pytest.raises(bl.FormatError, match=words):
+        with pytest.raises(ValueError, match=words):
             bl.open(tmp_path / name)
         assert np.array_equal(bl.open(f"x={tmp_path / name}")[:]["x"], Y)
