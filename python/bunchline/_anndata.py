@@ -35,7 +35,7 @@ def lend(adata: Any, open_source: Callable[[str], _native.Dataset]) -> _native.A
             tree.group("raw", "raw")
         tree.frame(f"{prefix}var", _in_memory(owner.var)[[]])
         matrix = owner.X if not adata.isbacked or prefix or "X" in adata.file else None
-        stored = getattr(matrix, "group", matrix)
+        stored: Any = getattr(matrix, "group", matrix)
         if adata.isbacked and is_instance(stored, "h5py", "HLObject"):
             stored.file.flush()
             tree.native.add_column(f"{prefix}X", open_source(f"{prefix}X={os.fsdecode(adata.filename)}"))
