@@ -9,6 +9,8 @@ mod local;
 mod location;
 mod mapped;
 mod ranges;
+#[cfg(feature = "remote")]
+mod remote;
 #[cfg(test)]
 pub(crate) mod slow;
 mod window;

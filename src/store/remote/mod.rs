@@ -1,0 +1,4 @@
+//! Object stores and HTTP servers, read through a disk cache.
+
+mod cached;
+mod object;
