@@ -110,6 +110,7 @@ impl Engine {
     pub fn new(mut pipeline: Pipeline) -> Result<Self> {
         let mut buffers = pipeline.allocate_buffers()?;
         pipeline.choose_uploads(&mut buffers[0])?;
+        pipeline.find_remote()?;
         let pipeline = Arc::new(pipeline);
         let schedule = Schedule::new(pipeline.clone(), buffers);
         let guarded = Mutex::new(Guarded { schedule, next_slab: None, idle_workers: 0, waiting_consumers: 0 });
@@ -154,8 +155,8 @@ impl Engine {
                 .map(|thread| threads.push(thread))
                 .map_err(|error| Error::Worker(format!("it did not start: {error}")))
         };
-        let Pipeline { backend, threads: count, mapped, calls_user, .. } = self.pipeline();
-        (0..(backend.policy().workers)(*count, !calls_user)).try_for_each(|_| spawn(Shared::work))?;
+        let pipeline @ Pipeline { backend, threads: count, mapped, .. } = self.pipeline();
+        (0..(backend.policy().workers)(*count, !pipeline.reads_may_stall())).try_for_each(|_| spawn(Shared::work))?;
         if mapped.is_empty() { Ok(()) } else { spawn(Shared::populate) }
     }
 
@@ -208,7 +209,7 @@ impl Engine {
         }
         let helps = shared.pipeline.backend.policy().consumer_helps
             && shared.pipeline.threads > 1
-            && !shared.pipeline.calls_user;
+            && !shared.pipeline.reads_may_stall();
         let mut helped = false;
         loop {
             if let Some(found) = found(&mut guard) {

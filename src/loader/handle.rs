@@ -74,7 +74,7 @@ impl Loader {
         let mut loader = Self { setup, engine: Arc::new(engine), standing, identity, warnings: Vec::new() };
         loader.warn(fallback);
         loader.warn(reduced);
-        loader.warn_of_poor_mixing();
+        loader.warn_of_blocks();
         Ok(loader)
     }
 
@@ -85,7 +85,8 @@ impl Loader {
         }
     }
 
-    fn warn_of_poor_mixing(&mut self) {
+    fn warn_of_blocks(&mut self) {
+        self.warn(self.engine.pipeline().remote.warning.clone());
         let block_rows = self.geometry().min_block_rows;
         self.warn(self.fresh_plan().poor_mixing().map(|blocks| {
             format!(
@@ -189,7 +190,7 @@ impl Loader {
             }
             resized => self.engine = resized?,
         }
-        self.warn_of_poor_mixing();
+        self.warn_of_blocks();
         Ok(())
     }
 

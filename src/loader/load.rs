@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::ahead::Fetch;
 use super::pipeline::{Buffer, Pipeline};
 use super::streamed::Streamed;
 use super::supply::{Portion, Supply};
@@ -74,7 +75,8 @@ impl Load {
         (bytes > 0).then_some(Verify(first..self.unverified.start))
     }
 
-    pub fn next_read(&mut self) -> Option<Read> {
+    /// `next_fetch` is called once for each read of a remote column.
+    pub fn next_read(&mut self, next_fetch: impl FnOnce() -> Option<Fetch>) -> Option<Read> {
         let ((index, start), all) = (self.next, self.contents.rows());
         let column = *self.columns.get(index)?;
         let supply = self.supply(column);
@@ -85,11 +87,13 @@ impl Load {
             if portion.rows.end == all { ((index + 1, 0), 0) } else { ((index, portion.rows.end), ahead) };
         self.unfinished += 1;
         let streamed = self.pipeline.mapped.streamed(column).cloned();
-        let prefetch = (!self.buffer[column].is_in_place() || streamed.is_some()).then_some(prefetch);
+        let fetch = self.pipeline.remote.contains(column).then(next_fetch).flatten();
+        let prefetch =
+            (fetch.is_none() && (!self.buffer[column].is_in_place() || streamed.is_some())).then_some(prefetch);
         let (copy, table) = self.buffer[column].memory_mut();
         let copy = copy.map(|memory| memory.deal(bytes as usize));
         let table = table.map(|memory| memory.deal(8 * portion.len() as usize));
-        Some(Read { column, supply, portion, prefetch, streamed, copy, table })
+        Some(Read { column, supply, portion, prefetch, fetch, streamed, copy, table })
     }
 
     pub fn read_succeeded(&mut self) {
@@ -159,6 +163,8 @@ pub(super) struct Read {
     supply: Arc<Supply>,
     portion: Portion,
     prefetch: Option<Portion>,
+    /// For a remote column, instead.
+    fetch: Option<Fetch>,
     streamed: Option<Arc<Streamed>>,
     /// Where its bytes go, unless they stay in place or are only checked.
     copy: Option<Span>,
@@ -168,6 +174,7 @@ pub(super) struct Read {
 impl Read {
     pub fn run(mut self, Pipeline { backend, uploads, .. }: &Pipeline) -> Result<()> {
         let (backend, way) = (&**backend, uploads.way(self.column));
+        self.fetch.iter_mut().for_each(Fetch::start);
         if let Some(copy) = &mut self.copy
             && uploads.try_direct(self.column, &self.supply, &self.portion, copy.target())?
         {

@@ -6,11 +6,13 @@
 //!    says how a fill gets the stored rows. Outputs that need the same rows share a supply.
 //! 2. `pipeline` allocates a `Cached` on the device for each supply. Rows may stay in `mapped` files instead, and
 //!    `streamed` has what each fill then does for them.
-//! 3. `load` reads a fill into those, a portion for each task, by the way that `upload` chose for the column.
+//! 3. `load` reads a fill into those, a portion for each task, by the way that `upload` chose for the column. Where
+//!    the column is `remote`, `ahead` has long since asked for the portion.
 //! 4. `schedule` has the `Gatherer` make slabs of the loaded fill. The device gets a `GatherColumn` for each output.
 //!    Where shapes vary or bunches are bucketed, `listing` first names the slab's rows on the host.
 //! 5. `engine` runs these tasks on its threads, and `epoch` cuts the slabs into bunches.
 
+mod ahead;
 mod budget;
 mod builder;
 mod columns;
@@ -23,6 +25,7 @@ mod listing;
 mod load;
 mod mapped;
 mod pipeline;
+mod remote;
 mod route;
 mod schedule;
 mod setup;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::listing::Lister;
 use super::mapped::{MappedFiles, Placed};
+use super::remote::RemoteColumns;
 use super::route::Route;
 use super::streamed::Footprint;
 use super::supply::{FillBounds, Portion, Supply, Weights};
@@ -29,6 +30,7 @@ pub(super) struct Pipeline {
     /// The columns that were meant to stay in those, but are copied, each with why.
     pub copied: Vec<(String, &'static str)>,
     pub uploads: Uploads,
+    pub remote: RemoteColumns,
     /// The weights, and their index in `supplies`.
     pub weights: Option<(usize, Arc<Weights>)>,
     /// The blocks that fills pick by them, for each way of picking.
@@ -45,13 +47,53 @@ pub(super) struct Pipeline {
     pub threads: usize,
     /// The user's choice of [`Route`], if any.
     pub direct: Option<bool>,
-    /// Whether a read may run the user's code. The consumer then takes no task, so that its waits keep their deadlines.
+    /// Whether a read may run the user's code.
     pub calls_user: bool,
 }
 
 impl Pipeline {
     pub fn plan(&self, point: &Point) -> Arc<Plan> {
         Arc::new(Plan::new(self.geometry, self.tail, point, self.rank, self.world_size))
+    }
+
+    pub fn next_epoch(&self, plan: &Plan) -> Arc<Plan> {
+        self.plan(&Point::start(plan.epoch().wrapping_add(1)))
+    }
+
+    /// Moves a cursor over this rank's rows past the next fill, on into the following epoch. Gives that fill with its
+    /// plan, and how many rows are delivered from it.
+    pub fn next_fill(&self, (plan, row): &mut (Arc<Plan>, u64)) -> Option<(Arc<Plan>, Fill, u64)> {
+        if *row == plan.rows() {
+            (*plan, *row) = (self.next_epoch(plan), 0);
+        }
+        let (first_row, end) = (*row, plan.rows());
+        // A rank beyond the number of rows has none in any epoch.
+        let first = (first_row < end).then(|| plan.locate(first_row).0)?;
+        while let Some((_, run)) =
+            (*row < end).then(|| plan.locate(*row)).filter(|(fill, _)| fill.positions == first.positions)
+        {
+            *row += run.end - run.start;
+        }
+        Some((plan.clone(), first, *row - first_row))
+    }
+
+    /// Whether a read may take any length of time. The consumer then takes no task, so that its waits keep their deadlines.
+    pub fn reads_may_stall(&self) -> bool {
+        self.calls_user || !self.remote.is_empty()
+    }
+
+    /// Finds the columns that come from a server.
+    pub fn find_remote(&mut self) -> Result<()> {
+        if crate::store::has_opened_remote() {
+            let fill = self.first_fill(&self.first_rank_plan())?;
+            self.remote = RemoteColumns::of(&self.supplies, &fill, self.geometry);
+        }
+        Ok(())
+    }
+
+    /// The first rank always has rows.
+    fn first_rank_plan(&self) -> Arc<Plan> {
+        Arc::new(Plan::new(self.geometry, self.tail, &Point::start(0), 0, self.world_size))
     }
 
     pub fn route(&self) -> Route {
@@ -133,8 +175,7 @@ impl Pipeline {
         if !self.leaves_in_place() {
             return Ok(in_place);
         }
-        // The first rank always has rows.
-        let plan = Arc::new(Plan::new(self.geometry, self.tail, &Point::start(0), 0, self.world_size));
+        let plan = self.first_rank_plan();
         let first_fill = if self.geometry.is_resident() { None } else { Some(self.first_fill(&plan)?) };
         for (index, (name, supply)) in self.supplies.iter().enumerate() {
             let placed: Placed = match (supply.source_in_place(), &first_fill) {

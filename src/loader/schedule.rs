@@ -7,12 +7,13 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::ahead::Ahead;
 use super::load::{Load, Read, Seal, Verify};
 use super::pipeline::{Buffer, Pipeline};
 use crate::device::{Cached, FillRows, Memory, Order, Queue};
 use crate::error::{Error, Result};
 use crate::fill::{Bunches, Draft};
-use crate::order::{Fill, Plan, Point, Tail};
+use crate::order::{Fill, Plan, Tail};
 
 /// Work for any thread.
 pub(super) enum Task {
@@ -120,6 +121,8 @@ pub(super) struct Schedule {
     first_fill: u64,
     /// The next row to load.
     load_cursor: Option<(Arc<Plan>, u64)>,
+    /// What is fetched for the reads to come.
+    ahead: Ahead,
     /// The next step to gather.
     gather_cursor: Option<(Arc<Plan>, u64)>,
     partial: Partial,
@@ -135,10 +138,6 @@ pub(super) struct Schedule {
     gathers_stopped: bool,
 }
 
-fn next_epoch(pipeline: &Pipeline, plan: &Plan) -> Arc<Plan> {
-    pipeline.plan(&Point::start(plan.epoch().wrapping_add(1)))
-}
-
 impl Schedule {
     pub fn new(pipeline: Arc<Pipeline>, buffers: Vec<Buffer>) -> Self {
         Self {
@@ -148,6 +147,7 @@ impl Schedule {
             fills: VecDeque::new(),
             first_fill: 0,
             load_cursor: None,
+            ahead: Ahead::default(),
             gather_cursor: None,
             partial: Partial::None,
             slab_bunches: 1,
@@ -177,6 +177,9 @@ impl Schedule {
                 self.spare.push(fill.ready.unwrap_or_else(|| Arc::new(fill.load.take_buffer())));
             }
         }
+        if self.fills.is_empty() {
+            self.ahead = Ahead::from(plan, plan.rows_until(step));
+        }
         self.load_cursor = Some((plan.clone(), plan.rows_until(step)));
         self.gather_cursor = Some((plan.clone(), step));
     }
@@ -200,7 +203,7 @@ impl Schedule {
         let is_empty = |(plan, step): &(Arc<Plan>, u64)| *step < plan.steps() && plan.rows_until(*step) == plan.rows();
         let goes_on = !self.gathers_stopped && (has_fill || self.gather_cursor.as_ref().is_some_and(is_empty));
         let failure = self.failure.take_if(|_| self.running == 0 && !goes_on)?;
-        self.gathers_stopped = true;
+        (self.gathers_stopped, self.ahead) = (true, Ahead::default());
         Some(failure)
     }
 
@@ -252,11 +255,16 @@ impl Schedule {
     }
 
     fn next_read(&mut self) -> Option<(Ticket, Task)> {
-        if self.failure.is_some() {
+        let pipeline = &*self.pipeline;
+        // While a server is slow, one thread is left to gather what has been loaded.
+        let is_crowded = !pipeline.remote.is_empty() && self.running - self.running_gathers >= pipeline.threads;
+        if self.failure.is_some() || is_crowded {
             return None;
         }
+        let epoch = self.gather_cursor.as_ref().map_or(0, |(plan, _)| plan.epoch());
         let next = |OpenFill { load, .. }: &mut OpenFill| {
-            load.next_read().map(Task::Read).or_else(|| load.next_verify().map(Task::Verify))
+            let read = load.next_read(|| self.ahead.next_fetch(pipeline, epoch));
+            read.map(Task::Read).or_else(|| load.next_verify().map(Task::Verify))
         };
         if let Some(task) = self.fills.back_mut().and_then(next) {
             return Some((Ticket::Load(self.first_fill + self.fills.len() as u64 - 1), task));
@@ -267,20 +275,9 @@ impl Schedule {
 
     fn start_load(&mut self) -> Option<()> {
         let free = self.spare.iter().position(|buffer| Arc::strong_count(buffer) == 1)?;
-        let (plan, row) = self.load_cursor.as_mut()?;
-        if *row == plan.rows() {
-            (*plan, *row) = (next_epoch(&self.pipeline, plan), 0);
-        }
-        let (first_row, end) = (*row, plan.rows());
-        // A rank beyond the number of rows has none in any epoch.
-        let first = (first_row < end).then(|| plan.locate(first_row).0)?;
-        while let Some((_, run)) =
-            (*row < end).then(|| plan.locate(*row)).filter(|(fill, _)| fill.positions == first.positions)
-        {
-            *row += run.end - run.start;
-        }
+        let (plan, first, rows) = self.pipeline.next_fill(self.load_cursor.as_mut()?)?;
         let buffer = Arc::get_mut(&mut self.spare[free]).expect("no gather holds the buffer");
-        let begun = self.pipeline.contents(plan, &first).map(Arc::new).and_then(|contents| {
+        let begun = self.pipeline.contents(&plan, &first).map(Arc::new).and_then(|contents| {
             self.pipeline.make_room(buffer, &contents, &mut self.outgrown)?;
             // Gathers that are queued may still read the buffer.
             self.pipeline.backend.sequence(Queue::Gather, Queue::Upload)?;
@@ -288,7 +285,7 @@ impl Schedule {
         });
         let contents = begun.map_err(|error| self.failure = Some(error)).ok()?;
         let buffer = Arc::into_inner(self.spare.swap_remove(free)).expect("no gather holds the buffer");
-        let rows_left = (!self.pipeline.geometry.is_resident()).then_some(*row - first_row);
+        let rows_left = (!self.pipeline.geometry.is_resident()).then_some(rows);
         self.fills.push_back(OpenFill {
             load: Load::new(self.pipeline.clone(), contents, buffer),
             ready: None,
@@ -308,7 +305,7 @@ impl Schedule {
         };
         let (plan, step) = self.gather_cursor.as_mut()?;
         if *step == plan.steps() {
-            (*plan, *step) = (next_epoch(pipeline, plan), 0);
+            (*plan, *step) = (pipeline.next_epoch(plan), 0);
         }
         let start = plan.rows_until(*step) + gathered;
         let mut bunches = if gathered > 0 { 1 } else { self.slab_bunches.min(plan.steps() - *step) };

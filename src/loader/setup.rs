@@ -216,6 +216,7 @@ impl Setup {
             mapped: MappedFiles::default(),
             copied: Vec::new(),
             uploads: Uploads::new(backend.clone(), columns.supplies.len(), geometry.is_resident()),
+            remote: Default::default(),
             gatherer,
             slab_bunches: slabs.bunches,
             depth: (backend.policy().depth)(slabs.count, threads),

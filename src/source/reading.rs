@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::contract::{Backing, Files, Source};
 use crate::error::Result;
 use crate::memory::Scratch;
-use crate::store::{Request, read_merged};
+use crate::store::{Held, Request, read_merged};
 use crate::watch;
 
 /// The rows, or other units of this size, that `bytes` touch.
@@ -110,6 +110,16 @@ impl dyn Source + '_ {
     /// Starts fetching all of `ranges`, merged and in stored order. Faults are left for the reads.
     pub fn fetch(&self, ranges: &[Range<u64>]) {
         self.files(ranges, true).unwrap_or_default().into_iter().for_each(|(file, ranges)| file.fetch(ranges));
+    }
+
+    /// As [`fetch`](Self::fetch), for `ranges` that are sure to be read. What comes from a server waits in `held`.
+    pub fn hold(&self, ranges: &[Range<u64>], held: &mut Held) {
+        self.files(ranges, true).unwrap_or_default().into_iter().for_each(|(file, ranges)| file.hold(ranges, held));
+    }
+
+    /// Whether a file behind `ranges` is on a server.
+    pub fn is_remote(&self, ranges: &[Range<u64>]) -> bool {
+        self.files(ranges, false).unwrap_or_default().iter().any(|(file, _)| file.is_remote())
     }
 
     /// Whether a read of `ranges` would have to wait, by a sample of them.

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 use std::{fmt, fs, io};
 
+use super::held::Held;
 use super::ranges::{Request, merge, read_merged};
 use super::window::Window;
 use crate::error::{Error, FormatKind, Result};
@@ -39,6 +40,17 @@ pub(crate) trait Contents: Send + Sync {
     fn paged(&self) -> Option<&dyn Paged> {
         None
     }
+
+    /// None unless its bytes come from a server.
+    fn remote(&self) -> Option<&dyn Remote> {
+        None
+    }
+}
+
+/// A file whose reads wait for a server, unless they are announced long before.
+pub(crate) trait Remote {
+    /// As [`Contents::fetch`], and what is fetched stays in memory for as long as `held` does.
+    fn hold(&self, ranges: &[Range<u64>], held: &mut Held);
 }
 
 /// A file that the system reads through its page cache.
@@ -188,6 +200,22 @@ impl File {
         // A device takes far longer over one more request than the page cache does.
         merge(&mut ranges, 8 * self.contents.call_bytes());
         self.contents.fetch(&ranges);
+    }
+
+    /// As [`fetch`](Self::fetch), for `ranges` that are sure to be read. What comes from a server waits in `held`.
+    pub fn hold(&self, mut ranges: Vec<Range<u64>>, held: &mut Held) {
+        /// Sources read across gaps of up to this much.
+        const GAP_BYTES: u64 = 8 << 10;
+
+        let Some(remote) = self.contents.remote() else { return self.fetch(ranges) };
+        ranges.iter_mut().for_each(|range| range.end = range.end.min(self.length));
+        merge(&mut ranges, GAP_BYTES);
+        remote.hold(&ranges, held);
+    }
+
+    /// Whether its bytes come from a server.
+    pub fn is_remote(&self) -> bool {
+        self.contents.remote().is_some()
     }
 
     /// For a reader that goes from front to back, since the kernel's own read-ahead is off for our files.

@@ -3,7 +3,9 @@
 //! A [`Store`] lists folders and opens files, and a [`Location`] is a path in one. A [`File`] reads many ranges in one
 //! call, fetches ahead, and notices a change. A local file also has a mapping, which nothing but speed depends on.
 
+mod fetched;
 mod file;
+mod held;
 mod lent;
 mod local;
 mod location;
@@ -15,7 +17,9 @@ mod remote;
 pub(crate) mod slow;
 mod window;
 
+pub(crate) use fetched::{FETCHED_SUBFOLDER, Fetched, private_folder};
 pub(crate) use file::{Contents, File, Mapping, Version};
+pub(crate) use held::{Held, has_opened_remote};
 pub(crate) use local::{Local, read_uncached};
 pub(crate) use location::{Kind, Location, Store};
 pub(crate) use mapped::Mapped;

@@ -1,4 +1,4 @@
-//! `bunchline cache`: lists and clears the converted files that `--cache-dir` keeps.
+//! `bunchline cache`: lists and clears the converted files and the fetched bytes that `--cache-dir` keeps.
 
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -13,7 +13,7 @@ use crate::{Result, terminal};
 pub struct Args {
     #[command(subcommand)]
     action: Option<Action>,
-    /// The cache folder [default: $BUNCHLINE_CACHE_DIR]
+    /// The cache folder [default: $BUNCHLINE_CACHE_DIR, or else the temporary one that has your fetched bytes]
     #[arg(long, value_name = "FOLDER", global = true)]
     cache_dir: Option<PathBuf>,
     /// Print the entries that were listed or removed as JSON
@@ -35,10 +35,13 @@ enum Action {
 
 pub fn run(args: Args) -> Result {
     let cache = args.cache_dir.map(CacheDir::new).or_else(CacheDir::from_env);
+    let cache = cache.or_else(|| Some(CacheDir::temporary()).filter(|cache| cache.path().is_dir()));
     let cache = cache.ok_or_else(|| Error::Usage("name the folder with --cache-dir or BUNCHLINE_CACHE_DIR".into()))?;
     let (entries, verb) = match args.action {
         None | Some(Action::List) => (cache.entries()?, ""),
-        Some(Action::Clear { stale }) => (cache.clear(|it| !stale || it.state != EntryState::Current)?, "removed "),
+        Some(Action::Clear { stale }) => {
+            (cache.clear(|it| !stale || matches!(it.state, EntryState::Stale | EntryState::Unreadable))?, "removed ")
+        }
     };
     let bytes: u64 = entries.iter().map(|entry| entry.bytes).sum();
     if args.json {
@@ -71,6 +74,7 @@ fn state(entry: &CacheEntry) -> &'static str {
     match entry.state {
         EntryState::Current => "current",
         EntryState::Stale => "stale",
+        EntryState::Fetched => "fetched",
         _ => "unreadable",
     }
 }

@@ -12,15 +12,16 @@ use super::lock::Lock;
 use super::places::{folders, listed, name_of, unless_gone, written};
 use crate::error::{Error, Result};
 use crate::format::OpenOptions;
-use crate::store::Location;
+use crate::store::{Fetched, Location, private_folder};
 use crate::watch;
 
-/// A folder in which [`OpenOptions::cache_dir`](crate::OpenOptions::cache_dir) keeps converted files.
+/// A folder in which [`OpenOptions::cache_dir`](crate::OpenOptions::cache_dir) keeps converted files, and the bytes
+/// that were fetched from servers.
 ///
 /// ```no_run
 /// # fn main() -> bunchline::Result<()> {
 /// use bunchline::{CacheDir, EntryState};
-/// let removed = CacheDir::new("/nvme").clear(|entry| entry.state != EntryState::Current)?;
+/// let removed = CacheDir::new("/nvme").clear(|entry| entry.state == EntryState::Stale)?;
 /// println!("freed {} bytes", removed.iter().map(|entry| entry.bytes).sum::<u64>());
 /// # Ok(())
 /// # }
@@ -28,13 +29,13 @@ use crate::watch;
 #[derive(Clone, Debug)]
 pub struct CacheDir(PathBuf);
 
-/// One converted file in a [`CacheDir`].
+/// One converted file in a [`CacheDir`], or all the bytes there that were fetched from servers.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct CacheEntry {
-    /// The entry's own file.
+    /// The entry's own file, or the folder of the fetched bytes.
     pub path: PathBuf,
-    /// The file that it was converted from, unless the entry is unreadable.
+    /// The file that it was converted from, unless the entry is unreadable or has the fetched bytes.
     pub source: Option<PathBuf>,
     /// The entry's size.
     pub bytes: u64,
@@ -54,6 +55,8 @@ pub enum EntryState {
     Stale,
     /// Its header cannot be read.
     Unreadable,
+    /// It has the fetched bytes. Those that are of no more use make way for new ones.
+    Fetched,
 }
 
 impl CacheDir {
@@ -66,6 +69,11 @@ impl CacheDir {
     /// The folder that `BUNCHLINE_CACHE_DIR` names, if it is set and not empty.
     pub fn from_env() -> Option<Self> {
         OpenOptions::default().cache().map(Self::new)
+    }
+
+    /// The folder in the system's temporary one that has this user's fetched bytes where no other is named.
+    pub fn temporary() -> Self {
+        Self::new(private_folder(&std::env::temp_dir()))
     }
 
     /// The folder's absolute path.
@@ -84,6 +92,14 @@ impl CacheDir {
                 }
             }
         }
+        let fetched = |Fetched { path, bytes, written }| CacheEntry {
+            path,
+            source: None,
+            bytes,
+            written,
+            state: EntryState::Fetched,
+        };
+        entries.extend(Fetched::find(&self.0)?.map(fetched));
         entries.sort_by(|a, b| (&a.source, a.written, &a.path).cmp(&(&b.source, b.written, &b.path)));
         Ok(entries)
     }
@@ -94,7 +110,10 @@ impl CacheDir {
         let mut entries = self.entries()?;
         entries.retain(chosen);
         for entry in &entries {
-            unless_gone(fs::remove_file(&entry.path)).map_err(|cause| Error::io(&entry.path, cause))?;
+            match entry.state {
+                EntryState::Fetched => Fetched::clear(&entry.path)?,
+                _ => drop(unless_gone(fs::remove_file(&entry.path)).map_err(|cause| Error::io(&entry.path, cause))?),
+            }
         }
         for folder in folders(&self.0)? {
             // The lock takes an empty folder with it.

@@ -47,9 +47,11 @@ impl Glob {
         Ok(paths)
     }
 
-    /// Leaves out the paths in which a wildcard matched a leading `.` or `_`, or our kept conversions.
+    /// Leaves out the paths in which a wildcard matched a leading `.` or `_`, or what our caches keep.
     fn drop_hidden(&self, paths: &mut Vec<PathBuf>) {
-        let is_hidden = |name: &&OsStr| is_marked_hidden(name) || *name == CACHE_SUBFOLDER;
+        let is_hidden = |name: &&OsStr| {
+            is_marked_hidden(name) || *name == CACHE_SUBFOLDER || *name == crate::store::FETCHED_SUBFOLDER
+        };
         let spelled = below(&self.root, self.at.path()).filter(is_hidden);
         let spelled = Vec::from_iter(spelled.filter_map(|part| glob::Pattern::new(&part.to_string_lossy()).ok()));
         let is_unasked =

@@ -74,6 +74,21 @@ impl Supply {
         }
     }
 
+    /// The length of the source, if its rows all have one length.
+    pub fn dense_bytes(&self) -> Option<u64> {
+        match self {
+            Self::Dense(rows) => Some(rows.rows * rows.row_bytes),
+            Self::Labels(labels) => Some(labels.rows.rows * labels.rows.row_bytes),
+            Self::Weights(weights) => Some(weights.values.rows * weights.values.row_bytes),
+            Self::Sparse(_)
+            | Self::Ragged(_)
+            | Self::Windows(_)
+            | Self::Numbers
+            | Self::Present
+            | Self::EntryCheck(_) => None,
+        }
+    }
+
     /// Whether it is known that a read checks all that it takes, and so widens a block to the borders of checksums.
     pub fn has_checksums(&self) -> bool {
         match self {

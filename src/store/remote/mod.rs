@@ -1,4 +1,5 @@
 //! Object stores and HTTP servers, read through a disk cache.
 
+mod cache;
 mod cached;
 mod object;

@@ -1,0 +1,1 @@
+//! The cache, on an object of the tests' own.
