@@ -1,11 +1,20 @@
 //! Numbered tasks on several threads, with a result that does not depend on their timing.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc;
 use std::{panic, thread};
 
 use crate::error::Result;
 use crate::watch;
+
+/// The tasks that wait for a far store at once.
+const REQUESTS: usize = 64;
+
+thread_local! {
+    /// This thread's share of those, so that nested calls have no more in all.
+    static SHARE: Cell<usize> = const { Cell::new(REQUESTS) };
+}
 
 /// One for each core, up to `most`.
 pub(crate) fn threads(most: usize) -> usize {
@@ -16,6 +25,38 @@ pub(crate) fn threads(most: usize) -> usize {
 ///
 /// When the caller's watcher asks for a stop, no more tasks start, and those under way fail at their next check.
 pub(crate) fn map<T: Send>(count: usize, threads: usize, task: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
+    spread(count, threads, None, task)
+}
+
+/// As [`map`], for tasks that spend their time waiting, if their store `is_far`. Otherwise they run in turn, here.
+///
+/// The caller only reports their progress as `name`, so it hears of a stop even while they wait for each other.
+pub(crate) fn requests<T: Send>(
+    name: &'static str,
+    is_far: bool,
+    count: usize,
+    task: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
+    let threads = if is_far { SHARE.get().min(count) } else { 1 };
+    if threads <= 1 {
+        return (0..count).map(|index| watch::part(name, index, count, || task(index))).collect();
+    }
+    let (caller, share) = (thread::current().id(), SHARE.get() / threads);
+    spread(count, threads + 1, Some(name), |index| {
+        if thread::current().id() != caller {
+            SHARE.set(share);
+        }
+        task(index)
+    })
+}
+
+/// With a name for its progress, the caller takes tasks only if no other thread starts.
+fn spread<T: Send>(
+    count: usize,
+    threads: usize,
+    reported: Option<&'static str>,
+    task: impl Fn(usize) -> Result<T> + Sync,
+) -> Result<Vec<T>> {
     let (next, stopped) = (AtomicUsize::new(0), AtomicBool::new(false));
     let run = |index| watch::check().and_then(|()| task(index)).inspect_err(|_| next.store(count, Relaxed));
     let work = || {
@@ -32,13 +73,20 @@ pub(crate) fn map<T: Send>(count: usize, threads: usize, task: impl Fn(usize) ->
             })
         };
         // Where a thread cannot start, the others take its share.
-        let others = Vec::from_iter((1..crate::memory::threads(threads.min(count))).flat_map(start));
-        let mut done = work();
-        let waited = watch::together(&stopped, || watch::receive(&all_idle));
+        let threads = crate::memory::threads(threads.min(count + usize::from(reported.is_some())));
+        let others = Vec::from_iter((1..threads).flat_map(start));
+        let mut done = if reported.is_none() || others.is_empty() { work() } else { Vec::new() };
+        let waited = watch::together(&stopped, || {
+            while all_idle.recv_timeout(watch::POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
+                let ended = next.load(Relaxed).min(count).saturating_sub(others.len());
+                reported.map_or_else(watch::check, |name| watch::tick(name, ended as u64, count as u64))?;
+            }
+            Ok(())
+        });
         for other in others {
             done.extend(other.join().unwrap_or_else(|panic| panic::resume_unwind(panic)));
         }
-        waited.map(|_| done)
+        waited.map(|()| done)
     })?;
     done.sort_unstable_by_key(|(index, _)| *index);
     done.into_iter().map(|(_, result)| result).collect()
@@ -72,6 +120,17 @@ mod tests {
         };
         let watcher = |_| if idle.load(Relaxed) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
         assert!(matches!(watch(watcher, || map(2, 2, task)), Err(Error::Stopped)));
+    }
+
+    #[test]
+    fn nested_requests_wait_together_and_share_their_threads() {
+        let all_began = Barrier::new(REQUESTS);
+        let inner = |_| {
+            all_began.wait();
+            Ok(SHARE.get())
+        };
+        let shares = requests("", true, 4, |_| requests("", true, REQUESTS / 4, inner)).unwrap();
+        assert_eq!((shares.concat(), SHARE.get()), (vec![1; REQUESTS], REQUESTS));
     }
 
     #[test]

@@ -40,12 +40,13 @@ pub(crate) fn sparse_matrix(shape: Vec<u64>, [values, indices, indptr]: [Array; 
                 .because(format!("its indptr has {} numbers; {rows} rows need one more", count(&indptr))),
         ));
     }
+    let is_far = indptr.view.source().is_far(0..indptr.view.bytes());
     let open = move || {
         let (starts, index_dtype) = (starts(&indptr, entries, &blame)?, indices.dtype);
         let (indices, values, blame) = (indices.view.source(), values.view.source(), blame.clone());
         Ok(Csr { dtype, row_elements, starts, indices, index_dtype, values, first_row: 0, blame }.into_sparse())
     };
-    Ok(Array::new(dtype, shape, Layout::Sparse(SparseRows::new(dtype, row_elements, open))))
+    Ok(Array::new(dtype, shape, Layout::Sparse(SparseRows::at(is_far, dtype, row_elements, open))))
 }
 
 pub(super) fn is_index(dtype: DType) -> bool {

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::ops::Range;
 
+use super::ahead::read_ahead;
 use super::{OpenOptions, Spill};
 use crate::error::{Error, FormatKind, Reason, Result};
 use crate::memory;
@@ -88,7 +89,7 @@ impl<'a> Compressed<'a> {
         let bytes = (2 * self.held.len()).clamp(4096, STEP_BYTES).min((end - start) as usize);
         if bytes == STEP_BYTES {
             crate::watch::tick("decompressing", start, self.file.len())?;
-            self.file.read_ahead(start..end.min(start + 16 * STEP_BYTES as u64));
+            read_ahead(self.file, start..start + bytes as u64, end, 15 * STEP_BYTES as u64);
         }
         memory::resize(&mut self.held, bytes, 0, "a piece of a compressed file")?;
         self.taken = 0;

@@ -15,6 +15,8 @@ pub(super) const FORMAT: Format = Format { name: "Megatron", extensions: &[], to
 
 const MAGIC: &[u8] = b"MMIDIDX\0\0";
 const HEADER_BYTES: u64 = 34;
+/// Of the index, read at once.
+const STEP_BYTES: u64 = 256 << 10;
 /// One name for all, so that the pairs of a folder are shards.
 const COLUMN: &str = "tokens";
 const REMEDY: &str = "copy both files again, from the same run";
@@ -70,7 +72,8 @@ fn open(location: &Location, _: &OpenOptions) -> Result<Opened> {
     let mut pair = Pair { index, tokens, token_bytes: dtype.size() as u64, sequences, marks, closed: 0 };
     pair.closed = pair.check_ends()?;
     let shape = vec![pair.rows(), 0];
-    Ok(Array::new(dtype, shape, Layout::Ragged(RaggedRows::new(move || pair.lists()))).named(COLUMN).into())
+    let rows = RaggedRows::at(pair.index.is_far(), move || pair.lists());
+    Ok(Array::new(dtype, shape, Layout::Ragged(rows)).named(COLUMN).into())
 }
 
 fn tokens_of(index: &Location) -> Result<Arc<File>> {
@@ -96,7 +99,11 @@ impl Pair {
         let places = [(0, 4), (4 * self.sequences, 8), (12 * self.sequences, 8)];
         std::array::from_fn(|nth| {
             let (start, width) = places[nth];
-            Numbers { file: &self.index, next: HEADER_BYTES + start + first[nth] * width, width, held: Vec::new() }
+            let (file, next) = (&*self.index, HEADER_BYTES + start + first[nth] * width);
+            if file.is_far() {
+                file.fetch(vec![next..next + STEP_BYTES]);
+            }
+            Numbers { file, next, width, held: Vec::new() }
         })
     }
 
@@ -125,6 +132,10 @@ impl Pair {
     fn lists(&self) -> Result<Lists> {
         let (rows, bytes) = (self.rows(), self.tokens.len());
         let [mut lengths, mut offsets, mut marks] = self.arrays([0; 3]);
+        if self.index.is_far() {
+            // All of it is read, and it is far smaller than the tokens.
+            self.index.fetch(vec![0..self.index.len()]);
+        }
         if marks.next()? != 0 {
             return Err(self.fault("row 0 does not start at the first sequence"));
         }
@@ -192,8 +203,6 @@ impl Numbers<'_> {
     }
 
     fn read_more(&mut self) -> Result<()> {
-        const STEP_BYTES: u64 = 256 << 10;
-
         let length = STEP_BYTES.min(self.file.len() - self.next) / self.width * self.width;
         let mut bytes = memory::Scratch::new(length as usize, "a step of an index")?;
         self.file.read_at(self.next, &mut bytes)?;

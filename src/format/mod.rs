@@ -1,5 +1,6 @@
 //! File formats: a location to named arrays. A new format is one module, and one line in the list in `tell.rs`.
 
+mod ahead;
 #[cfg(feature = "_grids")]
 mod anndata;
 mod array;
@@ -32,6 +33,7 @@ mod npz;
 mod options;
 mod parquet;
 mod raw;
+mod reading;
 mod safetensors;
 mod shards;
 mod sources;

@@ -113,7 +113,6 @@ impl OpenOptions {
     }
 
     /// A copy for a conversion that waits until its rows are read, when any trial is over.
-    #[cfg(feature = "_grids")]
     pub(super) fn allowing_conversion(&self) -> Self {
         Self { refused: None, ..self.clone() }
     }

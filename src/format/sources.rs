@@ -7,17 +7,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::array::Array;
-use super::csv::Types;
-use super::kind::Opened;
-use super::locate::{DataFile, Located, locate, locate_raw};
-use super::notes::{self, Note};
+use super::locate::{Located, locate, locate_raw};
 use super::options::OpenOptions;
 use super::raw::Raw;
+use super::reading::{Reading, read};
 use super::shards::{self, Partitioned, Shard};
-use super::{folders, images, kept, tell};
+use super::images;
 use crate::dtype::DType;
 use crate::error::{ColumnKind, Error, Result, listing, quoted};
-use crate::watch;
 
 /// A part of the data that has yet to be read.
 #[derive(Clone, Copy)]
@@ -79,8 +76,8 @@ fn in_memory(
     open: impl FnOnce(&Path) -> Result<Vec<(String, Array)>>,
 ) -> Result<Shard> {
     let (name, mut notes) = (Path::new(name), Vec::new());
-    let arrays = notes::record(&mut notes, || open(name));
-    let shard = noted(name, notes, options);
+    let arrays = super::notes::record(&mut notes, || open(name));
+    let shard = super::reading::noted(name, notes, options);
     Ok(Shard { arrays: arrays?, in_memory: true, ..shard })
 }
 
@@ -100,8 +97,7 @@ pub(crate) fn open_raw(
 /// The shards of each source.
 fn open_located(mut sources: Vec<Located>, options: &OpenOptions) -> Result<Vec<Vec<Shard>>> {
     let files = || sources.iter().flat_map(|source| source.files.iter().map(move |file| (source, file)));
-    let mut reading =
-        Vec::from_iter(files().map(|(source, file)| Reading { source, file, opened: None, notes: Vec::new() }));
+    let mut reading = Vec::from_iter(files().map(|(source, file)| Reading::new(source, file)));
     let outcome = read(&mut reading, options);
     // The warnings are given even so, since one may explain the error.
     let mut shards = Vec::from_iter(reading.into_iter().map(|file| file.into_shard(options)));
@@ -120,81 +116,6 @@ fn aligned(parts: Vec<Vec<Shard>>, options: &OpenOptions) -> Result<Vec<Vec<Foun
     let found = |Shard { path, in_memory, arrays, .. }| Found { path: (!in_memory).then_some(path), arrays };
     let mut found = shards.into_iter().map(found);
     Ok(counts.into_iter().map(|count| found.by_ref().take(count).collect()).collect())
-}
-
-/// A shard that has yet to get its arrays. Its warnings are given now, but whether a column is left out depends on the
-/// other shards.
-fn noted(path: &Path, notes: Vec<Note>, options: &OpenOptions) -> Shard {
-    let (mut rows, mut left_out, mut filled_times, mut lists) = (None, Vec::new(), HashMap::new(), HashMap::new());
-    for note in notes {
-        match note {
-            Note::Table(count) => rows = Some(count),
-            Note::FilledTimes(name, fill) => _ = filled_times.insert(name, fill),
-            Note::Lists(name, filled) => _ = lists.insert(name, filled),
-            Note::LeftOut(columns) => {
-                // These may have been in a cache's file.
-                left_out.extend(columns.into_iter().map(|(name, it)| (name, it.replace(char::is_control, " "))));
-            }
-            note => kept::replay(&[note], path, &options.table),
-        }
-    }
-    Shard { path: path.into(), in_memory: false, arrays: Vec::new(), rows, left_out, filled_times, lists, picked: None }
-}
-
-/// A file on its way to being a shard.
-struct Reading<'a> {
-    source: &'a Located,
-    file: &'a DataFile,
-    /// None for text that goes through the cache, until all of that has been seen.
-    opened: Option<Opened>,
-    notes: Vec<Note>,
-}
-
-impl Reading<'_> {
-    fn into_shard(self, options: &OpenOptions) -> Shard {
-        let shard = noted(self.file.location.path(), self.notes, options);
-        let arrays = if let Some(Opened::Arrays(arrays)) = self.opened { arrays } else { Vec::new() };
-        let rows = shard.rows.filter(|_| arrays.iter().all(|array| array.name.is_some()));
-        let named = |mut array: Array| (array.name.take().unwrap_or_else(|| self.file.stem.clone()), array);
-        let arrays = arrays.into_iter().map(named).collect();
-        Shard { arrays, rows, picked: self.source.name.clone(), ..shard }
-    }
-}
-
-/// Opens every file, and then converts what had to wait for the others.
-fn read(files: &mut [Reading], options: &OpenOptions) -> Result<()> {
-    let (cache, mut texts) = (options.cache(), Vec::new());
-    in_parts("opening", &mut *files, |Reading { source, file, opened, notes }| {
-        let (location, options) = (&file.location, &options.picking(source.name.as_deref()));
-        let mut open = || match (&source.raw, &cache) {
-            (Some(raw), _) => Ok(Some(raw.open(location)?.into())),
-            (None, None) => tell::open(location, options).map(Some),
-            (None, Some(cache)) => kept::open(location, cache, options, &mut texts),
-        };
-        // A folder's warnings name the files in it, which a note would forget. Zarr's name the folder, as a file's do.
-        let is_zarr = || tell::of_folder(location).is_some_and(|format| format.name == folders::ZARR.name);
-        *opened = if location.is_folder() && !is_zarr() { open() } else { notes::record(notes, open) }?;
-        Ok(())
-    })?;
-    if let Some(cache) = &cache {
-        let waiting = files.iter_mut().filter(|file| file.opened.is_none());
-        for (file, (arrays, notes)) in waiting.zip(kept::open_texts(texts, cache, options)?) {
-            (file.opened, file.notes) = (Some(Opened::Arrays(arrays)), notes);
-        }
-    }
-    let types = Types::of(files.iter().filter_map(|file| file.opened.as_ref()?.survey()), options)?;
-    in_parts("converting", files, |Reading { opened, notes, .. }| {
-        if let Some(Opened::Surveyed(survey)) = opened {
-            *opened = Some(Opened::Arrays(notes::record(notes, || types.convert(survey, options))?));
-        }
-        Ok(())
-    })
-}
-
-/// Does `work` on each of `items`, which count as equal parts of `task`.
-fn in_parts<T>(task: &'static str, items: &mut [T], mut work: impl FnMut(&mut T) -> Result<()>) -> Result<()> {
-    let count = items.len();
-    items.iter_mut().enumerate().try_for_each(|(index, item)| watch::part(task, index, count, || work(item)))
 }
 
 /// `shards` are the files of `sources`, in order.

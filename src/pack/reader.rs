@@ -85,6 +85,7 @@ impl Reader {
     /// Hands each batch's rows and columns to `take`, then fails if a file changed meanwhile.
     pub fn for_each(&self, mut take: impl FnMut(Range<u64>, &[Portion]) -> Result<()>) -> Result<()> {
         let mut buffers = vec![Buffer::default(); self.inputs.len()];
+        self.inputs.iter().for_each(|input| _ = input.source.prefetch(input.bytes(self.batch(0))));
         for batch in self.batches() {
             let ahead = batch.end..self.batch(self.batch(batch.end).end).end;
             for (input, buffer) in self.inputs.iter().zip(&mut buffers) {

@@ -83,7 +83,7 @@ fn verify_dense(column: &Column, buffer: &mut Vec<u8>, found: &mut Verified, rep
     let (source, all) = (&*column.source(), column.bytes());
     for start in (0..all).step_by(STEP_BYTES as usize) {
         let [end, ahead] = [1, 3].map(|steps| all.min(start + steps * STEP_BYTES));
-        source.prefetch(end..ahead);
+        source.prefetch(if start == 0 { 0..ahead } else { end..ahead });
         memory::resize(buffer, (end - start) as usize, 0, PURPOSE)?;
         scan(source, column, start, buffer, &mut found.damage)?;
         found.bytes += end - start;
@@ -95,6 +95,7 @@ fn verify_dense(column: &Column, buffer: &mut Vec<u8>, found: &mut Verified, rep
 fn verify_lists(column: &Column, buffer: &mut Vec<u8>, found: &mut Verified, report: Report) -> Result<()> {
     let reader = Reader::new(&[column], column.shape()[0])?;
     let input = &reader.inputs[0];
+    input.source.prefetch(input.bytes(reader.batch(0)));
     for rows in reader.batches() {
         input.source.prefetch(input.bytes(reader.batch(rows.end)));
         scan_rows(input, rows.clone(), buffer, &mut found.damage)?;

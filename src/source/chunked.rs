@@ -20,8 +20,8 @@ pub(crate) trait Chunks: Debug + Send + Sync {
     /// Checks and decodes `chunks` into `out`, which has just their length.
     fn decode(&self, chunks: Range<u64>, out: &mut [u8]) -> Result<()>;
 
-    /// As [`Source::backing`], for at least one chunk.
-    fn backing<'a>(&'a self, chunks: Range<u64>, found: &mut Backing<'a>) -> Result<()>;
+    /// As [`Source::backing`], for `runs` of at least one chunk each.
+    fn backing<'a>(&'a self, runs: &[Range<u64>], found: &mut Backing<'a>) -> Result<()>;
 }
 
 /// Decodes the chunks that one request wants whole straight into its buffer, and the others through the chunk cache.
@@ -76,7 +76,7 @@ impl<C: Chunks> Source for Chunked<C> {
         let covering = |bytes: &Range<u64>| self.chunks.holding(bytes.start)..self.chunks.holding(bytes.end - 1) + 1;
         let mut runs = Vec::from_iter(ranges.iter().filter(|bytes| !bytes.is_empty()).map(covering));
         runs.dedup();
-        runs.into_iter().try_for_each(|chunks| self.chunks.backing(chunks, found))
+        if runs.is_empty() { Ok(()) } else { self.chunks.backing(&runs, found) }
     }
 
     fn extents(&self) -> Result<Option<Vec<Extent>>> {
@@ -110,7 +110,7 @@ mod tests {
             Ok(())
         }
 
-        fn backing(&self, _: Range<u64>, _: &mut Backing) -> Result<()> {
+        fn backing(&self, _: &[Range<u64>], _: &mut Backing) -> Result<()> {
             Ok(())
         }
     }

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::extent::Extent;
 use crate::error::Result;
 use crate::store::{File, Request};
+use crate::{parallel, watch};
 
 /// A run of little-endian elements. Many threads call it at once.
 ///
@@ -19,7 +20,7 @@ pub(crate) trait Source: Debug + Send + Sync {
     fn read(&self, requests: &mut [Request]) -> Result<()>;
 
     /// Adds to `found` what reading `ranges` would read from files. That is how they are fetched ahead, and how a file
-    /// that has changed is noticed.
+    /// that has changed is noticed. It leaves to [`Backing::later`] whatever would wait for a far store.
     fn backing<'a>(&'a self, ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()>;
 
     /// The extents that hold all its bytes end to end, if they need no decoding. None is empty.
@@ -47,6 +48,8 @@ impl Deref for Held<'_> {
     }
 }
 
+type Step<'a> = Box<dyn Fn(&mut Backing<'a>) -> Result<()> + Send + Sync + 'a>;
+
 /// The files behind some bytes of a source, and perhaps the ranges of each.
 pub(crate) struct Backing<'a> {
     wants_ranges: bool,
@@ -54,11 +57,12 @@ pub(crate) struct Backing<'a> {
     /// Each file's place in `files`, by its address.
     places: HashMap<usize, usize>,
     last: usize,
+    later: Vec<Step<'a>>,
 }
 
 impl<'a> Backing<'a> {
     pub(super) fn new(wants_ranges: bool) -> Self {
-        Self { wants_ranges, files: Vec::new(), places: HashMap::new(), last: 0 }
+        Self { wants_ranges, files: Vec::new(), places: HashMap::new(), last: 0, later: Vec::new() }
     }
 
     /// If not, a source may spare itself the work, and name any files that include the right ones.
@@ -78,10 +82,36 @@ impl<'a> Backing<'a> {
         const MAX_HELD: usize = 1024;
 
         // Further files are not fetched ahead, and are checked now. One that fails is held, to fail again.
-        let has_place = self.files.len() < MAX_HELD || self.places.contains_key(&Arc::as_ptr(&file).addr());
+        let has_place = file.is_far() || self.files.len() < MAX_HELD || self.places.contains_key(&Arc::as_ptr(&file).addr());
         if has_place || (!self.wants_ranges && file.check().is_err()) {
             self.hold(Held::Opened(file), ranges);
         }
+    }
+
+    /// Leaves a `step` that must ask a far store before it can name its ranges, as for a shard's header or an index. The
+    /// steps of all sources wait together, and each may leave more.
+    pub fn later(&mut self, step: impl Fn(&mut Self) -> Result<()> + Send + Sync + 'a) {
+        self.later.push(Box::new(step));
+    }
+
+    pub(super) fn has_steps_left(&self) -> bool {
+        !self.later.is_empty()
+    }
+
+    /// Takes the steps that were left for later.
+    pub(super) fn settle(&mut self) -> Result<()> {
+        while self.has_steps_left() {
+            let (steps, wants_ranges) = (std::mem::take(&mut self.later), self.wants_ranges);
+            let take = |index: usize| {
+                let mut found = Self::new(wants_ranges);
+                steps[index](&mut found).map(|()| found)
+            };
+            for Self { files, later, .. } in watch::quietly(|| parallel::requests("", true, steps.len(), take))? {
+                files.into_iter().for_each(|(file, ranges)| self.hold(file, ranges));
+                self.later.extend(later);
+            }
+        }
+        Ok(())
     }
 
     fn hold(&mut self, file: Held<'a>, ranges: impl IntoIterator<Item = Range<u64>>) {

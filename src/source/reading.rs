@@ -82,7 +82,9 @@ impl dyn Source + '_ {
         let (ahead_bytes, mut fetched) = (AHEAD_BYTES.next_multiple_of(step_bytes), bytes.start);
         for start in bytes.clone().step_by(step_bytes as usize) {
             watch::tick(task, start - bytes.start, bytes.end - bytes.start)?;
-            if fetched < bytes.end.min(start + ahead_bytes) && start + step_bytes < bytes.end {
+            // Even a single step may span many far files or chunks.
+            let pays = || start + step_bytes < bytes.end || self.is_far(bytes.clone());
+            if fetched < bytes.end.min(start + ahead_bytes) && pays() {
                 let ahead = bytes.end.min(start + 2 * ahead_bytes);
                 self.prefetch(std::mem::replace(&mut fetched, ahead)..ahead);
             }
@@ -100,7 +102,8 @@ impl dyn Source + '_ {
     /// Starts fetching all of `ranges`, merged and in stored order, unless a sample of them is at hand. Returns whether
     /// it did. Faults are left for the reads.
     pub fn prefetch_ranges(&self, ranges: &[Range<u64>]) -> bool {
-        let cold = self.is_cold(ranges);
+        // What a far store has at hand says nothing of the bytes beside it.
+        let cold = self.is_cold(ranges) || ranges.first().is_some_and(|first| self.is_far(first.clone()));
         if cold {
             self.fetch(ranges);
         }
@@ -120,10 +123,24 @@ impl dyn Source + '_ {
 
         let end = |range: &Range<u64>| range.start.max(range.end.saturating_sub(SAMPLE_BYTES))..range.end;
         let sample = Vec::from_iter(ranges.iter().rev().step_by(ranges.len().div_ceil(SAMPLES).max(1)).map(end));
-        let sampled = self.files(&sample, true).unwrap_or_default();
+        let Ok(found) = self.found(&sample, true) else { return false };
+        if found.has_steps_left() {
+            return true;
+        }
+        let sampled = found.into_files();
         let ends =
             Vec::from_iter(sampled.iter().flat_map(|(file, ranges)| ranges.iter().map(move |it| (file, it.end))));
         ends.iter().rev().step_by(ends.len().div_ceil(SAMPLES).max(1)).any(|(file, end)| !file.is_at_hand(end - 1))
+    }
+
+    /// Whether the start of `bytes` lies in a far store.
+    pub fn is_far(&self, bytes: Range<u64>) -> bool {
+        /// A whole number of any elements.
+        const SAMPLE_BYTES: u64 = 16;
+
+        let sample = bytes.start..bytes.end.min(bytes.start + SAMPLE_BYTES);
+        let is_far = |found: Backing| found.has_steps_left() || found.into_files().iter().any(|it| it.0.is_far());
+        self.found(&[sample], true).is_ok_and(is_far)
     }
 
     /// Whether a read of `bytes` takes just as many from files, as it does where no header or checksum lies among them.
@@ -143,11 +160,17 @@ impl dyn Source + '_ {
     }
 
     fn files(&self, ranges: &[Range<u64>], with_ranges: bool) -> Result<Files<'_>> {
+        let mut found = self.found(ranges, with_ranges)?;
+        found.settle().map(|()| found.into_files())
+    }
+
+    /// What is known without a wait.
+    fn found(&self, ranges: &[Range<u64>], with_ranges: bool) -> Result<Backing<'_>> {
         let (ranges, mut found) =
             (Vec::from_iter(ranges.iter().filter(|it| !it.is_empty()).cloned()), Backing::new(with_ranges));
         if !ranges.is_empty() {
             self.backing(&ranges, &mut found)?;
         }
-        Ok(found.into_files())
+        Ok(found)
     }
 }

@@ -112,6 +112,11 @@ impl File {
         self.contents.mapping()
     }
 
+    /// Whether each request to it is a long wait, so that many must be in flight.
+    pub fn is_far(&self) -> bool {
+        self.mapping().is_none()
+    }
+
     pub fn version(&self) -> Option<Version> {
         self.contents.version()
     }

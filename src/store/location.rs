@@ -41,6 +41,11 @@ pub(crate) trait Store: Debug + Send + Sync + RefUnwindSafe {
     fn version(&self, path: &Path) -> Option<Version> {
         self.open(path).ok()?.version()
     }
+
+    /// As [`File::is_far`].
+    fn is_far(&self, _path: &Path) -> bool {
+        true
+    }
 }
 
 /// A file or a folder in a store.
@@ -84,8 +89,16 @@ impl Location {
         self.store.version(&self.path)
     }
 
+    /// As [`File::is_far`].
+    pub fn is_far(&self) -> bool {
+        self.store.is_far(&self.path)
+    }
+
     pub fn kind(&self) -> io::Result<Kind> {
-        self.store.kind(&self.path)
+        match &self.file {
+            Some(file) if file.is_far() && file.len() > 0 => Ok(Kind::File { bytes: file.len() }),
+            _ => self.store.kind(&self.path),
+        }
     }
 
     pub fn exists(&self) -> bool {

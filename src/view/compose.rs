@@ -16,6 +16,7 @@ use super::stack::{Member, Stack};
 use super::windows::{Series, Windows};
 use crate::dtype::DType;
 use crate::error::Result;
+use crate::parallel;
 use crate::source::Joined;
 use crate::tile::Tile;
 
@@ -63,12 +64,16 @@ impl View {
         });
         let ragged = shards.iter().map(|shard| shard.ragged().cloned()).collect::<Option<Vec<_>>>();
         let layout = match (sparse.collect::<Option<Vec<_>>>(), ragged) {
-            (_, Some(all)) => Layout::Ragged(RaggedRows::new(move || {
+            (_, Some(all)) => Layout::Ragged(RaggedRows::at(all[0].is_far, move || {
+                index_together(all.iter().filter(|it| it.is_far), |shard| shard.opened().map(drop))?;
                 Lists::join(&all.iter().map(|shard| shard.opened()).collect::<Result<Vec<_>>>()?)
             })),
             (Some(all), _) => Layout::Sparse(all[0].with_entries({
                 let all = all.clone();
-                move || Sparse::join(&all.iter().map(|shard| shard.opened()).collect::<Result<Vec<_>>>()?)
+                move || {
+                    index_together(all.iter().filter(|it| it.is_far), |shard| shard.opened().map(drop))?;
+                    Sparse::join(&all.iter().map(|shard| shard.opened()).collect::<Result<Vec<_>>>()?)
+                }
             })),
             (None, None) => {
                 Layout::Dense(Arc::new(Joined::new(shards.iter().map(|shard| (shard.source(), shard.bytes())))))
@@ -233,4 +238,10 @@ impl View {
         let layout = Layout::Windows(windows, Picks::range(0..series.windows()));
         Self { rows: series.windows(), layout, ..self.windows(length, stride) }
     }
+}
+
+/// Indexes `shards` that lie in a far store, with many requests in flight.
+fn index_together<T: Sync>(shards: impl Iterator<Item = T>, index: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
+    let shards = Vec::from_iter(shards);
+    parallel::requests("indexing", true, shards.len(), |nth| index(&shards[nth])).map(drop)
 }

@@ -14,11 +14,18 @@ use crate::source::{Backing, Extent, Request, Source};
 pub(crate) struct RaggedRows {
     open: Box<dyn Fn() -> Result<Lists> + Send + Sync>,
     opened: Lazy<Lists>,
+    /// Whether indexing them is mostly a wait for a far store.
+    pub(super) is_far: bool,
 }
 
 impl RaggedRows {
     pub fn new(open: impl Fn() -> Result<Lists> + Send + Sync + 'static) -> Arc<Self> {
-        Arc::new(Self { open: Box::new(open), opened: Lazy::default() })
+        Self::at(false, open)
+    }
+
+    /// As [`new`](Self::new). Shards whose store `is_far` are indexed together.
+    pub fn at(is_far: bool, open: impl Fn() -> Result<Lists> + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self { open: Box::new(open), opened: Lazy::default(), is_far })
     }
 
     pub fn opened(&self) -> Result<&Lists> {
@@ -27,7 +34,7 @@ impl RaggedRows {
 
     /// Other rows, which are made from these.
     pub(super) fn derive(self: Arc<Self>, make: impl Fn(&Lists) -> Result<Lists> + Send + Sync + 'static) -> Arc<Self> {
-        Self::new(move || make(self.opened()?))
+        Self::at(self.is_far, move || make(self.opened()?))
     }
 }
 

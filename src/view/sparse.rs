@@ -25,6 +25,8 @@ pub(crate) struct SparseRows {
     row_bytes: u64,
     open: Box<dyn Fn() -> Result<Sparse> + Send + Sync>,
     opened: Lazy<Sparse>,
+    /// Whether indexing them is mostly a wait for a far store.
+    pub(super) is_far: bool,
 }
 
 impl SparseRows {
@@ -33,8 +35,18 @@ impl SparseRows {
         row_elements: u64,
         open: impl Fn() -> Result<Sparse> + Send + Sync + 'static,
     ) -> Arc<Self> {
+        Self::at(false, dtype, row_elements, open)
+    }
+
+    /// As [`new`](Self::new). Shards whose store `is_far` are indexed together.
+    pub fn at(
+        is_far: bool,
+        dtype: DType,
+        row_elements: u64,
+        open: impl Fn() -> Result<Sparse> + Send + Sync + 'static,
+    ) -> Arc<Self> {
         let row_bytes = row_elements.saturating_mul(dtype.size() as u64);
-        Arc::new(Self { dtype, row_bytes, open: Box::new(open), opened: Lazy::default() })
+        Arc::new(Self { dtype, row_bytes, open: Box::new(open), opened: Lazy::default(), is_far })
     }
 
     pub fn opened(&self) -> Result<&Sparse> {
@@ -43,7 +55,7 @@ impl SparseRows {
 
     /// Other rows of the same form.
     pub(super) fn with_entries(&self, open: impl Fn() -> Result<Sparse> + Send + Sync + 'static) -> Arc<Self> {
-        Self::new(self.dtype, self.row_bytes / self.dtype.size() as u64, open)
+        Self::at(self.is_far, self.dtype, self.row_bytes / self.dtype.size() as u64, open)
     }
 
     /// Other rows of the same form, which are made from these.

@@ -18,6 +18,7 @@ pub(super) const TASK: &str = "measuring";
 const LANES: usize = 256;
 /// For the sums of all threads.
 const MEMORY_BYTES: usize = 1 << 30;
+const AHEAD_BYTES: u64 = 64 << 20;
 
 pub(super) struct Scan {
     /// Rows, or a sparse column's entries.
@@ -77,10 +78,16 @@ impl Scan {
     pub fn run(&self, threads: usize) -> Result<Vec<Moments>> {
         let threads = threads.min(MEMORY_BYTES / (self.lanes * size_of::<Moments>())).max(1);
         let (mut all, mut next) = (memory::filled(self.features, Moments::NONE, PURPOSE)?, 0);
+        let is_far = self.source.is_far(0..self.items * self.item_bytes);
         while next < self.items {
             let starts = (next..self.items).step_by(self.task_items as usize).take(threads);
             let tasks: Vec<_> = starts.map(|start| start..self.items.min(start + self.task_items)).collect();
             next = tasks[tasks.len() - 1].end;
+            if is_far {
+                // The next round's rows arrive during this one.
+                let ahead = self.items.min(next + (next - tasks[0].start).min(AHEAD_BYTES / self.item_bytes));
+                self.source.prefetch(next * self.item_bytes..ahead * self.item_bytes);
+            }
             for (lanes, nans) in parallel::map(tasks.len(), threads, |task| self.sum(&tasks[task]))? {
                 for (lane, feature) in lanes.moments().zip((0..self.features).cycle()) {
                     all[feature].merge(lane);

@@ -27,6 +27,7 @@ pub(crate) use survey::Survey;
 pub(super) const FORMAT: Format = Format { name: "CSV", extensions: &["csv", "tsv"], told: Told::Extension, open };
 
 fn open(location: &Location, options: &OpenOptions) -> Result<Opened> {
+    options.ask_to_convert()?;
     Ok(Opened::Surveyed(Survey::of(&location.open()?, options)?.into()))
 }
 

@@ -7,6 +7,7 @@ use encoding_rs::WINDOWS_1252;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::error::Result;
+use crate::format::ahead::read_ahead;
 use crate::store::File;
 use crate::{memory, watch};
 
@@ -44,7 +45,7 @@ impl Read for Stream<'_> {
         let bytes = (length - start).min(out.len() as u64);
         if bytes > 0 {
             watch::tick("reading", start, length).map_err(io::Error::other)?;
-            self.file.read_ahead(start..length.min(start + bytes + AHEAD_BYTES));
+            read_ahead(self.file, start..start + bytes, length, AHEAD_BYTES);
             self.file.read_at(start, &mut out[..bytes as usize]).map_err(io::Error::other)?;
             self.offset += bytes;
         }

@@ -1,5 +1,6 @@
 //! Reading a grid's chunks as row-major bytes.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -99,6 +100,15 @@ impl Cells {
         }
     }
 
+    /// Names what is read for `bytes` of a decoded chunk.
+    fn add(&self, position: &[u64], bytes: Range<u64>, found: &mut Backing) -> Result<()> {
+        if let Some(Place { file, bytes: stored, .. }) = self.find(position)? {
+            let part = stored.start + bytes.start..stored.start + bytes.end;
+            found.add_opened(file, [if self.pipeline.is_empty() { part } else { stored }]);
+        }
+        Ok(())
+    }
+
     fn read_all(&self, requests: &mut [Request]) -> Result<()> {
         let mut pieces = Vec::new();
         for (index, request) in requests.iter().enumerate() {
@@ -118,6 +128,10 @@ impl Cells {
 
 impl Source for Cells {
     fn read(&self, requests: &mut [Request]) -> Result<()> {
+        if self.places.head().is_far() {
+            // Chunks are read in turn, and nothing may have asked for them ahead.
+            <dyn Source>::fetch(self, &Vec::from_iter(requests.iter().map(Request::bytes)));
+        }
         if self.pipeline.is_empty() {
             return read_near(requests, |offset, out| self.read_all(&mut [Request { offset, out }]));
         }
@@ -128,19 +142,25 @@ impl Source for Cells {
 
     fn backing<'a>(&'a self, ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
         found.add(self.places.head(), []);
-        if !found.wants_ranges() && self.places.is_one_file() {
+        // A far chunk is checked by the request that fetches it.
+        let is_far = self.places.head().is_far();
+        if !found.wants_ranges() && (self.places.is_one_file() || is_far) {
             return Ok(());
         }
+        let mut unknown = BTreeMap::<_, Vec<_>>::new();
         ranges.iter().try_for_each(|bytes| {
             self.cuts.pieces(bytes.clone(), |Piece { chunk, from, cells, .. }| {
-                if let Some(Place { file, bytes, .. }) = self.find(&self.cuts.position(chunk))? {
-                    let start = bytes.start + from;
-                    found
-                        .add_opened(file, [if self.pipeline.is_empty() { start..start + cells.span() } else { bytes }]);
+                let (position, bytes) = (self.cuts.position(chunk), from..from + cells.span());
+                match is_far.then(|| self.places.unknown(&position)).flatten() {
+                    Some(key) => memory::push(unknown.entry(key).or_default(), (position, bytes), PURPOSE),
+                    None => self.add(&position, bytes, found),
                 }
-                Ok(())
             })
-        })
+        })?;
+        for parts in unknown.into_values() {
+            found.later(move |found| parts.iter().try_for_each(|(at, bytes)| self.add(at, bytes.clone(), found)));
+        }
+        Ok(())
     }
 
     fn extents(&self) -> Result<Option<Vec<Extent>>> {
@@ -150,7 +170,8 @@ impl Source for Cells {
         let chunk_bytes = self.cuts.chunk_bytes();
         let (chunks, mut extents) = (self.bytes.div_ceil(chunk_bytes), Vec::<Extent>::new());
         let is_plain = self.pipeline.is_empty() && self.cuts.holds_rows();
-        if !is_plain || (chunks > MAX_FILES && !self.places.is_one_file()) {
+        // They are of use only with a mapping.
+        if !is_plain || self.places.head().is_far() || (chunks > MAX_FILES && !self.places.is_one_file()) {
             return Ok(None);
         }
         for chunk in 0..chunks {

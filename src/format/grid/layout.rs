@@ -32,6 +32,9 @@ pub(in crate::format) trait Places: Debug + Send + Sync {
     /// The chunk at this position in the grid, or None if it was never written.
     fn find(&self, position: &[u64]) -> Result<Option<Place>>;
 
+    /// None if [`find`](Self::find) would answer without a read. Otherwise the same for all chunks that one read finds.
+    fn unknown(&self, position: &[u64]) -> Option<Vec<u64>>;
+
     /// The file that describes the array. It is checked for changes along with those that hold chunks.
     fn head(&self) -> &File;
 

@@ -22,6 +22,10 @@ impl Places for Written {
         Ok(found.map(|(_, bytes)| Place { file: self.0.clone(), bytes: bytes.clone(), skipped: 0 }))
     }
 
+    fn unknown(&self, _position: &[u64]) -> Option<Vec<u64>> {
+        None
+    }
+
     fn head(&self) -> &File {
         &self.0
     }

@@ -39,6 +39,10 @@ impl Places for Located {
         }))
     }
 
+    fn unknown(&self, _position: &[u64]) -> Option<Vec<u64>> {
+        self.chunks.get().is_none().then(Vec::new)
+    }
+
     fn head(&self) -> &File {
         &self.file
     }

@@ -10,13 +10,14 @@ use super::manifest::{Converted, Manifest};
 use super::places;
 use super::stream::{Maker, Stream};
 use crate::error::{Error, Result};
+use crate::format::ahead::Ahead;
 use crate::format::csv::Types;
 use crate::format::notes::{self, Note};
 use crate::format::table::TableOptions;
 use crate::format::{Array, OpenOptions, Opened};
 use crate::source::Source;
 use crate::store::File;
-use crate::watch;
+use crate::{parallel, watch};
 
 /// Files that are converted together: one, or else all the CSV files of a call.
 #[derive(Debug)]
@@ -112,8 +113,13 @@ impl Job {
         let mut said = vec![[Vec::new(), Vec::new()]; count];
         let mut run = || {
             let mut all = Vec::new();
-            for (index, origin) in self.origins.iter().enumerate() {
-                let (file, options) = (origin.open()?, self.options.picking(origin.picked.as_deref()));
+            let reopen = |index: usize| self.origins[index].open();
+            let is_far = self.origins.iter().any(|origin| origin.location.is_far());
+            let files = watch::quietly(|| parallel::requests("", is_far, count, reopen))?;
+            let mut ahead = Ahead::new(files.iter().cloned());
+            for (index, (origin, file)) in self.origins.iter().zip(files).enumerate() {
+                ahead.advance();
+                let options = self.options.picking(origin.picked.as_deref());
                 let open = || (origin.format.open)(&origin.location.holding(Arc::clone(&file)), &options);
                 let opened = watch::part("converting", index, 2 * count, || notes::record(&mut said[index][0], open))?;
                 all.push(Some((file, opened)));

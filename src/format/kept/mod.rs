@@ -44,7 +44,7 @@ pub(super) fn open(
         texts.push(origin);
         return Ok(None);
     }
-    let (format, job) = (origin.format, Job::new(vec![origin], cache, options));
+    let (format, job) = (origin.format, Job::new(vec![origin], cache, &options.allowing_conversion()));
     let mut found = [job.find(0)?];
     if found[0].is_none() {
         // Most files need no conversion, and those take no lock and leave no trace in the folder.
@@ -54,6 +54,7 @@ pub(super) fn open(
             job::replay(&said, file.path(), &options.table);
             return opened.map(Some);
         }
+        options.ask_to_convert()?;
         job.complete(&mut found)?;
     }
     Ok(Some(Opened::Arrays(job.deliver(found).remove(0))))

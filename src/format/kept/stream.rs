@@ -165,10 +165,11 @@ impl Chunks for Arc<Checked> {
         steps.try_for_each(|(offset, step)| self.read(offset, step).map(drop))
     }
 
-    fn backing<'a>(&'a self, chunks: Range<u64>, found: &mut Backing<'a>) -> Result<()> {
-        let (stream, bytes) = (&self.entry.stream, self.start(chunks.start)..self.start(chunks.end));
-        let start = stream.bytes.start;
-        found.add(&stream.file, [self.entry.checksums_of(bytes.clone()), start + bytes.start..start + bytes.end]);
+    fn backing<'a>(&'a self, runs: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
+        let (stream, start) = (&self.entry.stream, self.entry.stream.bytes.start);
+        for bytes in runs.iter().map(|chunks| self.start(chunks.start)..self.start(chunks.end)) {
+            found.add(&stream.file, [self.entry.checksums_of(bytes.clone()), start + bytes.start..start + bytes.end]);
+        }
         Ok(())
     }
 }

@@ -2,15 +2,17 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::commits::{self, Stamped};
 use super::cursor::{Parsed, damaged};
-use super::fragment::Fragment;
+use super::fragment::{Fragment, Unreadable};
 use super::generic;
 use super::schema::{Attribute, Region, Schema};
 use crate::error::{Error, FormatKind, Reason, Result, quoted};
+use crate::fork::lock;
 use crate::format::{Array, array_bytes};
+use crate::{parallel, watch};
 use crate::store::Location;
 use crate::view::{Checksums, Layout};
 
@@ -32,8 +34,9 @@ impl Folder {
             return Err(fault(if old { commits::too_old() } else { damaged("it has no schema") }));
         };
         let schema = Arc::new(generic::read(&home.join(&newest.name), Schema::parse)?);
-        let mut schemas = HashMap::from([(newest.name.clone(), Arc::clone(&schema))]);
-        let mut find = |name: &str| {
+        let schemas = Mutex::new(HashMap::from([(newest.name.clone(), Arc::clone(&schema))]));
+        let find = |name: &str| {
+            let mut schemas = lock(&schemas);
             if !schemas.contains_key(name) {
                 if name == "__array_schema.tdb" {
                     return Err(fault(commits::too_old()));
@@ -48,17 +51,28 @@ impl Folder {
             }
             Ok(Arc::clone(&schemas[name]))
         };
-        let mut fragments = Vec::new();
-        for (folder, time) in commits::fragments(folder)? {
-            crate::watch::check()?;
-            fragments.extend(Fragment::open(folder, time, &mut find)?);
-        }
+        let committed = commits::fragments(folder)?;
+        let open = |index: usize| Fragment::open(committed[index].0.clone(), committed[index].1, find);
+        let opened = watch::quietly(|| parallel::requests("", folder.is_far(), committed.len(), open))?;
+        let fragments = Vec::from_iter(opened.into_iter().flatten());
         if fragments.is_empty() {
             return Err(fault(FormatKind::Missing.because(
                 "the array has no committed write; if it was copied, copy the empty files in __commits too",
             )));
         }
         Ok(Self { folder: folder.to_owned(), schema, fragments })
+    }
+
+    /// What `open` gives for each fragment. Far ones are asked together.
+    pub fn each_fragment<T: Send>(
+        &self,
+        open: impl Fn(&Fragment) -> Result<T, Unreadable> + Sync,
+    ) -> Result<Vec<T>, Unreadable> {
+        let task = |index: usize| match open(&self.fragments[index]) {
+            Err(Unreadable::Array(error)) => Err(error),
+            opened => Ok(opened),
+        };
+        watch::quietly(|| parallel::requests("", self.folder.is_far(), self.fragments.len(), task))?.into_iter().collect()
     }
 
     pub fn fault(&self, reason: impl Into<Reason>) -> Error {

@@ -52,9 +52,7 @@ pub(super) fn column(array: &Folder, attribute: &Attribute, region: &Region) -> 
     let (schema, cell_bytes) = (&array.schema, attribute.fill.len() as u64);
     let column = super::array::describe(attribute, region)?;
     let with_cell = |region: &Region| Vec::from_iter(region.iter().cloned().chain(std::iter::once(0..cell_bytes)));
-    let layers =
-        array.fragments.iter().map(|it| Ok(Layer { region: with_cell(&it.region), file: it.values(attribute)? }));
-    let layers = layers.collect::<Result<Vec<_>, Unreadable>>()?;
+    let layers = array.each_fragment(|it| Ok(Layer { region: with_cell(&it.region), file: it.values(attribute)? }))?;
     let region = with_cell(region);
     let extents = Vec::from_iter(schema.dimensions.iter().map(|it| it.extent).chain([cell_bytes]));
     let dense = Dense {
@@ -213,7 +211,7 @@ impl Source for Dense {
         ranges.iter().try_for_each(|bytes| {
             self.pieces(bytes.clone(), |Piece { tile, from, cells, .. }| match tile {
                 // A few rows of a column-major tile are spread over all of it.
-                Some((file, tile)) if cells.span() / 4 <= cells.bytes() => {
+                Some((file, tile)) if cells.span() / 4 <= cells.bytes() || file.file().is_far() => {
                     file.backing(tile, from..from + cells.span(), found)
                 }
                 _ => Ok(()),
@@ -222,6 +220,10 @@ impl Source for Dense {
     }
 
     fn extents(&self) -> Result<Option<Vec<Extent>>> {
+        // Finding them would read the header of every tile, and they are of use only with a mapping.
+        if self.files().any(|file| file.file().is_far()) {
+            return Ok(None);
+        }
         match self.find_extents() {
             Ok(extents) => Ok(Some(extents)),
             // A damaged tile is left for a read of its own rows to report.

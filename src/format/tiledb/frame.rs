@@ -47,10 +47,7 @@ pub(super) fn column(
 ) -> Result<Array, Unreadable> {
     let values = Arc::new(sparse::values(array, matrix, attribute)?);
     let validity = attribute.nullable.then(|| {
-        let mut files = Vec::new();
-        for fragment in &array.fragments {
-            memory::push(&mut files, fragment.validity(attribute)?, "the files of an attribute")?;
-        }
+        let files = array.each_fragment(|fragment| fragment.validity(attribute))?;
         let fill = vec![attribute.fill_is_valid.into()];
         Ok::<_, Unreadable>(Arc::new(Values { matrix: Arc::clone(matrix), dtype: DType::Bool, fill, files }))
     });
@@ -92,7 +89,12 @@ struct Rows {
 
 impl Rows {
     fn new(values: &Arc<Values>) -> Result<Self> {
-        Ok(Self { sparse: sparse::entries(values)?, rows: 0..0, entries: Vec::new() })
+        let sparse = sparse::entries(values)?;
+        let all = sparse.bytes(0..sparse.rows());
+        if sparse.entries.is_far(all.clone()) {
+            sparse.entries.fetch(&[all]);
+        }
+        Ok(Self { sparse, rows: 0..0, entries: Vec::new() })
     }
 
     fn row(&mut self, row: u64) -> Result<&[u8]> {

@@ -14,6 +14,7 @@ use crate::error::{FormatKind, Result};
 use crate::fork::{Lazy, OnceBox};
 use crate::memory::{self, Scratch};
 use crate::view::Starts;
+use crate::{parallel, watch};
 
 const PURPOSE: &str = "the index of sparse rows";
 const MAX_ROWS: u64 = 1 << 28;
@@ -119,19 +120,19 @@ impl Matrix {
             ))));
         }
         let (mut layers, mut tiles) = (Vec::new(), Vec::new());
-        for (layer, fragment) in array.fragments.iter().enumerate() {
-            crate::watch::check()?;
+        let open = |index: usize| {
+            let fragment = &array.fragments[index];
             let axis =
                 |axis| Ok(Coordinates { file: fragment.coordinates(axis)?, low: schema.dimensions[axis].low as u64 });
             let (rows, columns): (_, Result<_>) = (axis(0)?, (region.len() == 2).then(|| axis(1)).transpose());
-            memory::push(
-                &mut layers,
-                Layer { rows, columns: columns?, times: fragment.times()?, time: fragment.time },
-                PURPOSE,
-            )?;
+            Ok((Layer { rows, columns: columns?, times: fragment.times()?, time: fragment.time }, fragment.row_ranges()?))
+        };
+        let opened = watch::quietly(|| parallel::requests("", array.folder.is_far(), array.fragments.len(), open))?;
+        for (layer, (fragment, (files, ranges))) in array.fragments.iter().zip(opened).enumerate() {
+            watch::check()?;
+            memory::push(&mut layers, files, PURPOSE)?;
             let cells = |number| fragment.tiling.cells_in(number);
             let tile = |(number, rows)| DataTile { layer, number, cells: cells(number), rows, runs: OnceBox::new() };
-            let ranges = fragment.row_ranges()?;
             memory::reserve(&mut tiles, ranges.len(), PURPOSE)?;
             tiles.extend((0..).zip(ranges).map(tile));
         }
@@ -179,11 +180,15 @@ impl Matrix {
         let rows = 0..self.rows.end - self.rows.start;
         let tiles = memory::collect(self.tiles(&rows)?, PURPOSE)?;
         let counts = memory::collect(rows.map(|_| AtomicU64::new(0)), PURPOSE)?;
-        let threads = crate::parallel::threads(MAX_COUNTING_THREADS).min(tiles.len() / 16);
-        crate::parallel::map(tiles.len(), threads, |index| {
-            crate::watch::tick("indexing", index as u64, tiles.len() as u64)?;
-            self.count_tile(tiles[index], &counts)
-        })?;
+        let count = |index: usize| self.count_tile(tiles[index], &counts);
+        if self.layers[0].rows.file.file().is_far() {
+            parallel::requests("indexing", true, tiles.len(), count)?;
+        } else {
+            let threads = parallel::threads(MAX_COUNTING_THREADS).min(tiles.len() / 16);
+            parallel::map(tiles.len(), threads, |index| {
+                watch::tick("indexing", index as u64, tiles.len() as u64).and_then(|()| count(index))
+            })?;
+        }
         let mut total = 0;
         let ends = counts.into_iter().map(|count| {
             total += count.into_inner();
@@ -197,7 +202,7 @@ impl Matrix {
         rows.file.file().read_ahead(rows.file.place(tile.number));
         let mut collector = Collector::new(tile.cells);
         for cells in tile.steps([&rows.file].into_iter()) {
-            crate::watch::check()?;
+            watch::check()?;
             for (row, run) in runs(bytemuck::cast_slice(&rows.read(tile.number, cells.clone())?)) {
                 if !tile.rows.contains(&row) {
                     return Err(rows.file.fault(damaged(format!("tile {} has a cell outside its box", tile.number))));

@@ -35,12 +35,13 @@ pub(super) fn column(
     }
     let (column, values) = (describe(attribute, region)?, Arc::new(values(array, matrix, attribute)?));
     let (dtype, checksums) = (values.dtype, tiles::checksums(values.all_files()));
-    Ok(column(Layout::Sparse(SparseRows::new(dtype, elements, move || entries(&values))), matrix.band_rows, checksums))
+    let rows = SparseRows::at(array.folder.is_far(), dtype, elements, move || entries(&values));
+    Ok(column(Layout::Sparse(rows), matrix.band_rows, checksums))
 }
 
 pub(super) fn values(array: &Folder, matrix: &Arc<Matrix>, attribute: &Attribute) -> Result<Values, Unreadable> {
     let dtype = attribute.dtype()?;
-    let files = array.fragments.iter().map(|fragment| fragment.values(attribute)).collect::<Result<_, _>>()?;
+    let files = array.each_fragment(|fragment| fragment.values(attribute))?;
     Ok(Values { matrix: Arc::clone(matrix), dtype, fill: attribute.fill.clone(), files })
 }
 
@@ -108,9 +109,11 @@ impl Chunks for Bands {
         })
     }
 
-    fn backing<'a>(&'a self, bands: Range<u64>, found: &mut Backing<'a>) -> Result<()> {
-        for tile in self.values.matrix.tiles(&self.rows(bands))? {
-            self.values.files_of(tile.layer).for_each(|file| found.add(file.file(), [file.place(tile.number)]));
+    fn backing<'a>(&'a self, runs: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
+        for bands in runs {
+            for tile in self.values.matrix.tiles(&self.rows(bands.clone()))? {
+                self.values.files_of(tile.layer).for_each(|file| found.add(file.file(), [file.place(tile.number)]));
+            }
         }
         Ok(())
     }

@@ -101,6 +101,11 @@ impl DataFile {
         if let Some(found) = slot.get() {
             return Ok(found);
         }
+        if self.file().is_far() {
+            // Each header tells where the next is, so those of a tile with filters may be anywhere in it.
+            let is_plain = self.pipeline().is_empty();
+            self.file().fetch(if is_plain { self.headers(tile).collect() } else { vec![self.place(tile)] });
+        }
         let chunks = TileChunks::find(&self.stored, self.place(tile), self.tiling.cells_in(tile) * self.cell_bytes)?;
         let found = match self.pipeline().is_empty() {
             true => Found::Plain(chunks.runs()?),
@@ -140,12 +145,15 @@ impl DataFile {
         /// Finding the chunks of a smaller tile would take about as long as fetching it.
         const WHOLE_BYTES: u64 = 4 << 20;
 
-        let place = self.place(tile);
-        if self.tiles[tile as usize].get().is_none() && place.end - place.start <= WHOLE_BYTES {
+        let (place, is_new, is_far) = (self.place(tile), self.tiles[tile as usize].get().is_none(), self.file().is_far());
+        if is_new && (place.end - place.start <= WHOLE_BYTES || (is_far && !self.pipeline().is_empty())) {
             found.add(&self.stored.file, [place]);
-            return Ok(());
+        } else if is_new && is_far {
+            found.later(move |found| self.tile(tile)?.backing(std::slice::from_ref(&bytes), found));
+        } else {
+            self.tile(tile)?.backing(&[bytes], found)?;
         }
-        self.tile(tile)?.backing(&[bytes], found)
+        Ok(())
     }
 
     pub fn file(&self) -> &File {
@@ -263,8 +271,8 @@ impl Chunks for TileChunks {
         Ok(())
     }
 
-    fn backing<'a>(&'a self, chunks: Range<u64>, found: &mut Backing<'a>) -> Result<()> {
-        found.add(&self.stored.file, Some(self.position(chunks.start)..self.position(chunks.end)));
+    fn backing<'a>(&'a self, runs: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
+        found.add(&self.stored.file, runs.iter().map(|it| self.position(it.start)..self.position(it.end)));
         Ok(())
     }
 }

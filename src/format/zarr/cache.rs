@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::shard::Index;
 use crate::error::Result;
@@ -12,8 +12,11 @@ use crate::store::File;
 /// Each local file takes one of the 65,530 mappings that Linux allows a process.
 const MAX_ENTRIES: usize = 4096;
 const MAX_BYTES: usize = 128 << 20;
+/// A far file has no mapping, and must stay from when it is fetched ahead until it is read.
+const MAX_FAR_ENTRIES: usize = 1 << 16;
 
-static CACHE: PerProcess<Mutex<Cache>> = PerProcess::new();
+static NEAR: PerProcess<Mutex<Cache>> = PerProcess::new();
+static FAR: PerProcess<Mutex<Cache>> = PerProcess::new();
 
 /// A chunk's file with an empty index, or a shard's with its own.
 pub(super) struct Stored {
@@ -56,12 +59,12 @@ impl Cache {
     }
 
     /// Gives those that had to leave, to be closed once the lock is free.
-    fn insert(&mut self, key: Key, kept: Kept) -> Vec<Kept> {
+    fn insert(&mut self, key: Key, kept: Kept, max_entries: usize) -> Vec<Kept> {
         let mut left = vec![self.remove(&key)];
         (self.clock, self.bytes) = (self.clock + 1, self.bytes + bytes(&kept));
         self.by_use.insert(self.clock, key.clone());
         self.entries.insert(key, (kept, self.clock));
-        while self.entries.len() > MAX_ENTRIES || self.bytes > MAX_BYTES {
+        while self.entries.len() > max_entries || self.bytes > MAX_BYTES {
             let oldest = self.by_use.values().next().expect("there are entries").clone();
             left.push(self.remove(&oldest));
         }
@@ -71,22 +74,33 @@ impl Cache {
 
 /// One array's part of the cache, which leaves when this is dropped.
 #[derive(Debug)]
-pub(super) struct Cached(u64);
+pub(super) struct Cached {
+    serial: u64,
+    is_far: bool,
+}
 
 impl Cached {
-    pub fn new() -> Self {
+    pub fn new(is_far: bool) -> Self {
         static SERIAL: AtomicU64 = AtomicU64::new(0);
-        Self(SERIAL.fetch_add(1, Relaxed))
+        Self { serial: SERIAL.fetch_add(1, Relaxed), is_far }
+    }
+
+    fn cache(&self) -> MutexGuard<'static, Cache> {
+        lock(if self.is_far { &FAR } else { &NEAR }.get())
+    }
+
+    pub fn has(&self, depth: usize, position: &[u64]) -> bool {
+        self.cache().get(&(self.serial, depth, position.to_vec())).is_some()
     }
 
     /// No lock is held during `read`, so two threads may both call theirs.
     pub fn get(&self, depth: usize, position: &[u64], read: impl FnOnce() -> Result<Option<Stored>>) -> Result<Kept> {
-        let key = (self.0, depth, position.to_vec());
-        if let Some(kept) = lock(CACHE.get()).get(&key) {
+        let key = (self.serial, depth, position.to_vec());
+        if let Some(kept) = self.cache().get(&key) {
             return Ok(kept);
         }
         let kept = read()?.map(Arc::new);
-        let _left = lock(CACHE.get()).insert(key, kept.clone());
+        let _left = self.cache().insert(key, kept.clone(), if self.is_far { MAX_FAR_ENTRIES } else { MAX_ENTRIES });
         Ok(kept)
     }
 }
@@ -94,8 +108,8 @@ impl Cached {
 impl Drop for Cached {
     fn drop(&mut self) {
         let _left = {
-            let mut cache = lock(CACHE.get());
-            let own = cache.entries.range((self.0, 0, Vec::new())..(self.0 + 1, 0, Vec::new()));
+            let mut cache = self.cache();
+            let own = cache.entries.range((self.serial, 0, Vec::new())..(self.serial + 1, 0, Vec::new()));
             let keys = Vec::from_iter(own.map(|(key, _)| key.clone()));
             Vec::from_iter(keys.iter().map(|key| cache.remove(key)))
         };
@@ -109,9 +123,9 @@ mod tests {
     #[test]
     fn a_full_cache_drops_what_was_used_longest_ago() {
         let (mut cache, key) = (Cache::default(), |at: usize| (0, 0, vec![at as u64]));
-        (0..MAX_ENTRIES).for_each(|at| drop(cache.insert(key(at), None)));
+        (0..MAX_ENTRIES).for_each(|at| drop(cache.insert(key(at), None, MAX_ENTRIES)));
         assert!(cache.get(&key(0)).is_some());
-        cache.insert(key(MAX_ENTRIES), None);
+        cache.insert(key(MAX_ENTRIES), None, MAX_ENTRIES);
         assert_eq!([0, 1, 2].map(|at| cache.get(&key(at)).is_some()), [true, false, true]);
         assert_eq!([cache.entries.len(), cache.by_use.len()], [MAX_ENTRIES; 2]);
     }

@@ -24,7 +24,7 @@ pub(super) struct Chunks {
 impl Chunks {
     pub fn new(folder: Location, head: Head, array: &Described) -> Self {
         let (axes, shardings) = (array.shape.len(), array.codecs.shardings.clone());
-        Self { folder, head, axes, keys: array.keys, shardings, cached: Cached::new() }
+        Self { cached: Cached::new(folder.is_far()), folder, head, axes, keys: array.keys, shardings }
     }
 
     /// What lies within the first `depth` levels of shards: a whole file, an inner shard, or at last a chunk.
@@ -76,6 +76,17 @@ impl Places for Chunks {
             return self.place(self.shardings.len(), position);
         }
         Ok(self.stored(0, position)?.map(|it| Place { file: it.file.clone(), bytes: 0..it.file.len(), skipped: 0 }))
+    }
+
+    fn unknown(&self, position: &[u64]) -> Option<Vec<u64>> {
+        let mut shards = Vec::new();
+        for sharding in self.shardings.iter().rev() {
+            shards.push(sharding.split(shards.last().map_or(&position[..self.axes], Vec::as_slice)).0);
+        }
+        // The innermost shard has the chunk's place, and the outermost is the file.
+        let innermost = shards.first().map_or(&position[..self.axes], Vec::as_slice);
+        let is_known = self.cached.has(shards.len().saturating_sub(1), innermost);
+        (!is_known).then(|| shards.pop().unwrap_or_else(|| position.to_vec()))
     }
 
     fn head(&self) -> &File {

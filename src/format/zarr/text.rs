@@ -15,6 +15,8 @@ const MAX_STRINGS: u64 = 1 << 27;
 const MAX_CHUNKS: u64 = 1 << 20;
 const MAX_CHUNK_BYTES: u64 = 1 << 30;
 const MAX_BYTES: u64 = 8 << 30;
+/// They mostly wait.
+const FAR_THREADS: usize = 16;
 const PURPOSE: &str = "an array of text";
 
 struct Reader<'a> {
@@ -45,7 +47,8 @@ pub(super) fn read(name: &str, array: &Described, chunks: &Chunks) -> Found<Vec<
         Ok(pipeline) => Reader { array, pipeline, cells, bytes: 0.into() },
         Err(reason) => return Ok(Err(reason)),
     };
-    let parts = parallel::map(count as usize, parallel::threads(8), |chunk| {
+    let threads = if chunks.head().is_far() { FAR_THREADS } else { parallel::threads(8) };
+    let parts = parallel::map(count as usize, threads, |chunk| {
         let mut position = vec![0; counts.len()];
         counts.iter().zip(&mut position).rfold(chunk as u64, |rest, (count, at)| {
             *at = rest % count;

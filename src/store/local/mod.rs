@@ -72,4 +72,8 @@ impl Store for Local {
     fn version(&self, path: &Path) -> Option<Version> {
         file::version(path)
     }
+
+    fn is_far(&self, _path: &Path) -> bool {
+        false
+    }
 }

@@ -143,7 +143,11 @@ impl Source for Plain {
     }
 
     fn backing<'a>(&'a self, ranges: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
-        found.add(&self.0.data.file, ranges.iter().map(|bytes| self.0.place(self.0.grid.covering(bytes))));
+        let Stored { data, grid, index, .. } = &*self.0;
+        found.add(&data.file, ranges.iter().map(|bytes| self.0.place(grid.covering(bytes))));
+        if data.file.is_far() {
+            found.add(&data.file, ranges.iter().filter_map(|bytes| index.unread(grid.covering(bytes))));
+        }
         Ok(())
     }
 
@@ -165,6 +169,19 @@ impl Filtered {
         let (before, entries) = entries.split_at_mut(usize::from(first == 0));
         before.fill([0, 0]);
         self.0.index.read(2 * first.saturating_sub(1), entries.as_flattened_mut())
+    }
+
+    /// Where some chunks lie in the file. A fault of the index is left for the read.
+    fn place(&self, chunks: &Range<u64>) -> Option<Range<u64>> {
+        let Stored { data, grid, .. } = &self.0;
+        let start = |chunk| {
+            let mut before = [[0; 2]];
+            self.read_index(chunk, &mut before).ok().map(|()| data.bytes.start + before[0][0].min(data.len()))
+        };
+        // A damaged index must not fetch the whole file.
+        let most = grid.span(chunks.clone()).len() as u64 + (chunks.end - chunks.start);
+        let (start, end) = (start(chunks.start)?, start(chunks.end)?);
+        Some(start..end.min(start + most))
     }
 
     fn decode_run(&self, chunks: Range<u64>, mut out: &mut [u8]) -> Result<()> {
@@ -221,16 +238,22 @@ impl Chunks for Filtered {
         })
     }
 
-    fn backing<'a>(&'a self, chunks: Range<u64>, found: &mut Backing<'a>) -> Result<()> {
-        let Stored { data, grid, .. } = &self.0;
-        let start = |chunk| {
-            let mut before = [[0; 2]];
-            self.read_index(chunk, &mut before).ok().map(|()| data.bytes.start + before[0][0].min(data.len()))
-        };
-        // A damaged index must not fetch the whole file. Its fault is left for the read.
-        let most = grid.span(chunks.clone()).len() as u64 + (chunks.end - chunks.start);
-        let stored = found.wants_ranges().then(|| start(chunks.start).zip(start(chunks.end))).flatten();
-        found.add(&data.file, stored.map(|(start, end)| start..end.min(start + most)));
+    fn backing<'a>(&'a self, runs: &[Range<u64>], found: &mut Backing<'a>) -> Result<()> {
+        let Stored { data, index, .. } = &self.0;
+        let entries = |chunks: &Range<u64>| index.unread(2 * chunks.start.saturating_sub(1)..2 * chunks.end);
+        let unread = Vec::from_iter(runs.iter().filter_map(entries));
+        if !found.wants_ranges() {
+            found.add(&data.file, []);
+        } else if unread.is_empty() {
+            found.add(&data.file, runs.iter().filter_map(|chunks| self.place(chunks)));
+        } else {
+            let runs = runs.to_vec();
+            found.later(move |found| {
+                data.file.fetch(unread.clone());
+                found.add(&data.file, runs.iter().filter_map(|chunks| self.place(chunks)));
+                Ok(())
+            });
+        }
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use super::layout;
 use super::lengths::Lengths;
 use super::pipeline::Pipeline;
 use super::sparse::StoredSparse;
-use crate::dtype::DType;
+use crate::dtype::{DType, Field};
 use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::format::burnpack::container::Container;
 use crate::format::{Array, array_bytes};
@@ -55,14 +55,10 @@ pub(super) fn columns(container: &Container, description: &Description) -> Resul
         Extent::new(file, data_start + start, end - start)
             .map_err(|error| FormatKind::CutOff.because(error.to_string()))
     };
-    // The same for all columns, so that choosing among them leaves the order alone.
-    let block_rows = if description.columns.iter().all(|column| column.filters.is_empty()) { 1 } else { tile_rows };
+    let block_rows = block_rows(file, description)?;
     let mut open = |entry: &ColumnEntry| -> Result<Array, Reason> {
-        let field = entry.field()?;
+        let (field, shape) = form(entry, rows)?;
         let (dtype, name) = (field.dtype(), entry.name.clone());
-        let outer = [rows].into_iter().chain((entry.kind == RAGGED).then_some(0));
-        let shape: Vec<_> = outer.chain(field.row_shape().iter().map(|&axis| axis as u64)).collect();
-        array_bytes(dtype, &shape)?;
         let first_row = first_row.unwrap_or(0);
         // A stream's tensors. Where they are known, `counts` are its rows and its chunks.
         let mut stream = |part, filters: &[String], dtype, row_shape: &[u64], counts: Option<(u64, u64)>| {
@@ -106,15 +102,28 @@ pub(super) fn columns(container: &Container, description: &Description) -> Resul
         (array.view.block_rows, array.view.checksums) = (block_rows, Checksums::All);
         Ok(array)
     };
+    let named =
+        |entry| open(entry).map_err(|reason| fault(file, reason.within(format!("column {}", quoted(&entry.name)))));
+    description.columns.iter().map(named).collect()
+}
+
+/// The same for all columns, so that choosing among them leaves the order alone.
+pub(super) fn block_rows(file: &File, &Description { tile_rows, ref columns, .. }: &Description) -> Result<u64> {
     if tile_rows > layout::MAX_TILE_BYTES {
         return Err(fault(
             file,
             FormatKind::Limit.because(format!("its tiles have {tile_rows} rows, past the limit of 2^26")),
         ));
     }
-    let named =
-        |entry| open(entry).map_err(|reason| fault(file, reason.within(format!("column {}", quoted(&entry.name)))));
-    description.columns.iter().map(named).collect()
+    Ok(if columns.iter().all(|column| column.filters.is_empty()) { 1 } else { tile_rows })
+}
+
+/// A column's field, and its shape with so many rows.
+pub(super) fn form(entry: &ColumnEntry, rows: u64) -> Result<(Field, Vec<u64>), Reason> {
+    let field = entry.field()?;
+    let outer = [rows].into_iter().chain((entry.kind == RAGGED).then_some(0));
+    let shape = Vec::from_iter(outer.chain(field.row_shape().iter().map(|&axis| axis as u64)));
+    array_bytes(field.dtype(), &shape).map(|_| (field, shape))
 }
 
 pub(super) fn fault(file: &File, reason: Reason) -> Error {

@@ -21,7 +21,7 @@ pub(super) const MAX_SHARDS: u64 = 10_000;
 const SEAL_MAGIC: &[u8; 8] = b"bunchsum";
 pub(super) const SEAL_BYTES: usize = SEAL_MAGIC.len() + 4;
 
-#[derive(Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub(super) struct Description {
     pub version: u64,
     pub rows: u64,
@@ -54,11 +54,14 @@ pub(super) struct ColumnEntry {
     pub recipe: Arc<Recipe>,
 }
 
-#[derive(Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub(super) struct ShardEntry {
     pub file: String,
     /// The checksum in the shard's seal.
     pub checksum: u32,
+    /// With these, the set opens by its head alone. Release 1 wrote none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rows: Option<u64>,
 }
 
 impl Description {

@@ -1,5 +1,6 @@
 //! The checksums of a stream's chunks.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::error::Result;
@@ -30,6 +31,17 @@ impl Index {
         };
         out.copy_from_slice(&words[first as usize..][..out.len()]);
         Ok(())
+    }
+
+    /// What a read of `words` would take from a far file. A local one is not asked ahead for so little.
+    pub fn unread(&self, words: Range<u64>) -> Option<Range<u64>> {
+        let Range { start, end } = self.extent.bytes;
+        match self.kept.get() {
+            _ if !self.extent.file.is_far() || words.is_empty() => None,
+            Some(Some(_)) => None,
+            None if KEPT_BYTES.load(Relaxed) + self.extent.len() <= MAX_KEPT_BYTES => Some(start..end),
+            _ => Some(start + 8 * words.start..start + 8 * words.end),
+        }
     }
 
     fn read_stored(&self, first: u64, out: &mut [u64]) -> Result<()> {

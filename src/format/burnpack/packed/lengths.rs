@@ -24,7 +24,7 @@ pub(super) struct Lengths {
 impl Lengths {
     /// Ragged rows, whose entries of `entry_bytes`, which is not 0, are in `values`.
     pub fn into_ragged(self, values: Tensors, entry_bytes: u64) -> Layout {
-        Layout::Ragged(RaggedRows::new(move || {
+        Layout::Ragged(RaggedRows::at(values.data.file.is_far(), move || {
             let starts = self.starts(Field::MAX_ROW_BYTES as u64 / entry_bytes, &values, entry_bytes)?;
             Ok(Lists { entries: self.stream(&values, &starts, entry_bytes)?, starts, entry_bytes })
         }))
@@ -38,6 +38,9 @@ impl Lengths {
         // What the file has room for bounds what is allocated later.
         let most = (stream.index.len() / stream.pipeline.index_bytes()).saturating_mul(CHUNK_BYTES) / unit_bytes;
         let (mut starts, mut lengths, mut end) = (vec![0], Vec::new(), 0);
+        if stream.data.file.is_far() {
+            self.source.prefetch(0..4 * self.rows);
+        }
         for first in (0..self.rows).step_by(STEP_ROWS as usize) {
             crate::watch::tick("indexing", first, self.rows)?;
             memory::resize(&mut lengths, STEP_ROWS.min(self.rows - first) as usize, 0u32, PURPOSE)?;

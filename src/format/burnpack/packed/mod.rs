@@ -5,6 +5,7 @@ mod column;
 mod contents;
 mod description;
 mod encode;
+mod far_set;
 mod grid;
 mod index;
 mod layout;
@@ -49,7 +50,11 @@ fn open_as_read(container: &Container) -> Result<Option<Vec<Array>>> {
             .because("this is one shard of a packed set; open the set's .bpk file, and leave shards out of globs");
         return Err(Error::format(container.file.path(), reason));
     }
-    let open = if description.shards.is_empty() { columns } else { set::open };
+    let open = match &description.shards[..] {
+        [] => columns,
+        shards if container.file.is_far() && shards.iter().all(|shard| shard.rows.is_some()) => far_set::open,
+        _ => set::open,
+    };
     let named = |(mut array, entry): (Array, ColumnEntry)| {
         if array.dtype != DType::I64 && (entry.classes.is_some() || entry.unit.is_some()) {
             let (name, what) = (quoted(&entry.name), if entry.classes.is_some() { "classes" } else { "a unit" });

@@ -1,5 +1,6 @@
 //! A packed set: a head that lists its shards, which lie beside it.
 
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::contents::{columns, describe, fault};
@@ -8,6 +9,7 @@ use crate::error::{Error, FormatKind, Result, quoted};
 use crate::format::burnpack::container::Container;
 use crate::format::burnpack::limits::MAGIC;
 use crate::format::{Array, array_bytes};
+use crate::parallel;
 use crate::store::Location;
 use crate::view::View;
 
@@ -26,26 +28,19 @@ pub(super) fn shard_name(head: &Path, set: &str, index: usize) -> String {
 }
 
 pub(super) fn open(head: &Container, description: &Description) -> Result<Vec<Array>> {
-    let (mut rows, mut parts) = (0u64, Vec::<Vec<Array>>::new());
-    for entry in &description.shards {
-        crate::watch::tick("opening", rows, description.rows)?;
-        let (container, shard) = open_shard(&head.location, entry)?;
-        let agrees = shard.columns == description.columns && shard.tile_rows == description.tile_rows;
-        if !agrees || shard.first_row != Some(rows) || shard.rows > description.rows - rows {
-            return Err(fault(
-                &head.file,
-                FormatKind::Damaged.because(format!("its shard {} does not hold the rows due", quoted(&entry.file))),
-            ));
+    let (entries, mut rows, mut parts) = (&description.shards, 0u64, Vec::<Vec<Array>>::new());
+    let opened = parallel::requests("opening", head.file.is_far(), entries.len(), |index| {
+        let (container, shard) = open_member(&head.location, description, &entries[index])?;
+        Ok((shard.first_row, shard.rows, columns(&container, &shard)))
+    })?;
+    for (entry, (first_row, count, arrays)) in entries.iter().zip(opened) {
+        if first_row != Some(rows) || count > description.rows - rows {
+            return Err(misplaced(&head.location, entry));
         }
-        rows += shard.rows;
-        parts.push(columns(&container, &shard)?);
+        rows += count;
+        parts.push(arrays?);
     }
-    if rows != description.rows {
-        return Err(fault(
-            &head.file,
-            FormatKind::Damaged.because(format!("it has {} rows, but its shards hold {rows}", description.rows)),
-        ));
-    }
+    require_rows(head, description, rows.into())?;
     let join = |(column, first): (usize, &Array)| {
         let (dtype, shape) = (first.dtype, [&[rows], &first.shape[1..]].concat());
         array_bytes(dtype, &shape).map_err(|reason| fault(&head.file, reason))?;
@@ -55,10 +50,42 @@ pub(super) fn open(head: &Container, description: &Description) -> Result<Vec<Ar
     parts[0].iter().enumerate().map(join).collect()
 }
 
+/// Fails unless the head has as many rows as its shards, which hold `rows`.
+pub(super) fn require_rows(head: &Container, description: &Description, rows: u128) -> Result<()> {
+    if rows == description.rows.into() {
+        return Ok(());
+    }
+    let reason = format!("it has {} rows, but its shards hold {rows}", description.rows);
+    Err(fault(&head.file, FormatKind::Damaged.because(reason)))
+}
+
+/// Opens a shard, which must agree with the `description` in its head.
+pub(super) fn open_member(
+    head: &Location,
+    description: &Description,
+    entry: &ShardEntry,
+) -> Result<(Container, Description)> {
+    let (container, shard) = open_shard(head, entry)?;
+    let agrees = shard.columns == description.columns && shard.tile_rows == description.tile_rows;
+    if !agrees || entry.rows.is_some_and(|rows| rows != shard.rows) {
+        return Err(misplaced(head, entry));
+    }
+    Ok((container, shard))
+}
+
+pub(super) fn misplaced(head: &Location, entry: &ShardEntry) -> Error {
+    let reason = format!("its shard {} does not hold the rows due", quoted(&entry.file));
+    Error::format(head, FormatKind::Damaged.because(reason))
+}
+
 /// A link to the head may have links to the shards beside it, or none.
 pub(super) fn locate(head: &Location, entry: &ShardEntry) -> Option<Location> {
-    let beside = |head: &Location| Some(head.at(head.path().with_file_name(&entry.file))).filter(Location::exists);
-    beside(head).or_else(|| beside(&head.resolved()?))
+    let found = |head: &Location| Some(beside(head, entry)).filter(Location::exists);
+    found(head).or_else(|| found(&head.resolved()?))
+}
+
+pub(super) fn beside(head: &Location, entry: &ShardEntry) -> Location {
+    head.at(head.path().with_file_name(&entry.file))
 }
 
 fn open_shard(head: &Location, entry: &ShardEntry) -> Result<(Container, Description)> {
@@ -69,13 +96,16 @@ fn open_shard(head: &Location, entry: &ShardEntry) -> Result<(Container, Descrip
             FormatKind::Damaged.because(format!("it lists {name}, which is not the name of a shard")),
         ));
     }
-    let Some(path) = locate(head, entry) else {
-        return Err(Error::format(
-            head,
-            FormatKind::Missing.because(format!("its shard {name} is missing; keep a set's files in one folder")),
-        ));
+    let missing = || {
+        let reason = format!("its shard {name} is missing; keep a set's files in one folder");
+        Error::format(head, FormatKind::Missing.because(reason))
     };
-    let container = read(&path)?;
+    // A far store has no links, and opening the shard tells whether it is there.
+    let path = if head.is_far() { Some(beside(head, entry)) } else { locate(head, entry) }.ok_or_else(missing)?;
+    let container = read(&path).map_err(|error| match error {
+        Error::Io { cause, .. } if cause.kind() == ErrorKind::NotFound => missing(),
+        other => other,
+    })?;
     match describe(&container)? {
         Some(description) if container.seal == Some(entry.checksum) => Ok((container, description)),
         _ => Err(Error::format(
@@ -102,7 +132,7 @@ pub(super) fn listed_in(head: &Path) -> Result<Vec<ShardEntry>> {
     match read(&Location::local(head)).and_then(|container| describe(&container)) {
         Ok(description) => Ok(description.map_or_else(Vec::new, |description| description.shards)),
         Err(Error::Format { .. }) => Ok(Vec::new()),
-        Err(Error::Io { cause, .. }) if cause.kind() == std::io::ErrorKind::NotFound => Ok(Vec::new()),
+        Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         Err(error) => Err(error),
     }
 }

@@ -126,7 +126,7 @@ impl Shard {
             }
         }
         let header = header(descriptors(layout, self.rows, |index| offsets[index]), description);
-        complete(self.aside, &header, self.data_start as usize, end)
+        complete(self.aside, &header, self.data_start as usize, end, self.rows)
     }
 }
 
@@ -136,16 +136,17 @@ pub(super) struct Finished {
     pub aside: Aside,
     pub checksum: u32,
     pub bytes: u64,
+    pub rows: u64,
 }
 
 /// Writes the head of a set beside `path`.
 pub(super) fn write_head(path: &Path, description: &Description) -> io::Result<Finished> {
     let header = header(Vec::new(), description);
-    complete(Aside::create(path)?, &header, head_bytes(&header)?, 0)
+    complete(Aside::create(path)?, &header, head_bytes(&header)?, 0, 0)
 }
 
 /// The header goes in last, so that a file cut short by a kill does not open.
-fn complete(aside: Aside, header: &Header, head_bytes: usize, data_bytes: u64) -> io::Result<Finished> {
+fn complete(aside: Aside, header: &Header, head_bytes: usize, data_bytes: u64, rows: u64) -> io::Result<Finished> {
     let region = (head_bytes - PREFIX_BYTES) as u32;
     let mut head = [MAGIC, &VERSION.to_le_bytes(), &region.to_le_bytes(), &header.encode()].concat();
     assert!(head.len() + SEAL_BYTES <= head_bytes, "the header fits the room kept for it");
@@ -154,7 +155,7 @@ fn complete(aside: Aside, header: &Header, head_bytes: usize, data_bytes: u64) -
     aside.file().set_len(bytes)?;
     aside.file().write_all_at(&head, 0)?;
     crate::watch::sync(aside.file())?;
-    Ok(Finished { aside, checksum, bytes })
+    Ok(Finished { aside, checksum, bytes, rows })
 }
 
 fn head_bytes(header: &Header) -> io::Result<usize> {

@@ -17,7 +17,7 @@ pub(super) struct StoredSparse {
 impl StoredSparse {
     pub fn into_layout(self) -> Layout {
         let (dtype, row_elements) = (self.field.dtype(), self.field.row_elements() as u64);
-        Layout::Sparse(SparseRows::new(dtype, row_elements, move || self.open()))
+        Layout::Sparse(SparseRows::at(self.values.data.file.is_far(), dtype, row_elements, move || self.open()))
     }
 
     fn open(&self) -> Result<Sparse> {

@@ -242,10 +242,10 @@ impl PackWriter {
             shard.finish(&self.layout, &description)
         } else {
             self.end_shard(shard)?;
-            for (index, &Finished { checksum, .. }) in self.finished.iter().enumerate() {
+            for (index, &Finished { checksum, rows, .. }) in self.finished.iter().enumerate() {
                 let file = shard_name(&self.path, &self.set, index);
                 shards.push(self.path.with_file_name(&file));
-                description.shards.push(ShardEntry { file, checksum });
+                description.shards.push(ShardEntry { file, checksum, rows: Some(rows) });
             }
             write_head(&self.path, &description)
         };
