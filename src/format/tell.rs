@@ -65,11 +65,6 @@ pub(super) fn of_images(location: &Location, options: &OpenOptions) -> Option<&'
     (options.image_shape(images::IMAGES).is_some() && location.is_folder()).then_some(&images::FOLDER)
 }
 
-/// Whether a subfolder is among a folder's data.
-pub(super) fn is_data_folder(location: &Location) -> bool {
-    FORMATS.iter().any(|format| matches!(format.told, Told::Folder { data, .. } if data(location)))
-}
-
 /// The format of a file that goes by `name`, or else what the file is.
 pub(super) fn tell(bytes: &Sample, name: &Path) -> Result<&'static Format, Reason> {
     /// No format that is told by its contents fits in fewer, bar an empty IDX array.
@@ -107,25 +102,48 @@ pub(super) fn tell(bytes: &Sample, name: &Path) -> Result<&'static Format, Reaso
     }
 }
 
-/// Whether an entry of a folder is data. Damaged data counts, so that a bad shard is reported and not left out.
-pub(super) fn is_data(location: &Location) -> Result<bool> {
+/// How strongly an entry of a folder counts among its data.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Claim {
+    None,
+    /// HDF5 and Zarr also hold models and results, so they count only where nothing else does.
+    Weak,
+    Strong,
+}
+
+impl Claim {
+    fn of(format: Option<&Format>) -> Self {
+        let is_weak = |format: &Format| [hdf5::FORMAT.name, folders::ZARR.name].contains(&format.name);
+        format.map_or(Self::None, |format| if is_weak(format) { Self::Weak } else { Self::Strong })
+    }
+}
+
+/// That of a subfolder.
+pub(super) fn folder_claim(location: &Location) -> Claim {
+    Claim::of(FORMATS.iter().find(|format| matches!(format.told, Told::Folder { data, .. } if data(location))))
+}
+
+/// That of a file. Damaged data counts, so that a bad shard is reported and not left out.
+pub(super) fn claim(location: &Location) -> Result<Claim> {
     let path = location.path();
     if burnpack::is_shard(path) {
-        return Ok(false);
+        return Ok(Claim::None);
     }
     let named = named(path);
-    if named.is_some_and(|format| format.name != GZIP.name) {
-        return Ok(true);
-    }
-    if !matches!(location.kind(), Ok(Kind::File { bytes: 1.. })) {
-        return Ok(named.is_some());
+    let is_plain = Claim::of(named) == Claim::Strong && named.is_some_and(|format| format.name != GZIP.name);
+    if is_plain || !matches!(location.kind(), Ok(Kind::File { bytes: 1.. })) {
+        return Ok(Claim::of(named));
     }
     let file = location.open()?;
     Ok(match told_by_content(&Sample::of(&file, Sample::SHORT_BYTES)?) {
         Some(format) if format.name == GZIP.name => {
-            gzip::holds_data(&file, |name| self::named(name).is_some(), |head| told_by_content(head).is_some())
+            let holds = |claim: &Claim| {
+                let has = |format| Claim::of(format) == *claim;
+                gzip::holds_data(&file, |name| has(self::named(name)), |head| has(told_by_content(head)))
+            };
+            [Claim::Strong, Claim::Weak].into_iter().find(holds).unwrap_or(Claim::None)
         }
-        told => told.or(named).is_some(),
+        told => Claim::of(told.or(named)),
     })
 }
 

@@ -212,3 +212,21 @@ fn other_subfolders_and_other_formats_have_no_keys() {
     folder.write("arrays/run=1/v.npy", npy_file("{'descr': '|u1', 'fortran_order': False, 'shape': (1,)}\n", &[4]));
     assert_eq!(names(&folder.open(plain(), "arrays").unwrap()), ["v"]);
 }
+
+#[test]
+fn hdf5_and_zarr_count_only_where_nothing_else_does() {
+    let model = fs::read(crate::fixture("hdf5").join("latest.h5")).unwrap();
+    for tables in [["a.csv", "b.csv"], ["k=1/a.csv", "k=2/b.csv"]] {
+        let folder = Folder::numbered(&tables);
+        ["model.h5", "weights", "k=1/best.nc", "k=3/last.h5"].iter().for_each(|name| folder.write(name, &model));
+        ["empty.hdf5", "out.zarr/0", "log/.zgroup"].iter().for_each(|name| folder.write(name, ""));
+        assert_eq!(folder.x(""), [0, 1]);
+    }
+    #[cfg(feature = "hdf5")]
+    for shards in [["1.h5", "2.h5"], ["k=1/a.h5", "k=2/a.h5"]] {
+        let folder = Folder::of(&[]);
+        shards.iter().for_each(|name| folder.write(name, &model));
+        let rows = |source| folder.open(plain(), source).unwrap().columns()[0].shape()[0];
+        assert_eq!(rows(""), 2 * rows(shards[0]));
+    }
+}

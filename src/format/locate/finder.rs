@@ -94,7 +94,7 @@ impl Finder {
         let (root, is_glob, files) = if is_listed(path) {
             let files = list(path, raw.is_some(), |_| false)?;
             // Images often come with a list of themselves, and other data with a picture of itself.
-            let may_be_images = self.wants_images && raw.is_none() && files.iter().all(is_text);
+            let may_be_images = self.wants_images && raw.is_none() && files.iter().all(may_go_with_images);
             if may_be_images && images::first_image(path)?.is_some() {
                 let files = vec![DataFile::new(path.clone())];
                 return Ok(Some(Located { name: None, raw, root: path.path().into(), is_glob: false, files }));
@@ -142,8 +142,10 @@ impl Finder {
     }
 }
 
-fn is_text(file: &DataFile) -> bool {
-    tell::named(file.location.path()).is_some_and(|format| format.name == csv::FORMAT.name)
+fn may_go_with_images(DataFile { location, .. }: &DataFile) -> bool {
+    let claim = || if location.is_folder() { Ok(tell::folder_claim(location)) } else { tell::claim(location) };
+    tell::named(location.path()).is_some_and(|format| format.name == csv::FORMAT.name)
+        || claim().is_ok_and(|claim| claim == tell::Claim::Weak)
 }
 
 fn is_arrow(path: &Path) -> bool {
@@ -172,11 +174,23 @@ fn list(folder: &Location, is_raw: bool, is_taken: impl Fn(&PathBuf) -> bool) ->
     }
     contents.data.retain(|path| !saved::is_cache(&folder.at(path)));
     if contents.data.is_empty() {
-        return files(contents.partitioned(folder)?);
+        let inside = contents.partitioned(folder)?;
+        if !inside.data.is_empty() || contents.weak.is_empty() {
+            contents = Contents { weak: [contents.weak, inside.weak].concat(), ..inside };
+        }
     }
     if let Some(partition) = contents.partitions().find(|partition| !is_taken(partition)) {
         let text = "since the folder has data files of its own; to read both, use a glob with **";
         notes::warn(folder.path(), format_args!("leaving out subfolders such as {partition:?}, {text}"));
+    }
+    if contents.data.is_empty() {
+        return files(contents.weak);
+    }
+    contents.weak.retain(|path| !is_taken(path));
+    if !contents.weak.is_empty() {
+        let others = listing(contents.weak.iter().map(|path| format!("{path:?}")));
+        let text = "since the folder has data in other formats; name HDF5 and Zarr by a path or a glob";
+        notes::warn(folder.path(), format_args!("leaving out {others}, {text}"));
     }
     files(contents.data)
 }

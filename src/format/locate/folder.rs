@@ -1,6 +1,6 @@
 //! The files of a folder that no index describes.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,8 @@ use super::file::Key;
 use super::natural::sort_naturally;
 use crate::error::{Error, Result};
 use crate::format::gzip::unzipped_name;
-use crate::format::{images, tell};
+use crate::format::images;
+use crate::format::tell::{self, Claim};
 use crate::store::Location;
 use crate::watch;
 
@@ -38,8 +39,11 @@ fn entries(folder: &Location, wanted: impl Fn(&PathBuf) -> bool) -> Result<Vec<P
 }
 
 /// What a folder holds, in natural order.
+#[derive(Default)]
 pub(super) struct Contents {
     pub data: Vec<PathBuf>,
+    /// What is data only where there is no other.
+    pub weak: Vec<PathBuf>,
     /// The subfolders that are not data themselves.
     pub folders: Vec<PathBuf>,
 }
@@ -58,25 +62,28 @@ impl Contents {
         };
         // There may be millions of images, which would take long to sort and to look into.
         let is_no_image = |path: &PathBuf| !images::has_image_name(path) || folder.at(path).is_folder();
-        let (paths, mut known) = (entries(folder, is_no_image)?, HashSet::new());
+        let (paths, mut known) = (entries(folder, is_no_image)?, HashMap::new());
         for path in &paths {
-            if !known.contains(&series(path)) && watch::check().and_then(|()| tell::is_data(&folder.at(path)))? {
-                known.insert(series(path));
+            let claim = known.entry(series(path)).or_insert(Claim::None);
+            if *claim == Claim::None {
+                *claim = watch::check().and_then(|()| tell::claim(&folder.at(path)))?;
             }
         }
 
-        let (mut data, mut folders) = (Vec::new(), Vec::new());
+        let (mut data, mut weak, mut folders) = (Vec::new(), Vec::new(), Vec::new());
         for path in paths {
             watch::check()?;
             let entry = folder.at(&path);
-            match entry.is_folder() {
-                true if tell::is_data_folder(&entry) => data.push(path),
-                true => folders.push(path),
-                false => data.extend(known.contains(&series(&path)).then_some(path)),
+            let is_folder = entry.is_folder();
+            match if is_folder { tell::folder_claim(&entry) } else { known[&series(&path)] } {
+                Claim::Strong => data.push(path),
+                Claim::Weak => weak.push(path),
+                Claim::None => folders.extend(is_folder.then_some(path)),
             }
         }
         drop_zipped_twins(folder, &mut data);
-        Ok(Self { data, folders })
+        drop_zipped_twins(folder, &mut weak);
+        Ok(Self { data, weak, folders })
     }
 
     /// The subfolders with names like `year=2024`.
@@ -84,16 +91,18 @@ impl Contents {
         self.folders.iter().filter(|folder| folder.file_name().and_then(Key::parse).is_some())
     }
 
-    /// The data files in its partitions, and in theirs.
-    pub fn partitioned(&self, store: &Location) -> Result<Vec<PathBuf>> {
-        let (mut waiting, mut files) = (Vec::from_iter(self.partitions().cloned()), Vec::new());
+    /// What is in its partitions, and in theirs.
+    pub fn partitioned(&self, store: &Location) -> Result<Self> {
+        let (mut waiting, mut all) = (Vec::from_iter(self.partitions().cloned()), Self::default());
         while let Some(partition) = waiting.pop() {
             let inside = Self::of(&store.at(partition))?;
             waiting.extend(inside.partitions().cloned());
-            files.extend(inside.data);
+            all.data.extend(inside.data);
+            all.weak.extend(inside.weak);
         }
-        sort_naturally(&mut files)?;
-        Ok(files)
+        sort_naturally(&mut all.data)?;
+        sort_naturally(&mut all.weak)?;
+        Ok(all)
     }
 }
 

@@ -42,7 +42,8 @@ impl Glob {
         paths.dedup();
         self.drop_hidden(&mut paths);
         // It also matches the insides of a folder that is opened whole, which come right after that.
-        paths.dedup_by(|inside, folder| inside.starts_with(&*folder) && tell::is_data_folder(&at.at(&*folder)));
+        let is_whole = |folder: &Path| tell::folder_claim(&at.at(folder)) != tell::Claim::None;
+        paths.dedup_by(|inside, folder| inside.starts_with(&*folder) && is_whole(folder));
         drop_zipped_twins(at, &mut paths);
         Ok(paths)
     }
