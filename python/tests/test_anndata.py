@@ -153,6 +153,29 @@ def test_a_list_is_joined_by_the_names_of_categories_and_genes(tmp_path):
     assert np.array_equal(shared[:]["features"], sparse.vstack([one.X, other.X]).toarray()[:, 1:])
 
 
+@pytest.mark.parametrize("mark", [{}, {"encoding-type": "annbatch-preshuffled"}])
+def test_a_group_of_anndata_opens_as_shards(tmp_path, mark):
+    group = pytest.importorskip("zarr").open_group(tmp_path / "all.zarr", mode="w", zarr_format=2, attributes=mark)
+    parts = {f"dataset_{nth}": make(20, nth) for nth in (2, 10)}
+    for name, part in parts.items():
+        obs = part.obs[["cell_type"]].reset_index(drop=True).rename(index=str)
+        anndata.io.write_elem(group, name, anndata.AnnData(part.X, obs, part.var))
+    due = bl.open(list(parts.values()), label="cell_type")
+    for source in (tmp_path / "all.zarr", tmp_path):
+        assert_same(bl.open(source, label="cell_type"), due)
+    (tmp_path / "all.zarr/dataset_10/.zgroup").unlink()
+    with pytest.raises(ValueError, match="dataset_10"):
+        bl.open(tmp_path / "all.zarr")
+
+
+@pytest.mark.parametrize("name", ["layers/counts", "raw/X", "obsm/X_pca"])
+def test_x_does_not_stand_in_for_another_matrix(tmp_path, name):
+    path = write(anndata.AnnData(np.eye(3)), tmp_path / "plain.h5ad")
+    assert np.array_equal(bl.open(f"x={path}")[:]["x"], np.eye(3))
+    with pytest.raises(ValueError, match=f'no "{name}", but "X"'):
+        bl.open(f"{name}={path}")
+
+
 @pytest.mark.parametrize("name", ["gzip.h5ad", "cells.zarr"])
 @pytest.mark.parametrize("cache_rows", [CELLS, 400])
 def test_ranks_share_a_split_and_resume(tmp_path, name, cache_rows):

@@ -30,7 +30,7 @@ pub(super) const ZARR: Format = Format {
 };
 
 /// The name is enough, so that a shard which has lost its metadata is reported and not left out.
-fn is_zarr(folder: &Location) -> bool {
+pub(super) fn is_zarr(folder: &Location) -> bool {
     folder.path().extension().is_some_and(|it| it.eq_ignore_ascii_case("zarr"))
         || ["zarr.json", ".zgroup", ".zarray"].iter().any(|name| folder.join(name).exists())
 }

@@ -172,8 +172,8 @@ fn read(files: &mut [Reading], options: &OpenOptions) -> Result<()> {
             (None, Some(cache)) => kept::open(location, cache, options, &mut texts),
         };
         // A folder's warnings name the files in it, which a note would forget. Zarr's name the folder, as a file's do.
-        let is_zarr = || tell::of_folder(location).is_some_and(|format| format.name == folders::ZARR.name);
-        *opened = if location.is_folder() && !is_zarr() { open() } else { notes::record(notes, open) }?;
+        *opened =
+            if location.is_folder() && !folders::is_zarr(location) { open() } else { notes::record(notes, open) }?;
         Ok(())
     })?;
     if let Some(cache) = &cache {

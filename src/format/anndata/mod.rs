@@ -11,5 +11,7 @@ mod open;
 mod series;
 
 pub use held::AnnData;
+#[cfg(feature = "zarr")]
+pub(super) use marks::collected;
 pub(super) use marks::is_anndata;
 pub(super) use open::open;

@@ -39,6 +39,12 @@ pub(in crate::format) fn open(tree: &dyn Tree, options: &OpenOptions) -> Result<
     let has = |name: &str| all.iter().any(|it| it.name == name);
     let names = || listing(all.iter().filter(|it| !matches!(it.kind, Kind::Index(_))).map(|it| quoted(&it.name)));
     let picked = options.picked().filter(|name| has(name));
+    // `NAME=PATH` renames a file's only array, but X holds other values than the layer or the raw counts that were meant.
+    let is_matrix = |name: &&str| ["layers/", "obsm/", "raw/"].iter().any(|group| name.starts_with(group));
+    if let Some(name) = options.picked().filter(is_matrix).filter(|name| !has(name)) {
+        let text = format!("it has no {}, but {}", quoted(name), names());
+        return Err(Error::format(tree.path(), FormatKind::Missing.because(text)));
+    }
     // The features of a label are X alone. The other matrices hold the same counts again, and `obs` gives the label away.
     let label = table.label.as_deref().filter(|_| options.picked().is_none() && table.like.is_none());
     if let Some(label) = label {

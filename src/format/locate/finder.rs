@@ -87,6 +87,8 @@ impl Finder {
         let index = if path.exists() { None } else { megatron::index_at(path) };
         let mut located = self.find_files(index.as_ref().unwrap_or(path), None)?;
         located.iter_mut().for_each(|it| self.pairs.keep_indexes(&mut it.files));
+        #[cfg(feature = "zarr")]
+        located.iter_mut().try_for_each(|it| super::collection::spread(&mut it.files))?;
         Ok(located)
     }
 

@@ -1,5 +1,7 @@
 //! From the text of a source (`PATH`, `NAME=PATH` or `NAME:DTYPE[SHAPE]=PATH`) to the files that it means.
 
+#[cfg(feature = "zarr")]
+mod collection;
 mod delta;
 mod file;
 mod finder;
