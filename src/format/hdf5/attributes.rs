@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::element::Element;
 use super::fault::{Parsed, damaged};
 use crate::dtype::DType;
-use crate::error::{listing, quoted};
+use crate::error::quoted;
 
 /// A scalar gives its value, and any other shape a flat list. A float that is not finite gives null.
 pub(super) fn value(attribute: &Attribute) -> Parsed<Option<Value>> {
@@ -45,23 +45,4 @@ fn number(element: &Element, bytes: &[u8]) -> Value {
 pub(super) fn is_bare_dimension(dataset: &Dataset) -> bool {
     let name = dataset.attribute("NAME").and_then(|it| it.read_string());
     name.is_ok_and(|name| name.starts_with("This is a netCDF dimension but not a netCDF variable"))
-}
-
-/// Those by which NetCDF's readers would change the values, for a message.
-pub(super) fn unapplied(attributes: &[Attribute]) -> Option<String> {
-    let change = |attribute: &Attribute| {
-        let changes: fn(&Value) -> bool = match &*attribute.name {
-            "scale_factor" => |value| value.as_f64().is_some_and(|it| it != 1.0),
-            "add_offset" => |value| value.as_f64().is_some_and(|it| it != 0.0),
-            // Where it is NaN, the stored values say already that they are missing.
-            "_FillValue" | "missing_value" => Value::is_number,
-            "_Unsigned" => |value| value.as_str().is_some_and(|it| it.eq_ignore_ascii_case("true")),
-            _ => return None,
-        };
-        let value = value(attribute).ok()??;
-        let first = value.get(0).unwrap_or(&value);
-        changes(first).then(|| format!("{} of {first}", attribute.name))
-    };
-    let changes = Vec::from_iter(attributes.iter().filter_map(change));
-    (!changes.is_empty()).then(|| listing(changes.into_iter()))
 }

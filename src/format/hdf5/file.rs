@@ -1,6 +1,6 @@
 //! An open file as a tree.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
@@ -20,11 +20,9 @@ use super::reader::{Addressing, Reader};
 use super::stored::Stored;
 use super::{attributes, text};
 use crate::error::{Result, quoted};
-use crate::format::tree::{Found, Node, Tree};
+use crate::format::tree::{Found, Node, Tree, Unapplied};
 use crate::format::{Array, cut_off, notes};
 use crate::store::File;
-
-const MAX_WARNINGS: usize = 10;
 
 pub(super) struct Hdf5 {
     file: Arc<File>,
@@ -32,7 +30,7 @@ pub(super) struct Hdf5 {
     parsed: Hdf5File,
     /// By path, those that have been looked into.
     groups: RefCell<HashMap<String, Rc<Listed>>>,
-    warnings: Cell<usize>,
+    unapplied: Unapplied,
 }
 
 struct Listed {
@@ -63,7 +61,7 @@ impl Hdf5 {
         if superblock.version >= 3 && superblock.consistency_flags & 1 != 0 {
             notes::warn(file.path(), "its writer has not closed it, so rows may be missing or unwritten");
         }
-        Ok(Self { file, reader, parsed, groups: RefCell::default(), warnings: Cell::new(0) })
+        Ok(Self { file, reader, parsed, groups: RefCell::default(), unapplied: Unapplied::default() })
     }
 
     fn pass(&self) -> Reader {
@@ -145,16 +143,6 @@ impl Hdf5 {
         let stored = Stored::new(self.pass(), path, dataset.address(), &header)?;
         Ok((dataset, stored))
     }
-
-    fn warn_of_packing(&self, path: &str, dataset: &Dataset) {
-        let Some(changes) = attributes::unapplied(&dataset.attributes()) else { return };
-        let text = match self.warnings.replace(self.warnings.get() + 1) {
-            ..MAX_WARNINGS => format!("{} is read as it is stored, without its {changes}", quoted(path)),
-            MAX_WARNINGS => "more arrays are read as they are stored, without such attributes".into(),
-            _ => return,
-        };
-        notes::warn(self.file.path(), format_args!("{text}; netCDF4 and xarray would give other values"));
-    }
 }
 
 /// A path's group and its last name.
@@ -210,7 +198,9 @@ impl Tree for Hdf5 {
         found(&self.file, path, || {
             let (dataset, stored) = self.dataset(path)?;
             let array = stored.array(&Element::exact(dataset.dtype(), &dataset.raw_datatype()?)?)?;
-            self.warn_of_packing(path, &dataset);
+            let all = dataset.attributes();
+            let value = |name: &str| attributes::value(all.iter().find(|it| it.name == name)?).ok()?;
+            self.unapplied.warn(self.path(), path, |name| Ok(value(name)))?;
             Ok(array)
         })
     }
