@@ -122,7 +122,7 @@ pub(super) fn read(files: &mut [Reading], options: &OpenOptions) -> Result<()> {
 
 /// A folder's warnings name the files in it, which a note would forget. Zarr's name the folder, as a file's do.
 fn warns_itself(location: &Location) -> bool {
-    location.is_folder() && tell::of_folder(location).is_none_or(|format| format.name != folders::ZARR.name)
+    location.is_folder() && !folders::is_zarr(location)
 }
 
 /// What came of opening a far file before its turn. Nothing of it shows until then.
