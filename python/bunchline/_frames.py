@@ -46,7 +46,8 @@ def alone(source: Any, settings: Any) -> Any:
     """`source`, as a table if it is a frame. But a frame of numbers is an array too, and stays one without options."""
     if not _is_frame(source):
         return source
-    options = (value for name, value in vars(settings).items() if not name.endswith("_dir"))
+    places = ("temp_dir", "cache_dir", "storage_options", "disk_cache")
+    options = (value for name, value in vars(settings).items() if name not in places)
     is_matrix = all(value in (None, []) for value in options) and np.asarray(source[:1]).dtype.kind in "biuf"
     return source if is_matrix else Table(source)
 

@@ -46,7 +46,8 @@ class Loader:
         batch_size: Rows in a batch, on each rank.
         columns: Names, `col`s or `stack`s. A list yields tuples, a dict dicts, and a single column bare tensors. The
             default is a tuple of all columns, or the only one, bare.
-        label, classes, fill, codes, unknown, times, header, skip, like, cache_dir: As for `bunchline.open`.
+        label, classes, fill, codes, unknown, times, header, skip, like: As for `bunchline.open`.
+        cache_dir, storage_options, disk_cache: As for `bunchline.open`.
         shuffle: Whether each epoch has a new random order.
         seed: The seed of the order, the same on every rank.
         weights: A column of numbers. Rows are then drawn with replacement, in proportion to them.
@@ -92,6 +93,8 @@ class Loader:
         skip: str | Iterable[str] = (),
         like: _dataset.Dataset | str | os.PathLike[str] | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        disk_cache: int | str | None = None,
         shuffle: bool = True,
         seed: int = 0,
         weights: str | None = None,
@@ -135,6 +138,8 @@ class Loader:
             skip=skip,
             like=like,
             cache_dir=cache_dir,
+            storage_options=storage_options,
+            disk_cache=disk_cache,
         )
         self._framework = _frameworks.load(framework)
         self._asked_device = device

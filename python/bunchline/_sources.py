@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from . import _anndata, _frames, _native, _scipy, _warnings
-from ._arguments import names, optional_whole, whole
+from ._arguments import names, optional_whole, size, storage_pairs, whole
 from ._arrays import dtype_name, is_instance, is_scipy, on_host
 from ._dataset import Dataset
 from ._lazy import Reader
@@ -39,6 +39,8 @@ class OpenSettings:
     file_names: bool | None
     temp_dir: str | None
     cache_dir: str | None
+    storage_options: list[tuple[str, str]] = field(repr=False)
+    disk_cache: int | None
 
 
 class _Raw(Dataset):
@@ -66,7 +68,8 @@ def raw(
         raise ValueError(f"dtype {dtype.str!r} is big-endian, and raw files are read as little-endian")
     text = os.fsdecode(path)
     if name is None:
-        stem = Path(text).stem
+        # A URL's query may hold a signature.
+        stem = Path(text.partition("?")[0] if ":/" in text else text).stem
         name = stem if os.path.exists(text) else re.split(r"[*?[]", stem)[0].strip("-_. ") or "data"
     axes = [whole("each axis of shape", axis) for axis in (shape if isinstance(shape, Sequence) else [shape])]
     return _Raw(name, (text, dtype if isinstance(dtype, str) else dtype_name(dtype), axes, whole("offset", offset)))
@@ -134,12 +137,15 @@ def open(
     file_names: bool = False,
     temp_dir: str | os.PathLike[str] | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    disk_cache: int | str | None = None,
 ) -> Dataset:
     """Opens data, reading only the files' headers where they can be mapped in place.
 
     A source is one of:
 
-    - a path, a folder or a glob, as a string or a `Path`, or "NAME=PATH";
+    - a path, a folder or a glob, as a string or a `Path`, or "NAME=PATH". The path may be a URL: `s3://`, `gs://`,
+      `az://`, `http://` or `https://`;
     - an array or a tensor, which is borrowed if it is contiguous in host memory, and otherwise copied;
     - `lazy(array_like)`, which is read on demand;
     - `ragged(values, offsets)` or `ragged(list_of_arrays)`, whose rows differ in length;
@@ -178,6 +184,9 @@ def open(
             system's temporary folder.
         cache_dir: Keeps the converted files here, so that one process converts while the others wait, and later runs
             map the result. The default is `BUNCHLINE_CACHE_DIR`. Without that, or with "", nothing is kept.
+        storage_options: Settings for URLs, such as "region", "endpoint", "access_key_id", "secret_access_key",
+            "skip_signature", "timeout" and "max_retries". They come before variables such as `AWS_ACCESS_KEY_ID`.
+        disk_cache: The most of remote files to keep on this machine's disk, in bytes or as in "200GiB".
     """
     if header not in (None, False, True):
         raise TypeError(f"header is True, False or None, not {header!r}")
@@ -206,6 +215,8 @@ def open(
         file_names=bool(file_names) or None,
         temp_dir=None if temp_dir is None else os.fsdecode(temp_dir),
         cache_dir=None if cache_dir is None else os.fsdecode(cache_dir),
+        storage_options=storage_pairs(storage_options),
+        disk_cache=size("disk_cache", disk_cache),
     )
     if isinstance(source, Dataset):
         if fills or header is not None or image_size is not None:
@@ -215,7 +226,8 @@ def open(
         if not named and all(option is None for option in (label, classes, unknown, like)):
             return source
     try:
-        parts = _parts(_frames.alone(source, settings), {"temp_dir": temp_dir, "cache_dir": cache_dir})
+        remote = {"storage_options": storage_options, "disk_cache": disk_cache}
+        parts = _parts(_frames.alone(source, settings), {"temp_dir": temp_dir, "cache_dir": cache_dir, **remote})
         return Dataset(_native.Dataset.open(list(parts), settings))
     finally:
         _warnings.pass_on()

@@ -110,6 +110,8 @@ struct OpenSettings {
     file_names: Option<bool>,
     temp_dir: Option<OsString>,
     cache_dir: Option<OsString>,
+    storage_options: Vec<(String, String)>,
+    disk_cache: Option<u64>,
 }
 
 impl OpenSettings {
@@ -127,6 +129,8 @@ impl OpenSettings {
         options = self.skip_damaged.into_iter().fold(options, OpenOptions::skip_damaged);
         options = self.file_names.into_iter().fold(options, OpenOptions::file_names);
         options = self.cache_dir.into_iter().fold(options, OpenOptions::cache_dir);
+        options = self.disk_cache.into_iter().fold(options, OpenOptions::disk_cache);
+        options = options.storage_options(self.storage_options);
         self.temp_dir.into_iter().fold(options, OpenOptions::temp_dir)
     }
 }

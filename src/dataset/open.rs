@@ -1,15 +1,17 @@
 //! From sources to a dataset.
 
 use std::ffi::{OsStr, OsString};
+use std::fmt;
 use std::path::Path;
 
 use super::{Column, Dataset, require_for_columns};
 use crate::dtype::DType;
 use crate::error::{Error, Result};
 use crate::format::{self, Found, Given, OpenOptions};
+use crate::store::without_secrets;
 
 /// A part of the data, for [`OpenOptions::join`].
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub enum Input {
     /// What [`Dataset::open`] takes.
@@ -22,6 +24,19 @@ pub enum Input {
     #[cfg(feature = "_grids")]
     #[doc(hidden)]
     AnnData(format::AnnData),
+}
+
+impl fmt::Debug for Input {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Source(source) => f.debug_tuple("Source").field(&without_secrets(&source.to_string_lossy())).finish(),
+            Self::Data(data) => f.debug_tuple("Data").field(data).finish(),
+            #[cfg(feature = "arrow")]
+            Self::Batches(batches) => f.debug_tuple("Batches").field(batches).finish(),
+            #[cfg(feature = "_grids")]
+            Self::AnnData(data) => f.debug_tuple("AnnData").field(data).finish(),
+        }
+    }
 }
 
 impl OpenOptions {

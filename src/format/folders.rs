@@ -31,6 +31,16 @@ pub(super) const ZARR: Format = Format {
 
 /// The name is enough, so that a shard which has lost its metadata is reported and not left out.
 fn is_zarr(folder: &Location) -> bool {
-    folder.path().extension().is_some_and(|it| it.eq_ignore_ascii_case("zarr"))
-        || ["zarr.json", ".zgroup", ".zarray"].iter().any(|name| folder.join(name).exists())
+    folder.path().extension().is_some_and(|it| it.eq_ignore_ascii_case("zarr")) || has_zarr_metadata(folder)
+}
+
+fn has_zarr_metadata(folder: &Location) -> bool {
+    ["zarr.json", ".zgroup", ".zarray"].iter().any(|name| folder.join(name).exists())
+}
+
+/// A store that cannot list learns that a path is a folder when a file is found in it.
+pub(super) fn look_for_zarr(path: &Location) {
+    if path.path().iter().any(|name| name.as_encoded_bytes().to_ascii_lowercase().ends_with(b".zarr")) {
+        _ = path.is_folder() || has_zarr_metadata(path);
+    }
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::table::TableOptions;
 use crate::error::{Error, Result};
-use crate::store::{Local, Location, Store};
+use crate::store::{Location, RemoteSettings, StorageOptions, Store};
 
 /// All that is written to a cache folder lies in this subfolder, in a folder for each source.
 pub(super) const CACHE_SUBFOLDER: &str = "bunchline-converted";
@@ -25,10 +25,12 @@ pub(super) const CACHE_SUBFOLDER: &str = "bunchline-converted";
 pub struct OpenOptions {
     temp_dir: Option<PathBuf>,
     cache_dir: Option<PathBuf>,
+    storage_options: StorageOptions,
+    disk_cache: Option<u64>,
     /// In a trial of whether a file opens without conversion: whether one has been asked for.
     refused: Option<Arc<AtomicBool>>,
     quiet: bool,
-    /// Where paths lead, if not to the local file system.
+    /// Where paths lead, if not to the file system and to servers.
     store: Option<Arc<dyn Store>>,
     /// The `NAME` of the source that is being opened.
     picked: Option<String>,
@@ -65,6 +67,26 @@ impl OpenOptions {
         self
     }
 
+    /// Adds settings for URLs: keys, a region, an endpoint, and the limits `timeout`, `max_retries` and `retry_delay`.
+    /// They have the names that the `object_store` crate gives them, and come before its variables, such as
+    /// `AWS_ACCESS_KEY_ID`. URLs need the cargo feature `remote`.
+    ///
+    /// ```no_run
+    /// let options = bunchline::Dataset::options().storage_options([("region", "eu-west-1"), ("timeout", "10s")]);
+    /// let data = options.open("s3://bucket/train-*.bpk")?;
+    /// # Ok::<(), bunchline::Error>(())
+    /// ```
+    pub fn storage_options(mut self, pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
+        self.storage_options.0.extend(pairs.into_iter().map(|(name, value)| (name.into(), value.into())));
+        self
+    }
+
+    /// The most bytes of remote files to keep on this machine's disk.
+    pub fn disk_cache(mut self, bytes: u64) -> Self {
+        self.disk_cache = Some(bytes);
+        self
+    }
+
     /// Whether converting a file logs a hint to pack it. The default is true.
     pub fn pack_hint(mut self, hint: bool) -> Self {
         self.quiet = !hint;
@@ -76,9 +98,13 @@ impl OpenOptions {
         Self { store: Some(store), ..self }
     }
 
-    /// Some place in the store that paths lead to.
-    pub(super) fn root(&self) -> Location {
-        Location::new(self.store.clone().unwrap_or_else(|| Arc::new(Local)), "")
+    /// Some place in the store that paths lead to. Each call gives a new store, to be settled when its opening ends.
+    pub(crate) fn root(&self) -> Location {
+        if let Some(store) = &self.store {
+            return Location::new(store.clone(), "");
+        }
+        let (options, cache_dir, temp_dir) = (self.storage_options.clone(), self.cache(), self.temp_folder());
+        Location::anywhere(RemoteSettings { options, cache_dir, temp_dir, disk_cache: self.disk_cache })
     }
 
     /// A copy for one call to `open_all`.

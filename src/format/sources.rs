@@ -41,7 +41,9 @@ pub(crate) struct Found {
 pub(crate) fn open_all(parts: &[Given], options: &OpenOptions) -> Result<Vec<Vec<Found>>> {
     let sources = Vec::from_iter(parts.iter().filter_map(|part| part.source()));
     let wants_images = options.image_shape(images::IMAGES).is_some();
-    let mut files = open_located(locate(&options.root(), &sources, wants_images)?, options)?.into_iter();
+    let root = options.root();
+    let opened = locate(&root, &sources, wants_images).and_then(|located| open_located(located, options));
+    let mut files = root.settle(opened)?.into_iter();
     let mut all = Vec::new();
     for part in parts {
         #[cfg(any(feature = "arrow", feature = "_grids"))]
@@ -93,7 +95,8 @@ pub(crate) fn open_raw(
     offset: u64,
 ) -> Result<Vec<Found>> {
     let (raw, options) = (Raw::new(dtype, row_shape, offset)?, OpenOptions::default());
-    let shards = open_located(vec![locate_raw(name, &options.root().at(path), raw)?], &options)?;
+    let root = options.root().enter(path)?;
+    let shards = root.settle(locate_raw(name, &root, raw).and_then(|located| open_located(vec![located], &options)))?;
     Ok(aligned(shards, &options)?.remove(0))
 }
 

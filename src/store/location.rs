@@ -41,6 +41,26 @@ pub(crate) trait Store: Debug + Send + Sync + RefUnwindSafe {
     fn version(&self, path: &Path) -> Option<Version> {
         self.open(path).ok()?.version()
     }
+
+    /// Where a path that a user typed leads, if not to that very path in this store.
+    fn enter(&self, _typed: &Path) -> Result<Option<Location>> {
+        Ok(None)
+    }
+
+    /// Ends an opening, whose own error is `failure`. Fails if a server left one of its questions open.
+    fn settle(&self, _failure: Option<&Error>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Copies a local file to `path`, where it appears whole or not at all. Only buckets do this.
+    fn upload(&self, _local: &Path, path: &Path) -> Result<()> {
+        Err(Error::io(path, io::ErrorKind::Unsupported.into()))
+    }
+
+    /// Removes a file, if there is one. Only buckets do this.
+    fn delete(&self, path: &Path) -> Result<()> {
+        Err(Error::io(path, io::ErrorKind::Unsupported.into()))
+    }
 }
 
 /// A file or a folder in a store.
@@ -64,6 +84,31 @@ impl Location {
     /// Another path in the same store.
     pub fn at(&self, path: impl Into<PathBuf>) -> Self {
         Self::new(self.store.clone(), path)
+    }
+
+    /// As [`at`](Self::at), for a path that a user typed. A URL's secrets go to the store, and not into the new path.
+    pub fn enter(&self, typed: impl AsRef<Path>) -> Result<Self> {
+        Ok(self.store.enter(typed.as_ref())?.unwrap_or_else(|| self.at(typed.as_ref())))
+    }
+
+    /// Ends the opening that gave `outcome`. [`exists`](Self::exists) and its like say no where a server fails, so that
+    /// failure takes the place of whatever came of it.
+    pub fn settle<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.store.settle(outcome.as_ref().err()).and(outcome)
+    }
+
+    pub fn is_remote(&self) -> bool {
+        super::url::is_url(&self.path)
+    }
+
+    /// As [`Store::upload`].
+    pub fn upload(&self, local: &Path) -> Result<()> {
+        self.store.upload(local, &self.path)
+    }
+
+    /// As [`Store::delete`].
+    pub fn delete(&self) -> Result<()> {
+        self.store.delete(&self.path)
     }
 
     pub fn join(&self, name: impl AsRef<Path>) -> Self {

@@ -11,13 +11,19 @@ mod mapped;
 mod ranges;
 #[cfg(feature = "remote")]
 mod remote;
+mod routed;
 #[cfg(test)]
 pub(crate) mod slow;
+mod url;
 mod window;
 
 pub(crate) use file::{Contents, File, Mapping, Version};
-pub(crate) use local::{Local, read_uncached};
+#[cfg(test)]
+pub(crate) use local::Local;
+pub(crate) use local::read_uncached;
 pub(crate) use location::{Kind, Location, Store};
 pub(crate) use mapped::Mapped;
 pub(crate) use ranges::{Request, copy_all, merge, read_merged};
+pub(crate) use routed::{RemoteSettings, StorageOptions};
+pub(crate) use url::{is_url, without_secrets};
 pub(crate) use window::Window;

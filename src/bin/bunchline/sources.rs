@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use bunchline::{Dataset, OpenOptions};
 
-use crate::{terminal, view};
+use crate::{size, terminal, view};
 
 #[derive(clap::Args)]
 pub struct Sources {
-    /// PATH or NAME=PATH, where the path is a data file, a folder or a glob. Quote a glob, as in 'x-*.npy', to join
+    /// PATH or NAME=PATH, where the path is a data file, a folder, a glob or a URL. Quote a glob, as in 'x-*.npy', to join
     /// its files as shards of one column. Raw bytes need the type and shape of a row, as in 'x:f32[28,28]=x.bin'
     #[arg(value_name = "SOURCE", required = true)]
     sources: Vec<OsString>,
@@ -64,6 +64,13 @@ pub struct Sources {
     /// Keep converted files here, for other processes and later runs [default: $BUNCHLINE_CACHE_DIR, or keep none]
     #[arg(long, value_name = "FOLDER")]
     cache_dir: Option<OsString>,
+    /// A setting for URLs, such as region=eu-west-1, endpoint=URL or timeout=10s. Repeat it for more. Other users can
+    /// see a command's arguments, so give keys in variables such as AWS_SECRET_ACCESS_KEY
+    #[arg(long = "storage-option", value_name = "NAME=VALUE")]
+    storage_options: Vec<String>,
+    /// The most of remote files to keep on this machine's disk, as in 200GiB
+    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    disk_cache: Option<u64>,
     #[command(flatten)]
     view: view::View,
 }
@@ -106,7 +113,11 @@ impl Sources {
         if let Some(folder) = &self.cache_dir {
             options = options.cache_dir(folder);
         }
-        options
+        if let Some(bytes) = self.disk_cache {
+            options = options.disk_cache(bytes);
+        }
+        // clap would quote a value that it refuses, which may be a secret.
+        options.storage_options(self.storage_options.iter().map(|pair| pair.split_once('=').unwrap_or(("", pair))))
     }
 
     pub fn open(&self) -> bunchline::Result<Dataset> {

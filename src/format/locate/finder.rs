@@ -13,8 +13,8 @@ use super::pattern::{Glob, not_found};
 use super::saved;
 use crate::error::{Error, FormatKind, Result, listing};
 use crate::format::raw::Raw;
-use crate::format::{arrow, csv, images, megatron, notes, tell};
-use crate::store::Location;
+use crate::format::{arrow, csv, folders, images, megatron, notes, tell};
+use crate::store::{Location, is_url};
 use crate::watch;
 
 #[derive(Debug)]
@@ -55,17 +55,19 @@ struct Finder {
 
 impl Finder {
     fn locate(&mut self, store: &Location, source: &OsStr) -> Result<Located> {
-        let whole = &store.at(source);
-        if let Some(located) = self.find(whole, None)? {
+        let (whole, bytes) = (&store.enter(source)?, source.as_bytes());
+        // A sign in a URL belongs to its key or its query.
+        let is_split = |&at: &usize| 0 < at && at + 1 < bytes.len() && !whole.is_remote();
+        let named = bytes.iter().position(|&byte| byte == b'=').filter(is_split);
+        let named = named.map(|at| (String::from_utf8_lossy(&bytes[..at]), OsStr::from_bytes(&bytes[at + 1..])));
+        // As a local path, a named URL would bring its secrets into messages.
+        if !named.as_ref().is_some_and(|(_, path)| is_url(path.as_ref()))
+            && let Some(located) = self.find(whole, None)?
+        {
             return Ok(located);
         }
-        let bytes = source.as_bytes();
-        let Some(equals) = bytes.iter().position(|&byte| byte == b'=').filter(|&at| 0 < at && at + 1 < bytes.len())
-        else {
-            return Err(not_found(whole));
-        };
-        let (name, path) =
-            (String::from_utf8_lossy(&bytes[..equals]), &whole.at(OsStr::from_bytes(&bytes[equals + 1..])));
+        let Some((name, path)) = named else { return Err(not_found(whole)) };
+        let path = &store.enter(path)?;
         let (name, raw) =
             if name.contains('/') { Raw::parse(&name).unwrap_or((&name, None)) } else { Raw::parse(&name)? };
         // A source with a name of its own is no half of another's pair.
@@ -75,7 +77,7 @@ impl Finder {
         match found {
             Some(located) => Ok(Located { name: Some(name.to_owned()), ..located }),
             // With a slash before it, the sign more likely belongs to a folder such as `data/year=2024`.
-            None => Err(not_found(if name.contains('/') { whole } else { path })),
+            None => Err(not_found(if name.contains('/') && !path.is_remote() { whole } else { path })),
         }
     }
 
@@ -83,6 +85,9 @@ impl Finder {
     fn find(&mut self, path: &Location, raw: Option<Raw>) -> Result<Option<Located>> {
         if raw.is_some() {
             return self.find_files(path, raw);
+        }
+        if path.is_remote() {
+            folders::look_for_zarr(path);
         }
         let index = if path.exists() { None } else { megatron::index_at(path) };
         let mut located = self.find_files(index.as_ref().unwrap_or(path), None)?;
@@ -104,7 +109,8 @@ impl Finder {
             }
             (path.path().to_owned(), false, files)
         } else if path.exists() {
-            self.named.push(path.path().into());
+            // No shell expands a URL.
+            self.named.extend((!path.is_remote()).then(|| path.path().into()));
             let files = vec![DataFile::new(path.clone())];
             return Ok(Some(Located { name: None, raw, root: path.path().into(), is_glob: false, files }));
         } else if let Some(glob) = Glob::new(path) {
