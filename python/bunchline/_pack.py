@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from . import _dataset, _native, _progress, _sources, _warnings
-from ._arguments import optional_whole, size
+from ._arguments import optional_whole, size, storage_pairs
 from ._arrays import on_host
 
 Compression = Literal["none", "lz4", "zstd"]
@@ -25,18 +26,31 @@ class PackSettings:
     seed: int | None
     tile_rows: int | None
     shard_bytes: int | None
+    storage_options: list[tuple[str, str]] = field(repr=False)
+    temp_dir: str | None
 
 
 def _settings(
-    compress: Compression | None, shuffle: int | None, tile_rows: int | None, shard_size: int | str | None
+    compress: Compression | None,
+    shuffle: int | None,
+    tile_rows: int | None,
+    shard_size: int | str | None,
+    storage_options: Mapping[str, Any] | None,
+    temp_dir: str | os.PathLike[str] | None,
 ) -> PackSettings:
     if compress not in (None, "none", "lz4", "zstd"):
         raise ValueError(f"compress is {compress!r}; use 'none', 'lz4' or 'zstd'")
     # As numbers, False would be a seed too.
     seed = (0 if shuffle else None) if isinstance(shuffle, bool) else optional_whole("shuffle", shuffle)
     return PackSettings(
-        compress or "none", seed, optional_whole("tile_rows", tile_rows), size("shard_size", shard_size)
+        compress or "none", seed, optional_whole("tile_rows", tile_rows), size("shard_size", shard_size),
+        storage_pairs(storage_options), None if temp_dir is None else os.fsdecode(temp_dir),
     )
+
+
+def _is_url(path: str) -> bool:
+    """`Path` drops one of the slashes."""
+    return re.match(r"[a-z0-9+]{2,}://|(s3[an]?|gc?s|az|azure|abfss?|https?):/", path, re.IGNORECASE) is not None
 
 
 @contextmanager
@@ -74,6 +88,7 @@ def pack(
     """Writes any source as a packed file with checksums, in bounded memory, and returns that file opened.
 
     `path` appears only when it is whole, and may not be one of the source's files. `options` go to `bunchline.open`.
+    It may be an `s3://`, `gs://` or `az://` URL, which is reached with `storage_options` and staged in `temp_dir`.
 
     - `shuffle` is a seed, with which all rows are shuffled through a temporary file beside `path`. True is seed 0.
     - `tile_rows` is the rows in a tile. Compressed data streams in whole tiles.
@@ -81,14 +96,15 @@ def pack(
     - `progress` is True or False, or a function that is given the share done. By default it shows on a terminal,
       after two seconds.
     """
-    settings, target = _settings(compress, shuffle, tile_rows, shard_size), os.fsdecode(path)
+    places = {name: options.get(name) for name in ("storage_options", "temp_dir")}
+    settings, target = _settings(compress, shuffle, tile_rows, shard_size, **places), os.fsdecode(path)
     with _warnings.without_hint(), _progress.wanted(progress is not False):
         data = _sources.open(source, **options)
     if columns is not None:
         data = data.select(*([columns] if isinstance(columns, str) else columns))
     with _reporting(progress, "packing") as report:
         _native.pack(data._native, target, settings, report)
-    return _sources.open(target)
+    return _sources.open(target, cache_dir=options.get("cache_dir"), disk_cache=options.get("disk_cache"), **places)
 
 
 def verify(source: Any, *, progress: Progress = None, **options: Any) -> None:
@@ -133,10 +149,13 @@ class Writer:
         compress: Compression | None = "none",
         tile_rows: int | None = None,
         shard_size: int | str | None = None,
+        storage_options: Mapping[str, Any] | None = None,
+        temp_dir: str | os.PathLike[str] | None = None,
     ) -> None:
         # The file is made at the first append, by when the working directory may be another.
-        self._path = os.path.join(os.getcwd(), os.fsdecode(path))
-        self._settings = _settings(compress, None, tile_rows, shard_size)
+        text = os.fsdecode(path)
+        self._path = text if _is_url(text) else os.path.join(os.getcwd(), text)
+        self._settings = _settings(compress, None, tile_rows, shard_size, storage_options, temp_dir)
         self._native: _native.Writer | None = None
         self._columns: dict[str, tuple[str, tuple[int, ...], bool]] = {}
         self._process = os.getpid()
@@ -162,7 +181,8 @@ class Writer:
         given = {name: (array.dtype, array.shape[1:], name in ragged) for name, array in arrays.items()}
         if self._native is None:
             declared = [(name, dtype, shape) for name, (dtype, shape, _) in given.items()]
-            self._native, self._columns = _native.Writer(self._path, declared, list(ragged), self._settings), given
+            self._native = _native.Writer(self._path, _is_url(self._path), declared, list(ragged), self._settings)
+            self._columns = given
         if given.keys() != self._columns.keys():
             raise ValueError(f"the writer has the columns {list(self._columns)}, but {list(given)} were appended")
         for name, form in self._columns.items():

@@ -17,6 +17,8 @@ pub struct Settings {
     seed: Option<u64>,
     tile_rows: Option<u64>,
     shard_bytes: Option<u64>,
+    storage_options: Vec<(String, String)>,
+    temp_dir: Option<OsString>,
 }
 
 impl Settings {
@@ -24,6 +26,7 @@ impl Settings {
         let packer = Packer::new().compression(self.compress.parse().or_raise()?);
         let packer = self.seed.into_iter().fold(packer, Packer::shuffle);
         let packer = self.tile_rows.into_iter().fold(packer, Packer::tile_rows);
+        let packer = self.temp_dir.into_iter().fold(packer.storage_options(self.storage_options), Packer::temp_dir);
         Ok(self.shard_bytes.into_iter().fold(packer, Packer::shard_bytes))
     }
 }
@@ -48,13 +51,18 @@ pub fn verify(py: Python<'_>, data: &Dataset, progress: Option<Py<PyAny>>) -> Py
 }
 
 #[pyclass(module = "bunchline._native")]
-pub struct Writer(Option<PackWriter>);
+pub struct Writer {
+    open: Option<PackWriter>,
+    is_url: bool,
+}
 
 #[pymethods]
 impl Writer {
     #[new]
     fn new(
+        py: Python<'_>,
         path: OsString,
+        is_url: bool,
         columns: Vec<(String, String, Vec<usize>)>,
         ragged: Vec<String>,
         settings: Settings,
@@ -62,24 +70,28 @@ impl Writer {
         let fields = columns.into_iter().map(|(name, dtype, row_shape)| Field::new(name, dtype.parse()?, &row_shape));
         let fields = fields.collect::<bunchline::Result<Vec<_>>>().or_raise()?;
         let ragged = Vec::from_iter(ragged.iter().map(String::as_str));
-        settings.packer()?.ragged_writer(path, &fields, &ragged).or_raise().map(|writer| Self(Some(writer)))
+        let packer = settings.packer()?;
+        watched(py, || packer.ragged_writer(path, &fields, &ragged)).map(|writer| Self { open: Some(writer), is_url })
     }
 
     fn append(&mut self, py: Python<'_>, rows: u64, columns: Vec<HostArray>, offsets: Vec<HostArray>) -> PyResult<()> {
         let offsets = offsets.iter().map(HostArray::as_words).collect::<PyResult<Vec<_>>>()?;
         let (writer, columns) =
-            (self.0.as_mut().ok_or_else(closed)?, Vec::from_iter(columns.iter().map(AsRef::as_ref)));
-        // A stop would spoil the writer, and with it the rows that `finish` can still save after Ctrl-C.
-        py.detach(|| writer.append_ragged(rows, &columns, &offsets)).or_raise()
+            (self.open.as_mut().ok_or_else(closed)?, Vec::from_iter(columns.iter().map(AsRef::as_ref)));
+        let append = || writer.append_ragged(rows, &columns, &offsets);
+        // A stop spoils the writer, and with it the rows that `finish` can still save after Ctrl-C. Only a wait for a
+        // server is long enough to be worth that.
+        if self.is_url { watched(py, append) } else { py.detach(append).or_raise() }
     }
 
     fn finish(&mut self, py: Python<'_>) -> PyResult<()> {
-        let writer = self.0.take().ok_or_else(closed)?;
+        let writer = self.open.take().ok_or_else(closed)?;
         watched(py, || writer.finish()).map(drop)
     }
 
-    fn discard(&mut self) {
-        self.0 = None;
+    fn discard(&mut self, py: Python<'_>) {
+        let writer = self.open.take();
+        py.detach(|| drop(writer));
     }
 }
 

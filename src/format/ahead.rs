@@ -6,8 +6,10 @@ use std::sync::Arc;
 
 use crate::store::File;
 
-/// What is asked for at once.
-const STEP_BYTES: u64 = 8 << 20;
+/// A reader asks for more each time that it has come so far.
+const STEP_BYTES: u64 = 2 << 20;
+/// Of a file whose turn has not come.
+const START_BYTES: u64 = 8 << 20;
 const AHEAD_BYTES: u64 = 32 << 20;
 const AHEAD_FILES: usize = 64;
 
@@ -15,8 +17,8 @@ const AHEAD_FILES: usize = 64;
 pub(super) fn read_ahead(file: &File, step: Range<u64>, end: u64, near_bytes: u64) {
     if !file.is_far() {
         file.read_ahead(step.start..end.min(step.end + near_bytes));
-    } else if step.start % STEP_BYTES < step.end - step.start || !file.is_at_hand(step.start) {
-        file.fetch(vec![step.start..end.min(step.start.next_multiple_of(STEP_BYTES) + AHEAD_BYTES)]);
+    } else if step.start % STEP_BYTES < step.end - step.start {
+        file.fetch(vec![step.start..end.min(step.start / STEP_BYTES * STEP_BYTES + AHEAD_BYTES)]);
     }
 }
 
@@ -42,9 +44,9 @@ impl Ahead {
             if bytes >= AHEAD_BYTES {
                 break;
             }
-            bytes += file.len().min(STEP_BYTES);
+            bytes += file.len().min(START_BYTES);
             if !std::mem::replace(is_asked, true) && file.is_far() {
-                file.fetch(vec![0..STEP_BYTES]);
+                file.fetch(vec![0..START_BYTES]);
             }
         }
     }

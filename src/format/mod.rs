@@ -34,6 +34,7 @@ mod options;
 mod parquet;
 mod raw;
 mod reading;
+mod rehearsal;
 mod safetensors;
 mod shards;
 mod sources;

@@ -6,7 +6,7 @@ mod verify;
 
 use std::fmt;
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use crate::codec::Filter;
 use crate::dataset::{Column, Dataset};
 use crate::dtype::Field;
 use crate::error::{ColumnKind, Error, Result, quoted};
-use crate::format::{Declared, PackWriter, Packed, Settings};
+use crate::format::{Declared, OpenOptions, PackWriter, Packed, Settings};
 use crate::view::{Form, Recipe};
 use crate::watch;
 use reader::Reader;
@@ -75,6 +75,8 @@ impl FromStr for Compression {
 pub struct Packer {
     settings: Settings,
     seed: Option<u64>,
+    /// How a URL is reached, and where its shards are staged.
+    remote: OpenOptions,
 }
 
 impl Packer {
@@ -103,10 +105,23 @@ impl Packer {
     }
 
     /// The most data in one file, before compression, though never less than a tile. Burn's limits hold in any case.
-    /// Default: 20 GiB. With sparse or ragged columns it is at most 5 GiB, and a file may have one tile more.
+    /// Default: 20 GiB, or 1 GiB for a URL. With sparse or ragged columns it is at most 5 GiB, and a file may have one tile
+    /// more.
     pub fn shard_bytes(mut self, bytes: u64) -> Self {
         self.settings.shard_bytes = Some(bytes);
         self
+    }
+
+    /// Adds settings for an output that is an `s3://`, `gs://` or `az://` URL, as [`OpenOptions::storage_options`] does for
+    /// sources. Each shard is uploaded when it is whole, and the head last.
+    pub fn storage_options(self, pairs: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>) -> Self {
+        Self { remote: self.remote.storage_options(pairs), ..self }
+    }
+
+    /// For an output that is a URL, the folder in which each shard is staged and the rows are shuffled. The default is
+    /// `BUNCHLINE_TMPDIR`, or else the system's temporary folder.
+    pub fn temp_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { remote: self.remote.temp_dir(folder), ..self }
     }
 
     /// As [`pack`](Self::pack), telling `progress` the share of the work that is done, from 0 to 1. If that breaks, the
@@ -138,7 +153,7 @@ impl Packer {
             }
         });
         let (described, inputs) = (described.collect::<Result<_>>()?, data.files().map(Path::to_owned).collect());
-        let mut writer = PackWriter::create(path.as_ref(), described, self.settings, inputs)?;
+        let mut writer = PackWriter::create(path.as_ref(), described, self.settings, inputs, &self.remote)?;
         writer.check_rows(rows)?;
         let mut report = |done| watch::tick_share("packing", done);
         match self.seed {
@@ -181,7 +196,7 @@ impl Packer {
             false => Ok(Declared::new(field.clone(), None, None)),
         };
         let columns = fields.iter().map(declare).collect::<Result<_>>()?;
-        PackWriter::create(path.as_ref(), columns, self.settings, Vec::new())
+        PackWriter::create(path.as_ref(), columns, self.settings, Vec::new(), &self.remote)
     }
 }
 

@@ -205,7 +205,9 @@ mod tests {
             let reader = Reader::new(&data.default_columns(), 1000).unwrap();
             let columns = data.columns().iter().zip(&reader.inputs);
             let columns = columns.map(|(it, input)| Declared::new(it.field().unwrap(), None, input.lists.as_ref()));
-            let mut writer = PackWriter::create(&cut, columns.collect(), Settings::default(), Vec::new()).unwrap();
+            let mut writer =
+                PackWriter::create(&cut, columns.collect(), Settings::default(), Vec::new(), &Dataset::options())
+                    .unwrap();
             shuffle(&reader, &mut writer, 5, bucket_bytes, &mut |_| Ok(())).unwrap();
             writer.finish().unwrap();
             assert!(std::fs::read(&cut).unwrap() == std::fs::read(&whole).unwrap(), "{bucket_bytes}");

@@ -191,7 +191,7 @@ impl Chunks for Calls {
         self.call(&[rows], out)
     }
 
-    fn backing(&self, _: Range<u64>, _: &mut Backing) -> Result<()> {
+    fn backing(&self, _: &[Range<u64>], _: &mut Backing) -> Result<()> {
         Ok(())
     }
 }

@@ -102,8 +102,7 @@ impl dyn Source + '_ {
     /// Starts fetching all of `ranges`, merged and in stored order, unless a sample of them is at hand. Returns whether
     /// it did. Faults are left for the reads.
     pub fn prefetch_ranges(&self, ranges: &[Range<u64>]) -> bool {
-        // What a far store has at hand says nothing of the bytes beside it.
-        let cold = self.is_cold(ranges) || ranges.first().is_some_and(|first| self.is_far(first.clone()));
+        let cold = self.is_cold(ranges);
         if cold {
             self.fetch(ranges);
         }

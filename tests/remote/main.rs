@@ -1,9 +1,12 @@
 //! Reading from URLs, against a server of the tests' own.
 
 mod faults;
+mod formats;
+mod packing;
 mod secrets;
 mod server;
 mod sources;
+mod waits;
 
 use std::fmt::Debug;
 use std::fs;

@@ -209,7 +209,9 @@ pub fn run(args: Args) -> Result {
     if let Some(path) = &args.preview {
         crate::preview::draw(path, &loader, &data)?;
     }
-    let mut saver = args.save.map(|path| Saver::create(&path, &loader, args.epochs, args.shard_size)).transpose()?;
+    let packer = args.sources.packer();
+    let mut saver =
+        args.save.map(|path| Saver::create(&path, packer, &loader, args.epochs, args.shard_size)).transpose()?;
     let report = feed(&loader, args.epochs, saver.as_mut())?;
     saver.map(Saver::finish).transpose()?;
     if args.json { terminal::print_json(&report) } else { terminal::print(report) }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bunchline::{Compression, Packer};
+use bunchline::Compression;
 use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 
@@ -12,7 +12,7 @@ use crate::{Result, Sources, size, terminal};
 pub struct Args {
     #[command(flatten)]
     sources: Sources,
-    /// The file to write. It opens all the rows, even if they need shards beside it
+    /// The file or the URL to write. It opens all the rows, even if they need shards beside it
     #[arg(short, long, value_name = "OUT.bpk")]
     output: PathBuf,
     /// The columns to pack [default: all that have rows]
@@ -27,7 +27,7 @@ pub struct Args {
     /// Rows in a tile [default: as many as make about 32 KiB, or 8 KiB without compression]
     #[arg(long, value_name = "N")]
     tile_rows: Option<u64>,
-    /// The most data in one file, before compression; Burn's limits hold in any case [default: 20GiB]
+    /// The most data in one file, before compression; Burn's limits hold in any case [default: 20GiB, or 1GiB for a URL]
     #[arg(long, value_name = "SIZE", value_parser = size::parse)]
     shard_size: Option<u64>,
     /// Print one JSON object
@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Result {
     if let Some(columns) = &args.columns {
         data = data.select(columns)?;
     }
-    let mut packer = Packer::new().compression(args.compress);
+    let mut packer = args.sources.packer().compression(args.compress);
     if let Some(seed) = args.shuffle {
         packer = packer.shuffle(seed);
     }

@@ -19,7 +19,7 @@ enum Writer {
 }
 
 impl Saver {
-    pub fn create(path: &Path, loader: &Loader, epochs: u64, shard_bytes: Option<u64>) -> Result<Self> {
+    pub fn create(path: &Path, packer: Packer, loader: &Loader, epochs: u64, shard_bytes: Option<u64>) -> Result<Self> {
         if let Some(name) = loader.fields().find(|field| field.varies()).map(|field| field.name()) {
             return Err(Error::Usage(format!(
                 "--save needs rows of one shape, and {name:?} has none; give its length with --pad NAME=N"
@@ -35,9 +35,9 @@ impl Saver {
         let file = shard_bytes.is_none_or(|most| bytes <= most).then(|| BurnpackWriter::create(path, &columns));
         let writer = match file {
             Some(Ok(file)) => Writer::File(file),
-            // Past Burn's limits. A set meets any other fault again.
+            // Past Burn's limits, or at a URL. A set meets any other fault again.
             _ => {
-                let set = shard_bytes.into_iter().fold(Packer::new(), Packer::shard_bytes).writer(path, &fields)?;
+                let set = shard_bytes.into_iter().fold(packer, Packer::shard_bytes).writer(path, &fields)?;
                 set.check_rows(rows)?;
                 Writer::Set(Box::new(set))
             }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use bunchline::{Dataset, OpenOptions};
+use bunchline::{Dataset, OpenOptions, Packer};
 
 use crate::{size, terminal, view};
 
@@ -116,8 +116,17 @@ impl Sources {
         if let Some(bytes) = self.disk_cache {
             options = options.disk_cache(bytes);
         }
-        // clap would quote a value that it refuses, which may be a secret.
-        options.storage_options(self.storage_options.iter().map(|pair| pair.split_once('=').unwrap_or(("", pair))))
+        options.storage_options(self.storage_pairs())
+    }
+
+    /// clap would quote a value that it refuses, which may be a secret.
+    fn storage_pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.storage_options.iter().map(|pair| pair.split_once('=').unwrap_or(("", pair)))
+    }
+
+    /// One that reaches a URL as the sources do.
+    pub fn packer(&self) -> Packer {
+        self.temp_dir.iter().fold(Packer::new().storage_options(self.storage_pairs()), Packer::temp_dir)
     }
 
     pub fn open(&self) -> bunchline::Result<Dataset> {

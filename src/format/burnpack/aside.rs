@@ -7,6 +7,7 @@ use std::path::{self, Path, PathBuf};
 use tempfile::TempPath;
 
 use crate::error::{Error, FormatKind, Result};
+use crate::store::{is_url, without_secrets};
 use crate::temporary::{self, nameless};
 
 /// What `File::create` uses. The umask applies.
@@ -46,6 +47,11 @@ impl Aside {
         self.file.as_ref().expect("it is not closed")
     }
 
+    /// A path by which this process can open it, even while it has no name.
+    pub fn readable_path(&self) -> PathBuf {
+        self.name.as_ref().map_or_else(|| by_descriptor(self.file()), |name| name.to_path_buf())
+    }
+
     /// Gives up its descriptor, for a hidden name.
     pub fn close(&mut self) -> io::Result<()> {
         if self.name.is_none() {
@@ -70,16 +76,24 @@ impl Drop for Aside {
     }
 }
 
+fn by_descriptor(file: &File) -> PathBuf {
+    format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)).into()
+}
+
 /// Gives a nameless file a hidden name.
 fn link(file: &File, folder: &Path) -> io::Result<TempPath> {
     use rustix::fs::{AtFlags, CWD, linkat};
-    let source = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file));
+    let source = by_descriptor(file);
     let link = |name: &Path| Ok(linkat(CWD, &source, CWD, name, AtFlags::SYMLINK_FOLLOW)?);
     Ok(temporary::with_name(|builder| builder.make_in(folder, link))?.into_temp_path())
 }
 
 /// The absolute path to rename to. A rename would replace a link or a device, so follow the one and refuse the other.
 pub(super) fn destination(path: &Path) -> Result<PathBuf> {
+    if is_url(path) {
+        let reason = FormatKind::Unsupported.because("only a packed file can be written to a URL; use a Packer");
+        return Err(Error::format(without_secrets(&path.to_string_lossy()), reason));
+    }
     let resolved = match fs::metadata(path) {
         Ok(existing) if existing.is_file() => fs::canonicalize(path),
         Err(cause) if cause.kind() != io::ErrorKind::NotFound => Err(cause),

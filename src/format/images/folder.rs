@@ -6,6 +6,7 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::canvas::{Canvas, coded, file_names};
 use super::listing::{Listing, first_image};
@@ -13,6 +14,7 @@ use super::marks::{Codec, Fault};
 use super::options::IMAGES;
 use super::pixels;
 use crate::error::{Error, FormatKind, Result, listing};
+use crate::format::rehearsal::{fetch, rehearse};
 use crate::format::shards::split_named;
 use crate::format::{Format, OpenOptions, Opened, Told, notes};
 use crate::store::{Kind, Location};
@@ -20,6 +22,8 @@ use crate::{memory, watch};
 
 const LABELS: &str = "labels";
 const MAX_FILE_BYTES: u64 = 1 << 30;
+/// The far files that are on their way while one is decoded.
+const AHEAD_FILES: u64 = 64;
 
 /// Nothing marks such a folder, so it is not in the list of formats. It is taken for one where a size is given.
 pub(in crate::format) const FOLDER: Format =
@@ -51,7 +55,16 @@ fn open(root: &Location, options: &OpenOptions) -> Result<Opened> {
 
     let at = |row: u64| root.join(files[row as usize].0);
     let mut canvas = Canvas::new(root.path(), files.len() as u64, shape, options)?;
-    canvas.paint(0..files.len() as u64, |row| read(&at(row)), |row, reason| Error::format(at(row), reason))?;
+    let (count, asked) = (files.len() as u64, AtomicU64::new(0));
+    let read = |row: u64| {
+        if root.is_far() {
+            let ahead = count.min(row + AHEAD_FILES);
+            // A fault is left for the file's own turn.
+            (asked.fetch_max(ahead, Relaxed)..ahead).for_each(|next| drop(fetch(&at(next))));
+        }
+        read(&at(row))
+    };
+    canvas.paint(0..count, read, |row, reason| Error::format(at(row), reason))?;
     let left_out = Vec::from_iter(canvas.skipped());
     let mut arrays = vec![canvas.finish(root.path(), &left_out)?.named(IMAGES)];
 
@@ -135,14 +148,15 @@ fn refuse_splits(root: &Path, folders: &[(PathBuf, Vec<PathBuf>)]) -> Result<()>
 }
 
 fn warn_of_misnamed(root: &Location, others: &[PathBuf]) -> Result<()> {
-    let is_image = |path: &Path| {
-        let file = root.join(path).open().ok()?;
+    let is_image = |location: &Location| {
+        let file = location.open().ok()?;
         Codec::of(&file.bytes(0..file.len().min(Codec::HEAD_BYTES)).ok()?)
     };
+    rehearse(others.iter().map(|path| root.join(path)), |location| Ok(is_image(location)));
     let mut found = Vec::new();
     for path in others {
         watch::check()?;
-        found.extend(is_image(path).map(|_| path));
+        found.extend(is_image(&root.join(path)).map(|_| path));
     }
     if !found.is_empty() {
         let (count, files) = (found.len(), paths(found.into_iter()));

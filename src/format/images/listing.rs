@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::marks::has_image_name;
 use crate::error::Result;
+use crate::format::rehearsal::rehearse;
 use crate::store::Location;
 use crate::{memory, watch};
 
@@ -33,6 +34,9 @@ enum Entry {
 impl Listing {
     pub fn of(root: &Location) -> Result<Self> {
         let mut all = Self::default();
+        if root.is_far() {
+            list_ahead(root)?;
+        }
         _ = walk(root, &mut |path, entry| {
             let is_top = path.iter().count() == 1;
             match (entry, all.folders.last_mut()) {
@@ -53,6 +57,12 @@ impl Listing {
             .for_each(|(_, images)| images.sort_by(|one, other| folder_of(one).cmp(&folder_of(other))));
         Ok(all)
     }
+}
+
+/// Lists the folders within `root` together.
+fn list_ahead(root: &Location) -> Result<()> {
+    rehearse(root.names()?.into_iter().map(|name| root.join(name)).filter(Location::is_folder), list_ahead);
+    Ok(())
 }
 
 /// Some image at any depth in a folder, by its path within that.

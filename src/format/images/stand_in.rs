@@ -10,7 +10,10 @@ use twox_hash::XxHash3_64;
 use super::listing::Listing;
 use crate::error::{Error, Result};
 use crate::store::{Contents, File, Location, Mapping, Request, Version};
-use crate::watch;
+use crate::{memory, parallel, watch};
+
+/// Asked for together in a far store.
+const STEP_FILES: usize = 4096;
 
 /// Its version changes when any file in the folder does, or is added, removed or renamed.
 pub(in crate::format) fn stand_in(folder: &Location) -> Result<Arc<File>> {
@@ -21,11 +24,16 @@ fn version_of(folder: &Location) -> Result<Version> {
     let (Listing { folders, loose, others }, mut hasher) = (Listing::of(folder)?, XxHash3_64::new());
     let mut settled = SystemTime::UNIX_EPOCH;
     (Vec::from_iter(folders.iter().map(|(name, _)| name)), others).hash(&mut hasher);
-    for path in folders.iter().flat_map(|(_, images)| images).chain(&loose) {
-        watch::check()?;
-        let version = folder.join(path).version();
-        (path, version.as_ref().map(|it| &it.tag)).hash(&mut hasher);
-        settled = version.map_or(settled, |it| it.settled.max(settled));
+    let paths =
+        memory::collect(folders.iter().flat_map(|(_, images)| images).chain(&loose), "the list of a folder's images")?;
+    for step in paths.chunks(STEP_FILES) {
+        let version = |index: usize| Ok(folder.join(step[index]).version());
+        for (path, version) in
+            step.iter().zip(watch::quietly(|| parallel::requests("", folder.is_far(), step.len(), version))?)
+        {
+            (path, version.as_ref().map(|it| &it.tag)).hash(&mut hasher);
+            settled = version.map_or(settled, |it| it.settled.max(settled));
+        }
     }
     Ok(Version { tag: format!("{:016x}", hasher.finish()), settled })
 }

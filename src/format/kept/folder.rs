@@ -7,7 +7,7 @@ use std::path::{self, Path, PathBuf};
 use std::time::SystemTime;
 
 use super::entry::{Entry, unless_faulty};
-use super::key::{CONVERTER, is_unfinished, open_source, version_in};
+use super::key::{CONVERTER, Key, is_unfinished, open_source, version_in};
 use super::lock::Lock;
 use super::places::{folders, listed, name_of, unless_gone, written};
 use crate::error::{Error, Result};
@@ -49,7 +49,7 @@ pub struct CacheEntry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum EntryState {
-    /// Its source is as it was. Its rows are checked only when they are read.
+    /// Its source is as it was, or is a URL. Its rows are checked only when they are read.
     Current,
     /// Its source has changed or gone, or another version of bunchline made it.
     Stale,
@@ -130,9 +130,13 @@ impl CacheEntry {
     fn new(path: PathBuf, file: &fs::Metadata) -> Result<Self> {
         let key = unless_faulty(Entry::open(&path))?.map(|(_, manifest)| manifest.key);
         let source = key.as_ref().map(|key| PathBuf::from(OsString::from_vec(key.source.clone())));
-        let now = source.as_ref().and_then(|source| open_source(&Location::local(source)).ok()?.version());
+        let is_same = |key: &Key, source: &Location| {
+            // Its server is not asked, for the keys to it are not known here.
+            source.is_remote()
+                || open_source(source).ok().and_then(|it| it.version()).is_some_and(|it| it.tag == key.version)
+        };
         let state = match key {
-            Some(key) if key.converter == CONVERTER && now.is_some_and(|now| now.tag == key.version) => {
+            Some(key) if key.converter == CONVERTER && source.iter().any(|it| is_same(&key, &Location::local(it))) => {
                 EntryState::Current
             }
             Some(_) => EntryState::Stale,

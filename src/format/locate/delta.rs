@@ -10,10 +10,13 @@ use serde::de::IgnoredAny;
 use super::file::{Key, stays_inside};
 use super::folder::TASK;
 use crate::error::{Failure, FormatKind, quoted};
+use crate::format::rehearsal::rehearse;
 use crate::store::Location;
 use crate::{memory, watch};
 
 pub(super) const LOG: &str = "_delta_log";
+/// Fetched together from a far store.
+const STEP_COMMITS: usize = 256;
 /// The features for readers that change nothing here, or whose use shows in the commits.
 const HARMLESS: [&str; 7] = [
     "columnMapping",
@@ -76,7 +79,11 @@ pub(super) fn live_files(table: &Location) -> Result<HashMap<PathBuf, Vec<Key>>,
     let unsupported = |text: &str| Failure::from(FormatKind::Unsupported.because(text));
     let (mut live, mut metadata, mut protocol) = (HashMap::new(), Metadata::default(), Protocol::default());
     let decoded = |file: &FileAction| percent_decode_str(&file.path).decode_utf8_lossy().into_owned();
-    for commit in commits(&table.join(LOG))? {
+    let commits = commits(&table.join(LOG))?;
+    for (nth, commit) in commits.iter().enumerate() {
+        if nth.is_multiple_of(STEP_COMMITS) {
+            rehearse(commits[nth..].iter().take(STEP_COMMITS).cloned(), |it| Ok(it.open()?.bytes(0..1 << 20)?.len()));
+        }
         let (file, mut added) = (commit.open()?, Vec::new());
         memory::require_for_header(file.len() as usize)?;
         for action in serde_json::Deserializer::from_slice(&file.bytes(0..file.len())?).into_iter::<Action>() {

@@ -13,6 +13,7 @@ use super::pattern::{Glob, not_found};
 use super::saved;
 use crate::error::{Error, FormatKind, Result, listing};
 use crate::format::raw::Raw;
+use crate::format::rehearsal::rehearse;
 use crate::format::{arrow, csv, folders, images, megatron, notes, tell};
 use crate::store::{Location, is_url};
 use crate::watch;
@@ -30,12 +31,21 @@ pub(in crate::format) struct Located {
 
 /// The files of each of one call's sources. `store` is any place in the store that their paths lead to.
 pub(in crate::format) fn locate(store: &Location, sources: &[&OsStr], wants_images: bool) -> Result<Vec<Located>> {
+    let urls = sources.iter().filter_map(|source| url_in(store, source));
+    rehearse(urls, |url| Ok(url.exists()));
     let mut finder = Finder { wants_images, ..Finder::default() };
     let all = sources.iter().map(|source| finder.locate(store, source)).collect::<Result<_>>()?;
     if finder.named.len() > 1 {
         finder.question(store)?;
     }
     Ok(all)
+}
+
+/// Where `PATH` or `NAME=PATH` leads, if that is a URL.
+fn url_in(store: &Location, source: &OsStr) -> Option<Location> {
+    let source = source.to_str()?;
+    let path = [source, source.split_once('=').map_or("", |(_, path)| path)].into_iter().find(|it| is_url(it.as_ref()));
+    store.enter(path?).ok()
 }
 
 /// The raw files at a path or a glob.
@@ -218,6 +228,7 @@ fn expand(at: &Location, glob: &Glob, is_raw: bool) -> Result<Vec<DataFile>> {
     let mut paths = glob.paths()?;
     saved::drop_unlisted(at, &mut paths)?;
     let (mut taken, stem, mut files) = (HashSet::<PathBuf>::from_iter(paths.clone()), glob.stem(), Vec::new());
+    rehearse(paths.iter().map(|path| at.at(path)), |it| is_listed(it).then(|| list(it, is_raw, |_| false)).transpose());
     for path in paths {
         watch::check()?;
         let location = at.at(path);

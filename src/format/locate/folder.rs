@@ -10,6 +10,7 @@ use super::natural::sort_naturally;
 use crate::error::{Error, Result};
 use crate::format::gzip::unzipped_name;
 use crate::format::images;
+use crate::format::rehearsal::rehearse;
 use crate::format::tell::{self, Claim};
 use crate::store::Location;
 use crate::watch;
@@ -63,6 +64,12 @@ impl Contents {
         // There may be millions of images, which would take long to sort and to look into.
         let is_no_image = |path: &PathBuf| !images::has_image_name(path) || folder.at(path).is_folder();
         let (paths, mut known) = (entries(folder, is_no_image)?, HashMap::new());
+        if folder.is_far() {
+            let mut seen = HashSet::new();
+            let asked =
+                paths.iter().map(|path| folder.at(path)).filter(|it| it.is_folder() || seen.insert(series(it.path())));
+            rehearse(asked, claim_of);
+        }
         for path in &paths {
             let claim = known.entry(series(path)).or_insert(Claim::None);
             if *claim == Claim::None {
@@ -104,6 +111,17 @@ impl Contents {
         sort_naturally(&mut all.weak)?;
         Ok(all)
     }
+}
+
+/// A partition is listed in any case, and its listing answers all other questions about it.
+fn claim_of(entry: &Location) -> Result<Claim> {
+    if !entry.is_folder() {
+        return tell::claim(entry);
+    }
+    if entry.path().file_name().and_then(Key::parse).is_some() {
+        Contents::of(entry)?;
+    }
+    Ok(tell::folder_claim(entry))
 }
 
 /// Nothing tells raw rows from a README, so the files must all be of a kind.

@@ -1,6 +1,6 @@
 //! Delta, Iceberg and Hudi tables, whose folders keep the Parquet files of earlier versions.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -8,6 +8,7 @@ use super::delta;
 use super::file::{DataFile, Key};
 use super::natural::sort_naturally;
 use crate::error::{Error, Failure, FormatKind, Reason, Result};
+use crate::format::rehearsal::rehearse;
 use crate::format::{notes, parquet, tell};
 use crate::store::Location;
 use crate::watch;
@@ -67,6 +68,10 @@ fn is_iceberg(metadata: &Location) -> bool {
     metadata.names().is_ok_and(|names| names.iter().any(|name| name.to_str().and_then(is_version) == Some(true)))
 }
 
+fn is_parquet(file: &Location) -> bool {
+    tell::named(file.path()).is_some_and(|format| format.name == parquet::FORMAT.name)
+}
+
 /// The live files, if this is a table's own folder.
 pub(super) fn files(folder: &Location) -> Result<Option<Vec<DataFile>>> {
     let Some(lake) = Lake::at(folder)? else { return Ok(None) };
@@ -89,6 +94,13 @@ impl Lakes {
     /// Leaves out the files that their table no longer has. If that is all of them, it is a fault of `source`.
     pub fn keep_live(&mut self, source: &Location, files: Vec<DataFile>) -> Result<Vec<DataFile>> {
         let (count, mut kept) = (files.len(), Vec::new());
+        let tables = files.iter().map(|file| &file.location).filter(|it| it.is_far() && is_parquet(it));
+        // Those above the source are few, and may be no folders at all.
+        let depth =
+            source.path().components().take_while(|it| !it.as_os_str().as_encoded_bytes().contains(&b'*')).count();
+        let folders = tables.flat_map(|it| it.path().ancestors().skip(1)).filter(|it| it.components().count() > depth);
+        let folders = BTreeSet::from_iter(folders);
+        rehearse(folders.into_iter().map(|folder| source.at(folder)), |folder| Lake::at(folder).map(drop));
         for file in files {
             match self.holder(&file.location)? {
                 Some((lake, path)) if !lake.live()?.contains_key(&path) => {}
@@ -123,8 +135,7 @@ impl Lakes {
     /// The table that a Parquet file lies in, and its path within that.
     fn holder(&mut self, file: &Location) -> Result<Option<(Rc<Lake>, PathBuf)>> {
         watch::check()?;
-        let is_parquet = tell::named(file.path()).is_some_and(|format| format.name == parquet::FORMAT.name);
-        let (Some(folder), Some(name), true) = (file.path().parent(), file.path().file_name(), is_parquet) else {
+        let (Some(folder), Some(name), true) = (file.path().parent(), file.path().file_name(), is_parquet(file)) else {
             return Ok(None);
         };
         let resolve = || {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::file::DataFile;
 use crate::format::megatron;
+use crate::format::rehearsal::rehearse;
 
 /// The indexes that one call has come to, each with whether that was through its tokens.
 #[derive(Default)]
@@ -13,6 +14,7 @@ pub(super) struct Pairs(HashSet<(PathBuf, bool)>);
 impl Pairs {
     /// Leaves the index of each pair, unless its other file came first, as in a glob that the shell expanded.
     pub fn keep_indexes(&mut self, files: &mut Vec<DataFile>) {
+        rehearse(files.iter().map(|file| file.location.clone()), |file| Ok(megatron::index_of(file)));
         files.retain_mut(|file| {
             let index = megatron::index_of(&file.location);
             let by_tokens = index.is_some();

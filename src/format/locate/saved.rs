@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::file::stays_inside;
 use crate::error::{Error, FormatKind, Result, listing, quoted};
+use crate::format::rehearsal::rehearse;
 use crate::store::{Kind, Location};
 use crate::{memory, watch};
 
@@ -115,6 +116,7 @@ pub(super) fn drop_unlisted(store: &Location, paths: &mut Vec<PathBuf>) -> Resul
             folders.entry(folder).or_default().insert(entry);
         }
     }
+    rehearse(folders.keys().map(|folder| store.at(folder)), |folder| files(folder).and_then(|_| splits(folder)));
     let mut unlisted = HashSet::new();
     for (folder, entries) in folders {
         watch::check()?;

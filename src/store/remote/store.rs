@@ -146,7 +146,7 @@ impl Store for Remote {
             None => {
                 let length = file.length.filter(|&length| length > 0).ok_or_else(|| Error::format(path, empty()))?;
                 let fetched = Vec::from_iter((!file.start.is_empty()).then_some((0, file.start)));
-                super::plain::open(Arc::new(Versioned::new(target, path, length, file.tag)), fetched)?
+                cache.open(Arc::new(Versioned::new(target, path, length, file.tag)), fetched)?
             }
         };
         if file.len() == 0 { Err(Error::format(path, empty())) } else { Ok(file) }

@@ -10,11 +10,13 @@ mod grid;
 mod index;
 mod layout;
 mod lengths;
+mod output;
 mod pipeline;
 mod publish;
 mod set;
 mod shard;
 mod sparse;
+mod upload;
 mod writer;
 
 use std::sync::Arc;

@@ -19,6 +19,7 @@ use crate::error::Result;
 use crate::format::burnpack::aside::{Aside, folder_of};
 use crate::store::Location;
 use crate::temporary::hidden_name;
+use crate::watch;
 
 /// A turn is one read and one rename, so a marker that stays this long was left by a kill.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -41,7 +42,7 @@ pub(super) fn publish(
         sync_folder();
     }
     let turn = take_turn(path, PATIENCE);
-    let replaced = listed_in(path);
+    let replaced = listed_in(&Location::local(path));
     head.rename(path)?;
     named.iter_mut().for_each(|shard| shard.disable_cleanup(true));
     drop(turn);
@@ -62,14 +63,15 @@ fn remove(head: &Path, replaced: &[ShardEntry], new: &[TempPath], inputs: &[Path
     // An input may be a copy of the earlier head.
     for input in inputs {
         kept.extend(
-            listed_in(input)?
+            listed_in(&Location::local(input))?
                 .iter()
                 .filter_map(|entry| locate(&Location::local(input), entry))
                 .map(|shard| identity(shard.path())),
         );
     }
-    for shard in shards_among(head, replaced).into_iter().filter(|shard| !kept.contains(&identity(shard))) {
-        match fs::remove_file(&shard) {
+    let shards = watch::unstoppable(|| shards_among(&Location::local(head), replaced))?;
+    for shard in shards.iter().map(Location::path).filter(|shard| !kept.contains(&identity(shard))) {
+        match fs::remove_file(shard) {
             Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
                 log::warn!("{shard:?} is no longer needed, but cannot be removed: {cause}");
             }

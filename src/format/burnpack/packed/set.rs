@@ -1,7 +1,7 @@
 //! A packed set: a head that lists its shards, which lie beside it.
 
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::contents::{columns, describe, fault};
 use super::description::{Description, ShardEntry};
@@ -128,8 +128,8 @@ pub(super) fn read(path: &Location) -> Result<Container> {
 }
 
 /// The shards that the file at `head` lists. Any other file than the head of a set has none.
-pub(super) fn listed_in(head: &Path) -> Result<Vec<ShardEntry>> {
-    match read(&Location::local(head)).and_then(|container| describe(&container)) {
+pub(super) fn listed_in(head: &Location) -> Result<Vec<ShardEntry>> {
+    match read(head).and_then(|container| describe(&container)) {
         Ok(description) => Ok(description.map_or_else(Vec::new, |description| description.shards)),
         Err(Error::Format { .. }) => Ok(Vec::new()),
         Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => Ok(Vec::new()),
@@ -138,7 +138,7 @@ pub(super) fn listed_in(head: &Path) -> Result<Vec<ShardEntry>> {
 }
 
 /// The files beside `head` that are truly the shards `listed`.
-pub(super) fn shards_among(head: &Path, listed: &[ShardEntry]) -> Vec<PathBuf> {
-    let shards = listed.iter().filter_map(|entry| open_shard(&Location::local(head), entry).ok());
-    shards.map(|(container, _)| container.file.path().to_owned()).collect()
+pub(super) fn shards_among(head: &Location, listed: &[ShardEntry]) -> Result<Vec<Location>> {
+    let find = |index: usize| Ok(open_shard(head, &listed[index]).ok().map(|(container, _)| container.location));
+    Ok(parallel::requests("cleaning", head.is_far(), listed.len(), find)?.into_iter().flatten().collect())
 }

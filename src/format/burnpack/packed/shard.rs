@@ -69,8 +69,12 @@ impl Shard {
         self.rows
     }
 
-    pub fn append(&mut self, path: &Path, batch: &Batch, encoded: &[Encoded]) -> Result<()> {
-        let fault = |cause| Error::io(path, cause);
+    pub fn append(
+        &mut self,
+        fault: impl Fn(io::Error) -> Error + Copy,
+        batch: &Batch,
+        encoded: &[Encoded],
+    ) -> Result<()> {
         self.tensors
             .iter_mut()
             .try_for_each(|it| memory::reserve(&mut it.pieces, 1, "the list of a shard's pieces"))?;
@@ -106,7 +110,7 @@ impl Shard {
         Ok(())
     }
 
-    /// Completes and syncs the file. Returns it, still hidden, with its seal's checksum and its length.
+    /// Completes the file. Returns it, still hidden, with its seal's checksum and its length.
     pub fn finish(self, layout: &Layout, description: &Description) -> io::Result<Finished> {
         let (file, mut buffer) = (self.aside.file(), Vec::new());
         let mut end = self.tensors[self.direct].bytes;
@@ -126,7 +130,7 @@ impl Shard {
             }
         }
         let header = header(descriptors(layout, self.rows, |index| offsets[index]), description);
-        complete(self.aside, &header, self.data_start as usize, end, self.rows)
+        complete(self.aside, &header, self.data_start as usize, end)
     }
 }
 
@@ -136,17 +140,16 @@ pub(super) struct Finished {
     pub aside: Aside,
     pub checksum: u32,
     pub bytes: u64,
-    pub rows: u64,
 }
 
 /// Writes the head of a set beside `path`.
 pub(super) fn write_head(path: &Path, description: &Description) -> io::Result<Finished> {
     let header = header(Vec::new(), description);
-    complete(Aside::create(path)?, &header, head_bytes(&header)?, 0, 0)
+    complete(Aside::create(path)?, &header, head_bytes(&header)?, 0)
 }
 
 /// The header goes in last, so that a file cut short by a kill does not open.
-fn complete(aside: Aside, header: &Header, head_bytes: usize, data_bytes: u64, rows: u64) -> io::Result<Finished> {
+fn complete(aside: Aside, header: &Header, head_bytes: usize, data_bytes: u64) -> io::Result<Finished> {
     let region = (head_bytes - PREFIX_BYTES) as u32;
     let mut head = [MAGIC, &VERSION.to_le_bytes(), &region.to_le_bytes(), &header.encode()].concat();
     assert!(head.len() + SEAL_BYTES <= head_bytes, "the header fits the room kept for it");
@@ -154,8 +157,7 @@ fn complete(aside: Aside, header: &Header, head_bytes: usize, data_bytes: u64, r
     let (checksum, bytes) = (seal(&mut head), head_bytes as u64 + data_bytes);
     aside.file().set_len(bytes)?;
     aside.file().write_all_at(&head, 0)?;
-    crate::watch::sync(aside.file())?;
-    Ok(Finished { aside, checksum, bytes, rows })
+    Ok(Finished { aside, checksum, bytes })
 }
 
 fn head_bytes(header: &Header) -> io::Result<usize> {

@@ -1,25 +1,24 @@
 //! The writer of packed files and sets.
 
-use std::io;
 use std::path::{Path, PathBuf};
 
 use super::batch::{Batch, Portion};
 use super::description::{Description, MAX_SHARDS, ShardEntry, VERSION};
 use super::encode::encode;
 use super::layout::{BATCH_BYTES, Declared, Layout, MAX_VARYING_TILE_BYTES, Settings};
-use super::publish::{identity, publish};
-use super::set::{is_shard, shard_name};
-use super::shard::{Finished, Shard, write_head};
+use super::output::Output;
+use super::set::shard_name;
+use super::shard::{Shard, write_head};
 use crate::dtype::Field;
 use crate::error::{ColumnKind, Error, Result};
-use crate::format::burnpack::aside::{destination, folder_of};
-use crate::format::megatron;
+use crate::format::OpenOptions;
+use crate::format::burnpack::aside::folder_of;
 use crate::memory;
-use crate::store::Location;
+use crate::store::is_url;
 use crate::temporary;
 
-/// Finished shards that wait without a name, which takes a descriptor for each.
-const MAX_OPEN_SHARDS: usize = 16;
+/// The default for a URL, where each shard is staged on a local disk.
+const URL_SHARD_BYTES: u64 = 1 << 30;
 /// About what the layout takes for each column.
 const COLUMN_BYTES: usize = 2 << 10;
 
@@ -43,7 +42,7 @@ const COLUMN_BYTES: usize = 2 << 10;
 /// ```
 #[derive(Debug)]
 pub struct PackWriter {
-    path: PathBuf,
+    output: Output,
     layout: Layout,
     /// Tells this run's shards from any other's.
     set: String,
@@ -55,9 +54,9 @@ pub struct PackWriter {
     shard_bytes: u64,
     /// None after a failed write.
     shard: Option<Shard>,
-    finished: Vec<Finished>,
-    /// The files that the rows come from.
-    inputs: Vec<PathBuf>,
+    finished: Vec<ShardEntry>,
+    /// The size of those files.
+    stored_bytes: u64,
 }
 
 /// What was packed.
@@ -81,30 +80,19 @@ impl PackWriter {
     pub(crate) fn create(
         path: &Path,
         columns: Vec<Declared>,
-        settings: Settings,
+        mut settings: Settings,
         inputs: Vec<PathBuf>,
+        options: &OpenOptions,
     ) -> Result<Self> {
         memory::require(columns.len() * COLUMN_BYTES, "the layout of the columns")?;
-        let (layout, path) = (Layout::new(columns, settings)?, destination(path)?);
-        // Megatron's tokens are among the inputs by their index.
-        let index = megatron::index_of(&Location::local(&path));
-        let mut replaced = vec![identity(&path), index.and_then(|index| identity(index.path()))];
-        // Images are among them by their folder.
-        if replaced[0].is_some() && path.extension().is_none_or(|extension| extension != "bpk") {
-            replaced.extend(path.ancestors().skip(1).map(identity));
+        if is_url(path) {
+            settings.shard_bytes.get_or_insert(URL_SHARD_BYTES);
         }
-        if let Some(input) = inputs.iter().find(|input| identity(input).is_some_and(|it| replaced.contains(&Some(it))))
-        {
-            return Err(Error::usage(format!(
-                "packing to {path:?} would replace an input, {input:?}; name another file"
-            )));
-        }
-        if is_shard(&path) {
-            return Err(Error::usage(format!("{path:?} is named as a shard of a packed set is; name another file")));
-        }
-        let (set, pending) = (temporary::unique().map_err(|cause| Error::io(&path, cause))?, Batch::new(&layout));
+        let (layout, output) = (Layout::new(columns, settings)?, Output::new(path, inputs, options)?);
+        let (set, pending) =
+            (temporary::unique().map_err(|cause| Error::io(&output.path, cause))?, Batch::new(&layout));
         let mut writer = Self {
-            path,
+            output,
             layout,
             set,
             pending,
@@ -113,7 +101,7 @@ impl PackWriter {
             shard_bytes: 0,
             shard: None,
             finished: Vec::new(),
-            inputs,
+            stored_bytes: 0,
         };
         writer.shard = Some(writer.start_shard()?);
         Ok(writer)
@@ -126,7 +114,7 @@ impl PackWriter {
 
     /// The folder that is written to.
     pub(crate) fn folder(&self) -> &Path {
-        folder_of(&self.path)
+        folder_of(&self.output.staged)
     }
 
     /// Adds `rows` rows: for each column in turn, their little-endian, row-major bytes.
@@ -236,23 +224,19 @@ impl PackWriter {
         let mut shard = self.take_shard()?;
         self.flush(&mut shard)?;
         self.require_header()?;
-        let (rows, mut shards) = (self.first_row + shard.rows(), Vec::new());
+        let rows = self.first_row + shard.rows();
         let mut description = self.description(rows);
         let head = if self.finished.is_empty() {
             shard.finish(&self.layout, &description)
         } else {
             self.end_shard(shard)?;
-            for (index, &Finished { checksum, rows, .. }) in self.finished.iter().enumerate() {
-                let file = shard_name(&self.path, &self.set, index);
-                shards.push(self.path.with_file_name(&file));
-                description.shards.push(ShardEntry { file, checksum, rows: Some(rows) });
-            }
-            write_head(&self.path, &description)
+            description.shards = std::mem::take(&mut self.finished);
+            write_head(&self.output.staged, &description)
         };
-        let head = head.map_err(|cause| self.fault(cause))?;
-        let stored_bytes = self.finished.iter().chain([&head]).map(|file| file.bytes).sum();
-        let named = self.finished.drain(..).map(|shard| shard.aside).zip(shards.iter().cloned());
-        publish(head.aside, &self.path, named, &self.inputs).map_err(|cause| self.fault(cause))?;
+        let head = head.map_err(|cause| self.output.fault(cause))?;
+        let stored_bytes = self.stored_bytes + head.bytes;
+        let shards = description.shards.iter().map(|shard| self.output.path.with_file_name(&shard.file)).collect();
+        self.output.publish(head.aside)?;
         Ok(Packed { rows, tile_rows: self.layout.tile_rows, bytes: self.bytes, stored_bytes, shards })
     }
 
@@ -260,7 +244,7 @@ impl PackWriter {
         self.shard.as_ref().map_or(Ok(()), Shard::check_process)?;
         self.shard
             .take()
-            .ok_or_else(|| Error::usage(format!("an earlier write to {:?} failed; start again", self.path)))
+            .ok_or_else(|| Error::usage(format!("an earlier write to {:?} failed; start again", self.output.path)))
     }
 
     /// Whether `shard` takes no more tiles after those that are pending.
@@ -284,24 +268,25 @@ impl PackWriter {
             return Err(Error::Data(format!("the rows need more than {MAX_SHARDS} shards; use larger shards")));
         }
         self.require_header()?;
-        Shard::create(&self.path, &self.layout, &self.shard_description(u64::MAX)).map_err(|cause| self.fault(cause))
+        Shard::create(&self.output.staged, &self.layout, &self.shard_description(u64::MAX))
+            .map_err(|cause| self.output.fault(cause))
     }
 
     fn end_shard(&mut self, shard: Shard) -> Result<()> {
         self.require_header()?;
         let description = self.shard_description(shard.rows());
         (self.first_row, self.shard_bytes) = (self.first_row + shard.rows(), 0);
-        let mut finished = shard.finish(&self.layout, &description).map_err(|cause| self.fault(cause))?;
-        if self.finished.len() >= MAX_OPEN_SHARDS {
-            finished.aside.close().map_err(|cause| self.fault(cause))?;
-        }
-        self.finished.push(finished);
+        let finished = shard.finish(&self.layout, &description).map_err(|cause| self.output.fault(cause))?;
+        let file = shard_name(&self.output.path, &self.set, self.finished.len());
+        self.output.add_shard(finished.aside, &file)?;
+        self.finished.push(ShardEntry { file, checksum: finished.checksum, rows: Some(description.rows) });
+        self.stored_bytes += finished.bytes;
         Ok(())
     }
 
     fn flush(&mut self, shard: &mut Shard) -> Result<()> {
         let encoded = encode(&self.layout, &self.pending).map_err(|error| self.advise(error))?;
-        shard.append(&self.path, &self.pending, &encoded).map_err(|error| self.advise(error))?;
+        shard.append(|cause| self.output.fault(cause), &self.pending, &encoded).map_err(|error| self.advise(error))?;
         self.bytes += self.pending.bytes();
         self.shard_bytes += self.pending.bytes();
         self.pending.clear();
@@ -320,10 +305,6 @@ impl PackWriter {
         let classes = entries.clone().flat_map(|entry| entry.classes.iter().flatten()).map(|name| name.len() + 3);
         let bytes = entries.map(|entry| 128 + 2 * entry.name.len() + entry.recipe.stored_bytes()).chain(classes).sum();
         memory::require_margin("packing").and_then(|()| memory::require_for_header(bytes))
-    }
-
-    fn fault(&self, cause: io::Error) -> Error {
-        Error::io(&self.path, cause)
     }
 }
 
