@@ -120,9 +120,10 @@ impl dyn Source + '_ {
         self.files(ranges, true).unwrap_or_default().into_iter().for_each(|(file, ranges)| file.hold(ranges, held));
     }
 
-    /// Whether a file behind `ranges` is on a server.
+    /// Whether a file behind `ranges` is on a server. That takes no request.
     pub fn is_remote(&self, ranges: &[Range<u64>]) -> bool {
-        self.files(ranges, false).unwrap_or_default().iter().any(|(file, _)| file.is_remote())
+        let is_remote = |found: Backing| found.has_steps_left() || found.into_files().iter().any(|it| it.0.is_remote());
+        self.found(ranges, true).is_ok_and(is_remote)
     }
 
     /// Whether a read of `ranges` would have to wait, by a sample of them.

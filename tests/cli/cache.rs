@@ -106,7 +106,9 @@ fn a_hit_warns_as_a_conversion_does_without_the_hint() {
 #[test]
 fn entries_are_listed_and_cleared_and_other_files_stay() {
     let folder = Folder::new();
-    folder.assert_fails("cache", 2, "BUNCHLINE_CACHE_DIR");
+    let unnamed = folder.command("cache").env("TMPDIR", folder.path("absent")).output().unwrap();
+    assert_eq!(unnamed.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&unnamed.stderr).contains("BUNCHLINE_CACHE_DIR"));
     assert!(folder.stdout("cache --cache-dir c").starts_with("0 entries"));
     for name in ["a.csv", "b\x1b.csv", "c.csv"] {
         fs::write(folder.path(name), "x,y\n1,2\n").unwrap();
