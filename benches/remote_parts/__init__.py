@@ -1,0 +1,1 @@
+"""The parts of benches/remote.py. Each of them runs in a process of its own."""
