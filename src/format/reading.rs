@@ -178,4 +178,3 @@ fn in_parts<T>(task: &'static str, items: &mut [T], mut work: impl FnMut(&mut T)
     let count = items.len();
     items.iter_mut().enumerate().try_for_each(|(index, item)| watch::part(task, index, count, || work(item)))
 }
-

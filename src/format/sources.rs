@@ -7,12 +7,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::array::Array;
+use super::images;
 use super::locate::{Located, locate, locate_raw};
 use super::options::OpenOptions;
 use super::raw::Raw;
 use super::reading::{Reading, read};
 use super::shards::{self, Partitioned, Shard};
-use super::images;
 use crate::dtype::DType;
 use crate::error::{ColumnKind, Error, Result, listing, quoted};
 

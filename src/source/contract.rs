@@ -82,7 +82,8 @@ impl<'a> Backing<'a> {
         const MAX_HELD: usize = 1024;
 
         // Further files are not fetched ahead, and are checked now. One that fails is held, to fail again.
-        let has_place = file.is_far() || self.files.len() < MAX_HELD || self.places.contains_key(&Arc::as_ptr(&file).addr());
+        let has_place =
+            file.is_far() || self.files.len() < MAX_HELD || self.places.contains_key(&Arc::as_ptr(&file).addr());
         if has_place || (!self.wants_ranges && file.check().is_err()) {
             self.hold(Held::Opened(file), ranges);
         }

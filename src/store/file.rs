@@ -42,13 +42,13 @@ pub(crate) trait Contents: Send + Sync {
     }
 
     /// None unless its bytes come from a server.
-    fn remote(&self) -> Option<&dyn Remote> {
+    fn remote(&self) -> Option<&dyn RemoteFile> {
         None
     }
 }
 
 /// A file whose reads wait for a server, unless they are announced long before.
-pub(crate) trait Remote {
+pub(crate) trait RemoteFile {
     /// As [`Contents::fetch`], and what is fetched stays in memory for as long as `held` does.
     fn hold(&self, ranges: &[Range<u64>], held: &mut Held);
 }

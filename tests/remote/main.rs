@@ -1,6 +1,7 @@
 //! Reading from URLs, against a server of the tests' own.
 
 mod faults;
+mod reading;
 mod secrets;
 mod server;
 mod sources;

@@ -12,9 +12,9 @@ use super::schema::{Attribute, Region, Schema};
 use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::fork::lock;
 use crate::format::{Array, array_bytes};
-use crate::{parallel, watch};
 use crate::store::Location;
 use crate::view::{Checksums, Layout};
+use crate::{parallel, watch};
 
 #[derive(Debug)]
 pub(super) struct Folder {
@@ -72,7 +72,9 @@ impl Folder {
             Err(Unreadable::Array(error)) => Err(error),
             opened => Ok(opened),
         };
-        watch::quietly(|| parallel::requests("", self.folder.is_far(), self.fragments.len(), task))?.into_iter().collect()
+        watch::quietly(|| parallel::requests("", self.folder.is_far(), self.fragments.len(), task))?
+            .into_iter()
+            .collect()
     }
 
     pub fn fault(&self, reason: impl Into<Reason>) -> Error {

@@ -125,7 +125,10 @@ impl Matrix {
             let axis =
                 |axis| Ok(Coordinates { file: fragment.coordinates(axis)?, low: schema.dimensions[axis].low as u64 });
             let (rows, columns): (_, Result<_>) = (axis(0)?, (region.len() == 2).then(|| axis(1)).transpose());
-            Ok((Layer { rows, columns: columns?, times: fragment.times()?, time: fragment.time }, fragment.row_ranges()?))
+            Ok((
+                Layer { rows, columns: columns?, times: fragment.times()?, time: fragment.time },
+                fragment.row_ranges()?,
+            ))
         };
         let opened = watch::quietly(|| parallel::requests("", array.folder.is_far(), array.fragments.len(), open))?;
         for (layer, (fragment, (files, ranges))) in array.fragments.iter().zip(opened).enumerate() {

@@ -145,7 +145,8 @@ impl DataFile {
         /// Finding the chunks of a smaller tile would take about as long as fetching it.
         const WHOLE_BYTES: u64 = 4 << 20;
 
-        let (place, is_new, is_far) = (self.place(tile), self.tiles[tile as usize].get().is_none(), self.file().is_far());
+        let (place, is_new, is_far) =
+            (self.place(tile), self.tiles[tile as usize].get().is_none(), self.file().is_far());
         if is_new && (place.end - place.start <= WHOLE_BYTES || (is_far && !self.pipeline().is_empty())) {
             found.add(&self.stored.file, [place]);
         } else if is_new && is_far {

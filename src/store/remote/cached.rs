@@ -10,7 +10,7 @@ use super::object::Object;
 use crate::error::{Error, Result};
 use crate::fork::OnceBox;
 use crate::store::fetched::private_folder;
-use crate::store::file::{Contents, File, Mapping, Remote, Version};
+use crate::store::file::{Contents, File, Mapping, RemoteFile, Version};
 use crate::store::held::{Held, note_remote};
 use crate::store::ranges::Request;
 
@@ -83,12 +83,12 @@ impl Contents for Cached {
         self.stock.object.identity().map(|tag| Version { tag: tag.into(), settled: SystemTime::UNIX_EPOCH })
     }
 
-    fn remote(&self) -> Option<&dyn Remote> {
+    fn remote(&self) -> Option<&dyn RemoteFile> {
         Some(self)
     }
 }
 
-impl Remote for Cached {
+impl RemoteFile for Cached {
     fn hold(&self, ranges: &[Range<u64>], held: &mut Held) {
         self.stock.fetch(ranges, Some(held));
     }

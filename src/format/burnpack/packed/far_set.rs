@@ -55,10 +55,12 @@ pub(super) fn open(head: &Container, description: &Description) -> Result<Vec<Ar
                 Layout::Sparse(SparseRows::at(true, field.dtype(), elements, move || set.lists(column)))
             }
             RAGGED => Layout::Ragged(RaggedRows::at(true, move || set.lists(column))),
-            _ => Layout::Dense(Arc::new(Joined::new(set.shards.iter().enumerate().map(|(shard, Shard { rows, .. })| {
-                let part: Arc<dyn Source> = Arc::new(Part { set: set.clone(), shard, column });
-                (part, (rows.end - rows.start) * field.row_bytes() as u64)
-            })))),
+            _ => Layout::Dense(Arc::new(Joined::new(set.shards.iter().enumerate().map(
+                |(shard, Shard { rows, .. })| {
+                    let part: Arc<dyn Source> = Arc::new(Part { set: set.clone(), shard, column });
+                    (part, (rows.end - rows.start) * field.row_bytes() as u64)
+                },
+            )))),
         };
         let mut array = Array::new(field.dtype(), shape, layout).named(&entry.name);
         (array.view.block_rows, array.view.checksums) = (block_rows, Checksums::All);

@@ -212,7 +212,8 @@ fn damage_costs_a_fetch_of_the_damaged_pages_and_is_mended() {
 #[test]
 fn the_limit_holds_even_after_the_ledger_is_lost_and_the_newest_stay() {
     let cache = TempDir::new().unwrap();
-    let (ledger, objects) = (cache.path().join(FETCHED_SUBFOLDER).join(LEDGER), (0..40).map(|it| Made::new(60_000, it)));
+    let (ledger, objects) =
+        (cache.path().join(FETCHED_SUBFOLDER).join(LEDGER), (0..40).map(|it| Made::new(60_000, it)));
     for object in objects {
         object.assert_reads(&object.open(&cache, Some(MIB / 2)), 0..60_000);
         assert!(cached_bytes(&cache) <= MIB / 2);
@@ -284,7 +285,9 @@ fn the_default_folder_is_private_or_is_not_used() {
     for (mode, cells) in [(None, 1), (Some(0o777), 0)] {
         let (temp, object) = (TempDir::new().unwrap(), Made::new(100, 9));
         let folder = private_folder(temp.path());
-        mode.inspect(|&mode| fs::create_dir(&folder).and(fs::set_permissions(&folder, PermissionsExt::from_mode(mode))).unwrap());
+        mode.inspect(|&mode| {
+            fs::create_dir(&folder).and(fs::set_permissions(&folder, PermissionsExt::from_mode(mode))).unwrap()
+        });
         let cache = DiskCache { cache_dir: None, temp_dir: temp.path().into(), max_bytes: None };
         object.assert_reads(&cache.open(object.clone(), Vec::new()).unwrap(), 0..100);
         assert_eq!(fs::metadata(&folder).unwrap().permissions().mode() & 0o777, mode.unwrap_or(0o700));
