@@ -94,7 +94,8 @@ def bucket(address, monkeypatch):
 
 
 def epoch(data):
-    loader = bl.Loader(data, 8, seed=3, cache_rows=64, tail="short", framework="numpy", as_dict=True)
+    columns = {name: name for name in [*data.columns, "@row"]}
+    loader = bl.Loader(data, 8, columns=columns, seed=3, cache_rows=512, tail="short", framework="numpy")
     return [{name: rows.tobytes() for name, rows in batch.items()} for batch in loader]
 
 
@@ -146,7 +147,7 @@ def test_a_public_bucket_needs_no_keys(bucket):
     policy = {"Version": "2012-10-17", "Statement": [{**rule, "Resource": [arn, f"{arn}/*"]}]}
     bucket.client.set_bucket_policy(bucket.name, json.dumps(policy))
     for source in ("y.npy", "*.npy", ""):
-        assert bl.open(f"{bucket.url}/{source}", storage_options=unsigned)[:][("y", "data")["*" in source]].size == 1500
+        assert bl.open(f"y={bucket.url}/{source}", storage_options=unsigned)[:]["y"].tolist() == Y.tolist()
     with pytest.raises(PermissionError, match="out.bpk"):
         bl.pack({"y": Y}, f"{bucket.url}/out.bpk", storage_options=unsigned)
 

@@ -96,9 +96,13 @@ impl Fingerprint {
         let mut bytes = vec![0; field.row_bytes().min(PROBED_BYTES)];
         let skipped = (field.row_bytes() - bytes.len()) as u64 / 16 * 8;
         let mut hash = Hash::NEW;
+        let start = |probe| probed_row(probe, rows) * field.row_bytes() as u64 + skipped;
+        if source.is_far(0..column.bytes()) {
+            source.fetch(&Vec::from_iter((0..PROBED_ROWS).map(|probe| start(probe)..start(probe) + bytes.len() as u64)));
+        }
         for probe in 0..PROBED_ROWS {
             if !bytes.is_empty() {
-                source.read_at(probed_row(probe, rows) * field.row_bytes() as u64 + skipped, &mut bytes)?;
+                source.read_at(start(probe), &mut bytes)?;
             }
             hash.add(&bytes);
         }
@@ -110,8 +114,11 @@ impl Fingerprint {
     fn of_ragged(column: &Column, rows: u64) -> Result<Self> {
         let (entry, lists, mut hash) = (column.entry_field()?, column.lists()?, Hash::NEW);
         let most = PROBED_BYTES.next_multiple_of(entry.row_bytes().max(1)) as u64;
-        for row in (0..PROBED_ROWS).map(|probe| probed_row(probe, rows)) {
-            let place = lists.bytes(row..row + 1);
+        let places = (0..PROBED_ROWS).map(|probe| probed_row(probe, rows)).map(|row| lists.bytes(row..row + 1));
+        if lists.entries.is_far(lists.bytes(0..rows)) {
+            lists.entries.fetch(&Vec::from_iter(places.clone().map(|it| it.start..it.end.min(it.start + most))));
+        }
+        for place in places {
             let mut bytes = crate::memory::filled((place.end - place.start).min(most) as usize, 0, "a probed row")?;
             lists.entries.read_at(place.start, &mut bytes)?;
             hash.add(bytemuck::bytes_of(&[place.start, place.end]));

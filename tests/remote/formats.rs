@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use bunchline::{Col, Compression, Dataset, Device, Loader, OpenOptions, Packer, Result, Tail};
+use bunchline::{Compression, Dataset, Device, Loader, OpenOptions, Packer, Result, Tail};
 
 use crate::{Site, assert_refused};
 
@@ -27,10 +27,10 @@ fn names(folder: &Path) -> Vec<String> {
 /// Each bunch of a shuffled, streamed epoch of each column, with the numbers of its rows.
 pub fn epochs(data: &Dataset) -> Result<Vec<Vec<u8>>> {
     let mut all = Vec::new();
-    for column in data.columns().iter().filter(|column| column.bytes() < 1 << 20).take(6) {
+    for column in data.columns().iter().filter(|column| column.shape().iter().fold(1, |all: u64, &axis| all.saturating_mul(axis)) < 1 << 18).take(6) {
         all.push(format!("{} {} {:?}", column.name(), column.dtype(), column.shape()).into_bytes());
         let rows = column.shape().first().map_or(1, |rows| rows / 3 + 1);
-        let builder = Loader::builder(data).device(Device::Cpu).columns([Col::new(column.name()), Col::new("@row")]);
+        let builder = Loader::builder(data).device(Device::Cpu).columns([column.name(), "@row"]);
         let builder = builder.seed(7).bunch_size(rows as usize).cache_rows(2 * rows).tail(Tail::Short).threads(1);
         // A scalar or an empty column has no epoch.
         let Ok(loader) = builder.build() else { continue };

@@ -1,6 +1,8 @@
 //! Reading from URLs, against a server of the tests' own.
 
 mod faults;
+mod formats;
+mod packing;
 mod reading;
 mod secrets;
 mod server;

@@ -15,7 +15,7 @@ const URL: &str = "s3://bucket/sets/a.bpk";
 
 /// Its shards have 10 rows of [`counting`].
 fn packer(site: &Site) -> Packer {
-    Packer::new().storage_options(site.server.storage_options()).temp_dir(&site.local).tile_rows(10).shard_bytes(40)
+    Packer::new().storage_options(site.server.storage_options()).temp_dir(site.local.path()).tile_rows(10).shard_bytes(40)
 }
 
 fn counting(numbers: Range<u32>) -> Dataset {
@@ -38,7 +38,7 @@ fn site_with_a_set() -> Site {
 #[test]
 fn an_object_has_the_bytes_of_a_local_file() {
     let (site, data) = (Site::new(), Dataset::join([rows(), rows(), rows()]).unwrap());
-    let packer = Packer::new().storage_options(site.server.storage_options()).temp_dir(&site.local).shuffle(5);
+    let packer = Packer::new().storage_options(site.server.storage_options()).temp_dir(site.local.path()).shuffle(5);
     let packed = packer.pack(&data, URL).unwrap();
     assert_eq!(fs::read_dir(&site.local).unwrap().filter(|it| it.as_ref().unwrap().path().is_file()).count(), 0);
     assert!(site.server.take_requests().iter().any(|request| request.query.contains_key("uploadId")));
