@@ -88,6 +88,10 @@ impl Store for Routed {
         self.of(path).version(path)
     }
 
+    fn is_far(&self, path: &Path) -> bool {
+        self.of(path).is_far(path)
+    }
+
     fn enter(&self, typed: &Path) -> Result<Option<Location>> {
         if !is_url(typed) {
             return Ok(None);

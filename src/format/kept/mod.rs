@@ -39,6 +39,10 @@ pub(super) fn open(
         Some(_) => refuse_cache_inside(location, cache).and_then(|()| key::open_source(location)),
         None => location.open(),
     }?;
+    // Nothing can be kept of a URL with no ETag and no date, but its neighbours may need the folder.
+    if location.is_remote() && file.version().is_none() {
+        return tell::open(&location.holding(file), options).map(Some);
+    }
     let origin = Origin::new(location, &file, options)?;
     if origin.holds(&csv::FORMAT) {
         texts.push(origin);

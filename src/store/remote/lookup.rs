@@ -94,7 +94,8 @@ impl Lookup {
             file if target.url.is_some() => file.map(Entry::File),
             file => self.folder_or(target, file),
         };
-        if answer.as_ref().err().is_none_or(|fault| fault.is_missing() || fault.is_refusal()) {
+        // That there is no such folder says nothing of a file of its name.
+        if answer.as_ref().err().is_none_or(|fault| !is_folder && (fault.is_missing() || fault.is_refusal())) {
             self.remembering(|memory| memory.keep(target.address.clone(), answer.clone()));
         }
         answer
@@ -136,7 +137,8 @@ impl Lookup {
     pub fn file(&self, target: &Target) -> Result<Description, Fault> {
         match self.remembering(|memory| memory.entry(&target.address)) {
             Some(Ok(Entry::File(file))) if file.tag.text().is_some() || !file.start.is_empty() => Ok(file),
-            Some(Err(fault)) => Err(fault),
+            // A refusal may have been that of the listing alone.
+            Some(Err(fault)) if fault.is_missing() => Err(fault),
             _ => {
                 let file = wait(describe(target.clone()))??;
                 // An empty one may only mark a folder.

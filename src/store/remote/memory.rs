@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::address::Address;
 use super::fault::Fault;
 use super::versioned::Description;
+use crate::store::File;
 
 /// Past these, nothing more is remembered. An entry takes about 250 bytes.
 const MOST_ENTRIES: usize = 2_000_000;
@@ -28,6 +29,8 @@ pub(super) struct Memory {
     listings: HashMap<Address, Arc<Listing>>,
     /// A fault here says that it is missing or refused.
     answers: HashMap<Address, Result<Entry, Fault>>,
+    /// Each would otherwise be downloaded whenever it is looked into.
+    pub downloads: HashMap<Address, Arc<File>>,
     entries: usize,
     start_bytes: usize,
     /// The first question that a failing server left open. Its asker may have taken that for a no.

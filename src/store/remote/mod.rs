@@ -12,7 +12,6 @@ mod listing;
 mod lookup;
 mod memory;
 mod object;
-mod plain;
 mod runtime;
 mod store;
 mod transport;

@@ -141,12 +141,16 @@ impl Store for Remote {
                 if !has_warned_of_download.swap(true, Relaxed) {
                     log::warn!("{path:?} is downloaded whole each time it is opened, since its server ignores ranges");
                 }
-                whole::download(target, url, path, &cache.temp_dir)?
+                let address = target.address.clone();
+                let known = lookup.remembering(|memory| memory.downloads.get(&address).cloned());
+                let file = known.map_or_else(|| whole::download(target, url, path, &cache.temp_dir), Ok)?;
+                lookup.remembering(|memory| memory.downloads.insert(address, file.clone()));
+                file
             }
             None => {
                 let length = file.length.filter(|&length| length > 0).ok_or_else(|| Error::format(path, empty()))?;
                 let fetched = Vec::from_iter((!file.start.is_empty()).then_some((0, file.start)));
-                super::plain::open(Arc::new(Versioned::new(target, path, length, file.tag)), fetched)?
+                cache.open(Arc::new(Versioned::new(target, path, length, file.tag)), fetched)?
             }
         };
         if file.len() == 0 { Err(Error::format(path, empty())) } else { Ok(file) }
