@@ -5,6 +5,7 @@ mod reading;
 mod secrets;
 mod server;
 mod sources;
+mod waits;
 
 use std::fmt::Debug;
 use std::fs;
