@@ -7,9 +7,9 @@ use std::sync::mpsc;
 use std::time::Duration;
 use std::{fs, thread};
 
-use bunchline::{Device, Error, Loader};
+use bunchline::{Dataset, Device, Error, Loader, Packer};
 
-use crate::server::Fault;
+use crate::server::{Fault, Request};
 use crate::{Site, assert_counts, assert_refused, numbers};
 
 /// Far more than comes with a file's description.
@@ -193,4 +193,24 @@ fn a_stop_and_a_dropped_loader_do_not_wait_for_a_silent_server() {
         done.send(()).unwrap();
     });
     ended.recv_timeout(Duration::from_secs(60)).unwrap();
+}
+
+#[test]
+fn a_part_of_an_upload_is_retried_and_a_stop_takes_the_parts_back() {
+    let (site, url) = (Site::new(), "s3://bucket/a.bpk");
+    let data = Dataset::from_vec("x", vec![7u64; 1_100_000], &[1_100_000]).unwrap();
+    let packer = Packer::new().storage_options(site.server.storage_options()).temp_dir(site.local.path());
+    let is_last = |request: &Request| request.query.get("partNumber").is_some_and(|number| number == "2");
+
+    site.server.set_faults(move |request| is_last(request).then_some(Fault::Silence));
+    let has_begun = || site.server.take_requests().iter().any(is_last);
+    let watcher = |_| if has_begun() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+    assert!(matches!(bunchline::watch(watcher, || packer.pack(&data, url)), Err(Error::Stopped)));
+    assert_eq!((site.server.unfinished_uploads(), fs::read_dir(&site.folder).unwrap().count()), (0, 0));
+
+    let seen = AtomicUsize::new(0);
+    site.server.set_faults(move |it| (is_last(it) && seen.fetch_add(1, SeqCst) == 0).then_some(Fault::Hangup));
+    packer.pack(&data, url).unwrap();
+    let packed = Dataset::open(site.folder.path().join("a.bpk")).unwrap();
+    assert!(packed.columns()[0].read_bytes().unwrap() == data.columns()[0].read_bytes().unwrap());
 }
