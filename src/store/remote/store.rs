@@ -141,7 +141,11 @@ impl Store for Remote {
                 if !has_warned_of_download.swap(true, Relaxed) {
                     log::warn!("{path:?} is downloaded whole each time it is opened, since its server ignores ranges");
                 }
-                whole::download(target, url, path, &cache.temp_dir)?
+                let address = target.address.clone();
+                let known = lookup.remembering(|memory| memory.downloads.get(&address).cloned());
+                let file = known.map_or_else(|| whole::download(target, url, path, &cache.temp_dir), Ok)?;
+                lookup.remembering(|memory| memory.downloads.insert(address, file.clone()));
+                file
             }
             None => {
                 let length = file.length.filter(|&length| length > 0).ok_or_else(|| Error::format(path, empty()))?;
