@@ -13,7 +13,7 @@ use futures_util::FutureExt;
 use super::cell::{CELL_BYTES, Cell, PAGE_BYTES, cut, key_of, pages_around};
 use super::folder::Folder;
 use super::piece::{Owner, PIECE_BYTES, Piece, Stretch};
-use super::transfer::{Disk, Transfer, compact};
+use super::transfer::{Disk, Transfer};
 use crate::error::{Error, Result, panic_text};
 use crate::fork::PerProcess;
 use crate::store::held::{Charge, Held};
@@ -90,7 +90,7 @@ impl Stock {
             });
             let pieces = if is_kept { Vec::new() } else { Piece::cover(self.owner, run) };
             for (piece, _) in pieces.into_iter().filter(|(_, is_new)| *is_new) {
-                piece.settle(Ok(compact(part(&piece.bytes))));
+                piece.settle(Ok(part(&piece.bytes)));
                 piece.linger();
             }
         }

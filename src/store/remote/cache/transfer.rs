@@ -113,12 +113,7 @@ async fn get(object: &dyn Object, bytes: Range<u64>) -> Result<Bytes> {
         let reason = format!("the server sent {} bytes for the range {bytes:?}", fetched.len());
         return Err(Error::format(object.url(), FormatKind::CutOff.because(reason)));
     }
-    Ok(compact(fetched))
-}
-
-/// A short answer may be a slice of its connection's far larger buffer, which it would keep alive.
-pub(super) fn compact(fetched: Bytes) -> Bytes {
-    if fetched.len() <= 64 << 10 { Bytes::copy_from_slice(&fetched) } else { fetched }
+    Ok(fetched)
 }
 
 /// A disk that is busy must not hold up the threads that serve the sockets.
