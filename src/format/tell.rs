@@ -47,6 +47,14 @@ pub(super) fn open(location: &Location, options: &OpenOptions) -> Result<Opened>
 
 /// The format of `file`, which was opened at `location`.
 pub(super) fn of_file(location: &Location, file: &File) -> Result<&'static Format> {
+    // A far file's end is one more request, and the formats that lead the list are told by their starts alone.
+    let mut leading = FORMATS.iter().take_while(|format| matches!(format.told, Told::Magic(_)));
+    if let Some(format) = named(location.path()).filter(|named| leading.any(|it| it.name == named.name))
+        && let Told::Magic(magic) = format.told
+        && *file.bytes(0..magic.len() as u64)? == *magic
+    {
+        return Ok(format);
+    }
     match told_by_content(&Sample::of(file, Sample::SHORT_BYTES)?) {
         Some(format) => Ok(format),
         None => tell(&Sample::of(file, Sample::LONG_BYTES)?, location.path())

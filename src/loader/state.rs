@@ -98,7 +98,8 @@ impl Fingerprint {
         let mut hash = Hash::NEW;
         let start = |probe| probed_row(probe, rows) * field.row_bytes() as u64 + skipped;
         if source.is_far(0..column.bytes()) {
-            source.fetch(&Vec::from_iter((0..PROBED_ROWS).map(|probe| start(probe)..start(probe) + bytes.len() as u64)));
+            source
+                .fetch(&Vec::from_iter((0..PROBED_ROWS).map(|probe| start(probe)..start(probe) + bytes.len() as u64)));
         }
         for probe in 0..PROBED_ROWS {
             if !bytes.is_empty() {

@@ -176,9 +176,11 @@ fn redirects_are_followed_but_not_for_ever() {
 fn a_stop_and_a_dropped_loader_do_not_wait_for_a_silent_server() {
     let (done, ended) = mpsc::channel();
     thread::spawn(move || {
-        let site = site();
+        let site = Site::new();
+        site.put("a/x.npy", 0..20 * ROWS);
         let options = || site.options().storage_options([("timeout", "1h")]);
         let data = [(); 2].map(|()| options().open(site.server.s3("a/x.npy")).unwrap());
+        let loader = Loader::builder(&data[1]).device(Device::Cpu).bunch_size(10).cache_rows(1000).build().unwrap();
         site.server.set_faults(|_| Some(Fault::Silence));
         let has_asked = || !site.server.take_requests().is_empty();
         let watcher = |_| if has_asked() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
@@ -186,13 +188,12 @@ fn a_stop_and_a_dropped_loader_do_not_wait_for_a_silent_server() {
         has_asked();
         assert!(matches!(bunchline::watch(watcher, || options().open("s3://bucket/a/")), Err(Error::Stopped)));
         assert!(matches!(bunchline::watch(watcher, || numbers(&data[0])), Err(Error::Stopped)));
-        let loader = Loader::builder(&data[1]).device(Device::Cpu).bunch_size(10).cache_rows(1000).build().unwrap();
         let mut epoch = loader.epoch();
         assert!(!epoch.wait(Duration::from_millis(200)));
         drop((epoch, loader));
         done.send(()).unwrap();
     });
-    ended.recv_timeout(Duration::from_secs(60)).unwrap();
+    ended.recv_timeout(Duration::from_secs(30)).unwrap();
 }
 
 #[test]

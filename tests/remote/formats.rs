@@ -27,7 +27,12 @@ fn names(folder: &Path) -> Vec<String> {
 /// Each bunch of a shuffled, streamed epoch of each column, with the numbers of its rows.
 pub fn epochs(data: &Dataset) -> Result<Vec<Vec<u8>>> {
     let mut all = Vec::new();
-    for column in data.columns().iter().filter(|column| column.shape().iter().fold(1, |all: u64, &axis| all.saturating_mul(axis)) < 1 << 18).take(6) {
+    for column in data
+        .columns()
+        .iter()
+        .filter(|column| column.shape().iter().fold(1, |all: u64, &axis| all.saturating_mul(axis)) < 1 << 18)
+        .take(6)
+    {
         all.push(format!("{} {} {:?}", column.name(), column.dtype(), column.shape()).into_bytes());
         let rows = column.shape().first().map_or(1, |rows| rows / 3 + 1);
         let builder = Loader::builder(data).device(Device::Cpu).columns([column.name(), "@row"]);

@@ -15,7 +15,11 @@ const URL: &str = "s3://bucket/sets/a.bpk";
 
 /// Its shards have 10 rows of [`counting`].
 fn packer(site: &Site) -> Packer {
-    Packer::new().storage_options(site.server.storage_options()).temp_dir(site.local.path()).tile_rows(10).shard_bytes(40)
+    Packer::new()
+        .storage_options(site.server.storage_options())
+        .temp_dir(site.local.path())
+        .tile_rows(10)
+        .shard_bytes(40)
 }
 
 fn counting(numbers: Range<u32>) -> Dataset {

@@ -14,7 +14,11 @@ fn a_file_opens_with_one_get() {
     for url in site.urls("a/x.npy").into_iter().chain(["S3A:/bucket/a/x.npy".into()]) {
         let data = site.options().open(&url).unwrap();
         let requests = site.server.take_requests();
-        assert_eq!(Vec::from_iter(requests.iter().map(|it| (&*it.method, &*it.key))), [("GET", "a/x.npy")], "{requests:?}");
+        assert_eq!(
+            Vec::from_iter(requests.iter().map(|it| (&*it.method, &*it.key))),
+            [("GET", "a/x.npy")],
+            "{requests:?}"
+        );
         assert_eq!(data.columns()[0].name(), "x");
         assert_counts(numbers(&data), 0..100_000);
         site.server.take_requests();
