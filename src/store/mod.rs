@@ -14,6 +14,7 @@ mod ranges;
 #[cfg(feature = "remote")]
 mod remote;
 mod routed;
+mod settings;
 #[cfg(test)]
 pub(crate) mod slow;
 mod url;
@@ -28,6 +29,6 @@ pub(crate) use local::read_uncached;
 pub(crate) use location::{Kind, Location, Store};
 pub(crate) use mapped::Mapped;
 pub(crate) use ranges::{Request, copy_all, merge, read_merged};
-pub(crate) use routed::{RemoteSettings, StorageOptions};
+pub(crate) use settings::{RemoteSettings, StorageOptions};
 pub(crate) use url::{is_url, without_secrets};
 pub(crate) use window::Window;

@@ -1,37 +1,18 @@
 //! The store that users' sources lead to: a URL goes to its server, and any other path to the file system.
 
 use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::{fmt, io};
 
 use super::file::{File, Version};
 use super::local::Local;
 use super::location::{Kind, Location, Store};
 #[cfg(feature = "remote")]
 use super::remote::Remote;
+use super::settings::RemoteSettings;
 use super::url::{is_url, without_secrets};
 use crate::error::{Error, FormatKind, Result};
-
-/// The user's `storage_options`, of which only the names are ever shown.
-#[derive(Clone, Default)]
-pub(crate) struct StorageOptions(pub Vec<(String, String)>);
-
-impl fmt::Debug for StorageOptions {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.0.iter().map(|(name, _)| name)).finish()
-    }
-}
-
-/// What the user has said of remote data.
-#[derive(Debug)]
-#[cfg_attr(not(feature = "remote"), allow(dead_code))]
-pub(crate) struct RemoteSettings {
-    pub options: StorageOptions,
-    pub cache_dir: Option<PathBuf>,
-    pub temp_dir: PathBuf,
-    pub disk_cache: Option<u64>,
-}
 
 #[derive(Debug)]
 struct Routed {

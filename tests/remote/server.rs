@@ -122,7 +122,9 @@ impl Server {
     /// This endpoint, static keys, and retries that take no time.
     pub fn storage_options(&self) -> Vec<(&'static str, String)> {
         let fixed = [("access_key_id", KEY_ID), ("secret_access_key", SECRET), ("retry_delay", "1ms")];
-        fixed.into_iter().map(|(name, value)| (name, value.into())).chain([("endpoint", self.endpoint())]).collect()
+        // Reading the system's certificates takes longer than most tests.
+        let fixed = fixed.into_iter().chain([("disable_system_certificates", "true")]);
+        fixed.map(|(name, value)| (name, value.into())).chain([("endpoint", self.endpoint())]).collect()
     }
 
     pub fn options(&self) -> OpenOptions {
