@@ -109,7 +109,7 @@ def test_ctrl_c_ends_a_wait_and_the_process_exits(call, options):
 def test_nothing_that_is_shown_or_saved_holds_a_secret(endpoint, options, tmp_path, monkeypatch):
     web = endpoint.replace("//", "//me:hush@")
     monkeypatch.setenv("BUNCHLINE_CACHE_DIR", str(tmp_path))
-    assert [column.name for column in bl.raw(f"{web}/x.npy{SIGNED}/hush.a", "i64", offset=128).columns] == ["x"]
+    assert list(bl.raw(f"{web}/x.npy{SIGNED}/hush.a", "i64", offset=128).columns) == ["x"]
     for source in ["s3://bucket/x.npy", f"{web}/x.npy{SIGNED}", {"y": f"{web}/x.npy{SIGNED}"}]:
         data = bl.open(source, **options)
         loader = bl.Loader(data, 8, framework="numpy")
