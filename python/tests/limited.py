@@ -63,6 +63,14 @@ def opener(name, rows, **options):
     return work
 
 
+def reader(name, column, rows, **options):
+    def work():
+        data = bl.open(name, **options).select(column)
+        assert len(data[rows - 100 :][column]) == 100
+
+    return work
+
+
 CASES = {
     "pack": lambda: packer((40_000, 64)),
     "pack lz4": lambda: packer((20_000, 64), compress="lz4"),
@@ -86,6 +94,14 @@ CASES = {
     "arrow lz4": lambda: opener("lz4.arrow", 1 << 20),
     "arrow zstd": lambda: opener("zstd.arrow", 1 << 20),
 }
+GRID_CASES = {
+    "hdf5 gzip": lambda: reader("chunks.h5", "gzip", 20_000),
+    "hdf5 many chunks": lambda: reader("chunks.h5", "many", 60_000),
+    "zarr blosc": lambda: reader("blosc.zarr", "blosc", 20_000),
+    "anndata csc": lambda: reader("cells.h5ad", "X", 30_000),
+    "anndata classes": lambda: reader("cells.h5ad", "name", 30_000, codes=["name"]),
+    "anndata genes": lambda: opener("genes.zarr", 2),
+}
 
 
 def attempt(work, kind, spare_bytes):
@@ -107,7 +123,7 @@ def attempt(work, kind, spare_bytes):
 
 def main(case, step_kib=1000, kind="AS"):
     out.parent.mkdir(exist_ok=True)
-    work, ends = CASES[case](), []
+    work, ends = (CASES | GRID_CASES)[case](), []
     while ends[-3:] != [0] * 3 and len(ends) * int(step_kib) < 200_000:
         ends.append(attempt(work, kind, len(ends) * int(step_kib) << 10))
     print(*ends)

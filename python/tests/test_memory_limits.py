@@ -43,8 +43,33 @@ def folder(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def grids(tmp_path_factory):
+    anndata, h5py, pd, zarr = map(pytest.importorskip, ["anndata", "h5py", "pandas", "zarr"])
+    folder, dense = tmp_path_factory.mktemp("grids"), np.ones((20_000, 64), "i4")
+    with h5py.File(folder / "chunks.h5", "w", libver="latest") as file:
+        file.create_dataset("gzip", data=dense, chunks=dense.shape, compression="gzip", shuffle=True)
+        file.create_dataset("many", data=np.ones(60_000), chunks=(1,), maxshape=(None,))
+    zarr.create_array(folder / "blosc.zarr", data=dense, chunks=dense.shape, compressors=zarr.codecs.BloscCodec())
+    # anndata 0.12 cannot write the strings of pandas 3.
+    with pd.option_context("future.infer_string", False):
+        frame = pd.DataFrame(index=pd.Index([f"the name of row {row}" for row in range(30_000)], name="name"))
+        anndata.AnnData(scipy.sparse.csc_matrix(np.ones((30_000, 4), "f4")), frame).write_h5ad(folder / "cells.h5ad")
+        anndata.AnnData(np.ones((2, 30_000), "f4"), var=frame).write_zarr(folder / "genes.zarr")
+    return folder
+
+
 @pytest.mark.parametrize(("case", "kind"), [*((case, "AS") for case in limited.CASES), ("pack zstd shuffled", "DATA")])
 def test_no_limit_aborts(folder, case, kind):
+    assert_never_aborts(folder, case, kind)
+
+
+@pytest.mark.parametrize("case", limited.GRID_CASES)
+def test_no_limit_aborts_hdf5_or_zarr(grids, case):
+    assert_never_aborts(grids, case, "AS")
+
+
+def assert_never_aborts(folder, case, kind):
     command = [sys.executable, "-W", "ignore", limited.__file__, case, STEP_KIB, kind]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
     assert (set(done.stdout.split()), done.stderr) == ({"0", "1"}, "")

@@ -1,7 +1,7 @@
 //! The crate's errors as ours.
 
+use std::cell::Cell;
 use std::fmt::Display;
-use std::io;
 
 use hdf5_reader::error::Error as Theirs;
 
@@ -28,9 +28,12 @@ pub(super) fn damaged(text: impl Display) -> Fault {
     Fault::Damaged(text.to_string())
 }
 
-/// Carries an error of ours through the crate.
+thread_local!(static FAILED_READ: Cell<Option<Error>> = const { Cell::new(None) });
+
+/// Keeps an error of ours for [`found`]. The crate drops some, which would then pass for damage or for an absence.
 pub(super) fn carried(error: Error) -> Theirs {
-    Theirs::Io(io::Error::other(error))
+    FAILED_READ.set(FAILED_READ.take().or(Some(error)));
+    Theirs::Other("a read failed".into())
 }
 
 impl From<Error> for Fault {
@@ -43,7 +46,6 @@ impl From<Theirs> for Fault {
     fn from(error: Theirs) -> Self {
         match error {
             Theirs::Context { source, .. } => Self::from(*source),
-            Theirs::Io(error) => error.downcast::<Error>().map_or_else(damaged, Self::Other),
             Theirs::UnsupportedLayoutClass(3) => unread(
                 "it is a virtual dataset, whose values lie elsewhere; open the files that it is made of, or copy its \
                  values into a plain dataset",
@@ -66,7 +68,7 @@ impl From<Theirs> for Fault {
 
 /// Runs `work` on the object at `path`.
 pub(super) fn found<T>(file: &File, path: &str, work: impl FnOnce() -> Parsed<T>) -> Found<T> {
-    guard(file.path(), || match work() {
+    let outcome = guard(file.path(), || match work() {
         Ok(value) => Ok(Ok(value)),
         Err(Fault::Unread(reason)) => Ok(Err(reason)),
         Err(Fault::Other(error)) => Err(error),
@@ -75,7 +77,8 @@ pub(super) fn found<T>(file: &File, path: &str, work: impl FnOnce() -> Parsed<T>
             let text = format!("the file is damaged at {}: {cause}; copy or download it again", called(path));
             Err(Error::format(file.path(), FormatKind::Damaged.because(text)))
         }
-    })
+    });
+    FAILED_READ.take().map_or(outcome, Err)
 }
 
 /// As [`found`], for an object that cannot be done without.

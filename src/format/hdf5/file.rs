@@ -46,7 +46,7 @@ enum Object {
 
 impl Hdf5 {
     pub fn open(file: Arc<File>) -> Result<Self> {
-        let reader = Arc::new(Reader::new(&file));
+        let reader = Arc::new(Reader::new(&file)?);
         let parsed = needed(&file, "", || match Hdf5File::from_storage(reader.clone()) {
             Err(Theirs::UnexpectedEof { needed, available, .. }) => {
                 Err(cut_off(&file, "its header", file.len() + needed.saturating_sub(available)).into())

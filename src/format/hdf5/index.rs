@@ -40,12 +40,28 @@ pub(super) struct Chunk {
 impl Index {
     /// Counts the chunks in row-major order.
     pub fn number(&self, position: impl Iterator<Item = u64>) -> u64 {
-        let counts = self.shape.iter().zip(&self.chunk_shape).map(|(axis, &chunk)| axis.div_ceil(chunk.into()));
-        position.zip(counts).fold(0, |number, (index, count)| number * count + index)
+        position.zip(self.counts()).fold(0, |number, (index, count)| number * count + index)
+    }
+
+    /// The chunks along each axis.
+    fn counts(&self) -> impl Iterator<Item = u64> {
+        self.shape.iter().zip(&self.chunk_shape).map(|(axis, &chunk)| axis.div_ceil(chunk.into()))
+    }
+
+    /// About what the crate's list of the chunks takes. A chunk that was written has at least an address in the file.
+    fn listed_bytes(&self, reader: &Reader) -> usize {
+        const ENTRY_BYTES: u64 = 256;
+        /// An array of few chunks in a vast grid must not be refused for those that it might have had.
+        const MOST_BYTES: u64 = 1 << 30;
+        let chunks = self.counts().fold(1, u64::saturating_mul).min(reader.len() / 8);
+        chunks.saturating_mul(ENTRY_BYTES).min(MOST_BYTES) as usize
     }
 
     /// Sorted by number.
     pub fn read(&self, reader: &Reader) -> Parsed<Vec<Chunk>> {
+        if self.kind.is_some() {
+            memory::require(self.listed_bytes(reader), "an index of chunks")?;
+        }
         let Addressing { offset_size, length_size, .. } = reader.addressing;
         let (address, chunk, most, mut chunks) = (self.address, &self.chunk_shape, &self.max_shape, Vec::new());
         let entries = match self.kind {

@@ -29,7 +29,7 @@ impl Located {
 
 impl Places for Located {
     fn find(&self, position: &[u64]) -> Result<Option<Place>> {
-        let read = || self.index.read(&Reader::new(&self.file).pass(self.addressing));
+        let read = || self.index.read(&Reader::new(&self.file)?.pass(self.addressing));
         let chunks = self.chunks.get_or_make(|| needed(&self.file, &self.path, read))?;
         let number = self.index.number(position.iter().copied());
         Ok(chunks.binary_search_by_key(&number, |chunk| chunk.number).ok().map(|nth| {

@@ -45,11 +45,13 @@ pub(super) struct Reader {
 
 impl Reader {
     /// With offsets from the file's start, and no limit on what is read.
-    pub fn new(file: &Arc<File>) -> Self {
+    pub fn new(file: &Arc<File>) -> crate::Result<Self> {
+        memory::require_margin("a file's header")?;
         let block_bytes = if file.mapping().is_some() { 4 << 10 } else { 64 << 10 };
         let count = (CACHE_BYTES / block_bytes) as usize;
         let blocks = Arc::new(BlockCacheStorage::new(Arc::new(Whole(file.clone())), block_bytes as usize, count));
-        Self { file: file.clone(), addressing: Addressing::default(), block_bytes, blocks, left_bytes: u64::MAX.into() }
+        let (addressing, left_bytes) = (Addressing::default(), u64::MAX.into());
+        Ok(Self { file: file.clone(), addressing, block_bytes, blocks, left_bytes })
     }
 
     /// For one pass over one structure. Its parts do not overlap in a sound file, so the file's length bounds the work.
