@@ -5,7 +5,6 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -52,15 +51,21 @@ class Dataset:
         if not isinstance(native, _native.Dataset):
             raise TypeError("make a Dataset with bunchline.open(source)")
         self._native = native
+        self._described: dict[str, Column] | None = None
 
     @property
     def columns(self) -> dict[str, Column]:
         """The columns by name, in the order in which they are stored."""
         return dict(self._columns)
 
-    @cached_property
+    @property
     def _columns(self) -> dict[str, Column]:
         """Made once, since the classes of a click log's columns can run to millions."""
+        if self._described is None:
+            self._described = self._describe()
+        return self._described
+
+    def _describe(self) -> dict[str, Column]:
         native = self._native
         texts = ([None if it is None else tuple(it) for it in lists] for lists in (native.classes(), native.names()))
         each = zip(native.columns(), native.sparse(), native.units(), native.ragged(), *texts, strict=True)
