@@ -195,6 +195,7 @@ impl Engine {
         let expired = || deadline.is_some_and(|deadline| Instant::now() >= deadline);
         let wanted = Some(plan.point(step));
         let mut guard = shared.lock();
+        guard.schedule.asked_epoch = plan.epoch();
         if guard.next_slab != wanted {
             guard.next_slab = None;
             while !guard.schedule.is_idle() {

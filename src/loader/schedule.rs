@@ -123,6 +123,8 @@ pub(super) struct Schedule {
     load_cursor: Option<(Arc<Plan>, u64)>,
     /// What is fetched for the reads to come.
     ahead: Ahead,
+    /// The epoch of the bunches that the consumer last asked for. The cursors may be in a later one.
+    pub asked_epoch: u64,
     /// The next step to gather.
     gather_cursor: Option<(Arc<Plan>, u64)>,
     partial: Partial,
@@ -148,6 +150,7 @@ impl Schedule {
             first_fill: 0,
             load_cursor: None,
             ahead: Ahead::default(),
+            asked_epoch: 0,
             gather_cursor: None,
             partial: Partial::None,
             slab_bunches: 1,
@@ -261,9 +264,8 @@ impl Schedule {
         if self.failure.is_some() || is_crowded {
             return None;
         }
-        let epoch = self.gather_cursor.as_ref().map_or(0, |(plan, _)| plan.epoch());
         let next = |OpenFill { load, .. }: &mut OpenFill| {
-            let read = load.next_read(|| self.ahead.next_fetch(pipeline, epoch));
+            let read = load.next_read(|| self.ahead.next_fetch(pipeline, self.asked_epoch));
             read.map(Task::Read).or_else(|| load.next_verify().map(Task::Verify))
         };
         if let Some(task) = self.fills.back_mut().and_then(next) {
