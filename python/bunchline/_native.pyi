@@ -90,7 +90,12 @@ class Rows:
 @final
 class Writer:
     def __new__(
-        cls, path: str, is_url: bool, columns: Sequence[tuple[str, str, Sequence[int]]], ragged: Sequence[str], settings: PackSettings
+        cls,
+        path: str,
+        is_url: bool,
+        columns: Sequence[tuple[str, str, Sequence[int]]],
+        ragged: Sequence[str],
+        settings: PackSettings,
     ) -> Writer: ...
     def append(self, rows: int, columns: Sequence[HostArray], offsets: Sequence[HostArray]) -> None: ...
     def finish(self) -> None: ...

@@ -43,8 +43,12 @@ def _settings(
     # As numbers, False would be a seed too.
     seed = (0 if shuffle else None) if isinstance(shuffle, bool) else optional_whole("shuffle", shuffle)
     return PackSettings(
-        compress or "none", seed, optional_whole("tile_rows", tile_rows), size("shard_size", shard_size),
-        storage_pairs(storage_options), None if temp_dir is None else os.fsdecode(temp_dir),
+        compress or "none",
+        seed,
+        optional_whole("tile_rows", tile_rows),
+        size("shard_size", shard_size),
+        storage_pairs(storage_options),
+        None if temp_dir is None else os.fsdecode(temp_dir),
     )
 
 

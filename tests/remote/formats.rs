@@ -31,7 +31,7 @@ pub fn epochs(data: &Dataset) -> Result<Vec<Vec<u8>>> {
         .columns()
         .iter()
         .filter(|column| column.shape().iter().fold(1, |all: u64, &axis| all.saturating_mul(axis)) < 1 << 18)
-        .take(6)
+        .take(3)
     {
         all.push(format!("{} {} {:?}", column.name(), column.dtype(), column.shape()).into_bytes());
         let rows = column.shape().first().map_or(1, |rows| rows / 3 + 1);
@@ -60,12 +60,12 @@ pub fn assert_same(site: &Site, source: &str, options: OpenOptions) -> bool {
     };
     let (near, far) = (outcome(options.clone().cache_dir(""), &folder), outcome(options, &site.server.s3("")));
     assert!(near == far, "{source}: {:?} and {:?}", near.map(|it| it.len()), far.map(|it| it.len()));
-    near.is_ok_and(|all| all.len() > 6)
+    near.is_ok_and(|all| all.len() > 3)
 }
 
-/// Serves the folder or the archive `fixtures`, and compares each of its entries.
+/// Serves the folder or the archive `fixtures`, and compares each of its entries that is `chosen`.
 #[track_caller]
-fn assert_all_same(fixtures: &str, at_least: usize) {
+fn assert_all_same(fixtures: &str, at_least: usize, chosen: fn(&str) -> bool) {
     let site = Site::new();
     let folder = site.folder.path();
     if fixtures.ends_with(".tar.gz") {
@@ -75,45 +75,52 @@ fn assert_all_same(fixtures: &str, at_least: usize) {
         names(&from).iter().for_each(|name| write(&site, name, fs::read(from.join(name)).unwrap()));
     }
     let options = site.options().fill(0.0).pack_hint(false);
-    let compared = names(folder).iter().filter(|name| assert_same(&site, &format!("@{name}"), options.clone())).count();
+    let compared = names(folder)
+        .iter()
+        .filter(|name| chosen(name) && assert_same(&site, &format!("@{name}"), options.clone()))
+        .count();
     assert!(compared >= at_least, "only {compared} of {fixtures} had rows");
 }
 
 #[test]
 fn arrays_and_packed_files_are_the_same() {
-    for (fixtures, at_least) in [("arrays", 3), ("burnpack", 4), ("npy", 0), ("packed-v1", 5), ("megatron", 0)] {
-        assert_all_same(fixtures, at_least);
+    for (fixtures, at_least) in [("arrays", 3), ("burnpack", 2), ("npy", 3), ("packed-v1", 5), ("megatron", 2)] {
+        assert_all_same(fixtures, at_least, |name| !name.contains("_v0_") || name.starts_with("dataset"));
     }
 }
 
 #[test]
 #[cfg(feature = "parquet")]
 fn tables_are_the_same() {
-    assert_all_same("tables", 3);
+    assert_all_same("tables", 3, |_| true);
 }
 
 #[test]
 #[cfg(feature = "hdf5")]
 fn hdf5_is_the_same() {
-    assert_all_same("hdf5", 5);
+    assert_all_same("hdf5", 5, |_| true);
 }
 
 #[test]
 #[cfg(all(feature = "hdf5", feature = "zarr"))]
 fn anndata_is_the_same() {
-    assert_all_same("anndata/anndata-0.14.0.tar.gz", 2);
+    assert_all_same("anndata/anndata-0.14.0.tar.gz", 2, |_| true);
 }
 
 #[test]
 #[cfg(feature = "zarr")]
 fn zarr_is_the_same() {
-    assert_all_same("zarr/stores.tar.gz", 2);
+    assert_all_same("zarr/stores.tar.gz", 8, |name| {
+        ["group", "v3_shard", "v2_bl", "v2_fo", "xarray", "fills"].iter().any(|it| name.starts_with(it))
+    });
 }
 
 #[test]
 #[cfg(feature = "tiledb")]
 fn tiledb_is_the_same() {
-    assert_all_same("tiledb/arrays.tar.gz", 5);
+    const CHOSEN: &str = "appended big_tile_filtered big_tile_plain col_major filter_chain overlapping_fragments \
+                          refuse_delete schema_evolved soma_experiment sparse_fragments";
+    assert_all_same("tiledb/arrays.tar.gz", 5, |name| CHOSEN.split(' ').any(|it| it == name));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::fs;
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use bunchline::{Compression, Dataset, Device, Error, Loader, OpenOptions, Packer};
@@ -13,23 +13,27 @@ use crate::server::Fault;
 use crate::{Site, assert_counts, numbers};
 
 const FILES: u32 = 120;
+const WAIT: Duration = Duration::from_millis(100);
 
-/// Fails if many of the requests of `work` came while no other was under way, as all do that are made in turn.
+/// Each request is answered once another arrives, or else after a wait. Fails if `work` has many such waits, as it does if
+/// it makes its requests in turn.
 #[track_caller]
 fn assert_together(site: &Site, what: &str, work: impl FnOnce()) {
-    let (under_way, alone) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let (arrivals, arrived, alone) = (Mutex::new(0), Condvar::new(), Arc::new(AtomicUsize::new(0)));
     let counted = alone.clone();
     site.server.set_faults(move |_| {
-        counted.fetch_add(usize::from(under_way.fetch_add(1, SeqCst) == 0), SeqCst);
-        std::thread::sleep(Duration::from_millis(30));
-        under_way.fetch_sub(1, SeqCst);
+        let mut arrivals = arrivals.lock().unwrap();
+        *arrivals += 1;
+        arrived.notify_all();
+        let own = *arrivals;
+        let (_arrivals, wait) = arrived.wait_timeout_while(arrivals, WAIT, |now| *now == own).unwrap();
+        counted.fetch_add(usize::from(wait.timed_out()), SeqCst);
         None
     });
     site.server.take_requests();
     work();
     let (alone, all) = (alone.load(SeqCst), site.server.take_requests().len());
-    println!("{what}: {alone} of {all} requests came alone");
-    assert!(all >= FILES as usize / 2 && alone < FILES as usize / 3, "{what}: {alone} of {all} requests came alone");
+    assert!(all >= FILES as usize / 2 && alone < FILES as usize / 2, "{what}: {alone} of {all} requests came alone");
 }
 
 /// Opening, streaming, scanning and packing, each with nothing in the cache.

@@ -109,6 +109,11 @@ impl Finder {
 
     fn find_files(&mut self, path: &Location, raw: Option<Raw>) -> Result<Option<Located>> {
         let (root, is_glob, files) = if is_listed(path) {
+            if self.wants_images && path.is_far() {
+                // One listing of a class answers all the questions that would tell what else it might be.
+                let entries = path.names()?.into_iter().map(|name| path.join(name));
+                rehearse(entries.filter(Location::is_folder), Location::names);
+            }
             let files = list(path, raw.is_some(), |_| false)?;
             // Images often come with a list of themselves, and other data with a picture of itself.
             let may_be_images = self.wants_images && raw.is_none() && files.iter().all(may_go_with_images);

@@ -14,6 +14,7 @@ use rustix::io::Errno;
 use super::descriptors::{self, Slot};
 use super::pages::Pages;
 use super::system;
+use crate::store::url::is_url;
 use crate::error::{Error, FormatKind, Result};
 use crate::store::file::{Contents, File, Mapping, Paged, Version};
 use crate::store::ranges::{Request, copy_all};
@@ -91,7 +92,9 @@ impl File {
 
 impl LocalFile {
     fn map(file: &fs::File, metadata: &Metadata, path: &Path, nameless: bool) -> io::Result<Self> {
-        let (pages, path) = (Pages::map(file, metadata.len(), nameless)?, path::absolute(path)?);
+        // A converted copy goes by the name of its source, which may be a URL.
+        let path = if nameless && is_url(path) { path.into() } else { path::absolute(path)? };
+        let pages = Pages::map(file, metadata.len(), nameless)?;
         Ok(Self { path, identity: Identity::of(metadata), owner: metadata.uid(), pages, descriptor: Slot::default() })
     }
 
