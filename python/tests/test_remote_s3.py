@@ -1,4 +1,4 @@
-"""Against a real S3 server, MinIO, which these tests start on the loopback address. Its own client fills and checks it."""
+"""Against MinIO, a real S3 server that these tests start on the loopback address. Its own client fills it."""
 
 import io
 import json
