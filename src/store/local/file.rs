@@ -14,10 +14,10 @@ use rustix::io::Errno;
 use super::descriptors::{self, Slot};
 use super::pages::Pages;
 use super::system;
-use crate::store::url::is_url;
 use crate::error::{Error, FormatKind, Result};
 use crate::store::file::{Contents, File, Mapping, Paged, Version};
 use crate::store::ranges::{Request, copy_all};
+use crate::store::url::is_url;
 
 /// What tells a file from its replacement, or from itself after a write.
 #[derive(Clone, Copy, Debug)]
