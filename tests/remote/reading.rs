@@ -140,10 +140,12 @@ fn a_narrow_column_of_a_packed_set_takes_no_request_for_each_block() {
     let data = options(&site).open(site.server.s3("set.bpk")).unwrap();
     let settings = |data| builder(data).cache_rows(2000).block_rows(200);
     let near = Dataset::open(path("set.bpk")).unwrap();
+    let loader = settings(&data).build().unwrap();
     site.server.take_requests();
-    assert_eq!(epoch(settings(&data)), epoch(settings(&near)));
+    assert_eq!(take(&loader, usize::MAX), epoch(settings(&near)));
     let asked = Vec::from_iter(site.server.take_requests().iter().map(|request| request.range()));
-    assert!(asked.len() as u64 <= ROWS / 200 + 10, "{asked:?}");
+    // The 16 rows that were read for the loader's state each cut a block in two.
+    assert!(asked.len() as u64 <= ROWS / 200 + 16 + 2, "{asked:?}");
     assert_fetched(&site, BYTES, BYTES + BYTES / 20);
 }
 
