@@ -12,7 +12,8 @@ use crate::fork::{OnceBox, PerProcess, lock};
 use crate::memory::{self, Scratch};
 use crate::{parallel, watch};
 
-const MAX_BYTES: usize = 256 << 20;
+/// Chunks of many sizes come and go, and the gaps that this leaves in the heap take the rest of the promised 256 MiB.
+const MAX_BYTES: usize = 192 << 20;
 /// What a chunk counts for beside its bytes.
 const OVERHEAD_BYTES: usize = 256;
 const PURPOSE: &str = "a decoded chunk";

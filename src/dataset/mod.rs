@@ -132,7 +132,7 @@ impl Dataset {
 
     /// One [sparse](Column::is_sparse) column over the three arrays of a CSR matrix, without a copy. Row `r` has the
     /// entries from `indptr[r]` to `indptr[r + 1]`: `indices` gives their places in the flattened row, in any order, and
-    /// those of one place are summed. The tiles are taken as flat, and the last two hold integers of 32 or 64 bits.
+    /// those of one place are summed. The tiles are taken as flat, and the last two hold integers.
     ///
     /// A fault in `indptr` is an error here, and an index outside its row is one when that row is read.
     ///

@@ -23,8 +23,7 @@ pub(crate) fn sparse_matrix(shape: Vec<u64>, [values, indices, indptr]: [Array; 
     for (name, array) in [("indices", &indices), ("indptr", &indptr)] {
         if !is_index(array.dtype) {
             return Err(blame(
-                FormatKind::Unsupported
-                    .because(format!("its {name} array is {}; it must be integers of 32 or 64 bits", array.dtype)),
+                FormatKind::Unsupported.because(format!("its {name} array is {}; it must be integers", array.dtype)),
             ));
         }
     }
@@ -50,7 +49,8 @@ pub(crate) fn sparse_matrix(shape: Vec<u64>, [values, indices, indptr]: [Array; 
 }
 
 pub(super) fn is_index(dtype: DType) -> bool {
-    matches!(dtype, DType::I32 | DType::U32 | DType::I64 | DType::U64)
+    use DType::{I8, I16, I32, I64, U8, U16, U32, U64};
+    matches!(dtype, I8 | U8 | I16 | U16 | I32 | U32 | I64 | U64)
 }
 
 /// Calls `visit` with each number of an array whose dtype [`is_index`].

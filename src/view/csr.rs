@@ -24,12 +24,12 @@ pub(crate) type Blame = Arc<dyn Fn(Reason) -> Error + Send + Sync>;
 /// The entries of a matrix. Within a row they may come in any order, and those of one element are summed.
 pub(crate) struct Csr {
     pub dtype: DType,
-    /// At most 2^31, so that a negative index of any width is out of range.
+    /// At most 2^31, so that a negative index of 32 or 64 bits is out of range.
     pub row_elements: u64,
     /// As [`Sparse::starts`]. Both arrays have at least that many entries.
     pub starts: Starts,
     pub indices: Arc<dyn Source>,
-    /// An integer of 32 or 64 bits.
+    /// Any integer.
     pub index_dtype: DType,
     pub values: Arc<dyn Source>,
     /// What messages call the first row.
@@ -78,17 +78,27 @@ impl Csr {
 
     /// Writes all the entries of one row.
     fn join(&self, row: usize, indices: &[u8], values: &[u8], out: &mut [u8]) -> Result<()> {
-        let join = match (self.index_dtype.size(), self.dtype.size()) {
-            (4, 1) => join::<4, 1, 8>,
-            (4, 2) => join::<4, 2, 8>,
-            (4, 4) => join::<4, 4, 8>,
-            (4, _) => join::<4, 8, 16>,
-            (_, 1) => join::<8, 1, 8>,
-            (_, 2) => join::<8, 2, 8>,
-            (_, 4) => join::<8, 4, 8>,
-            _ => join::<8, 8, 16>,
+        fn of_values<const INDEX: usize>(size: usize) -> Join {
+            match size {
+                1 => join::<INDEX, 1, 8>,
+                2 => join::<INDEX, 2, 8>,
+                4 => join::<INDEX, 4, 8>,
+                _ => join::<INDEX, 8, 16>,
+            }
+        }
+        let join = match self.index_dtype.size() {
+            1 => of_values::<1>,
+            2 => of_values::<2>,
+            4 => of_values::<4>,
+            _ => of_values::<8>,
+        }(self.dtype.size());
+        // The bits of a short negative index may be those of an element.
+        let end = match self.index_dtype {
+            DType::I8 => self.row_elements.min(1 << 7),
+            DType::I16 => self.row_elements.min(1 << 15),
+            _ => self.row_elements,
         };
-        join(self.dtype, self.row_elements, indices, values, out).map_err(|bits| {
+        join(self.dtype, end, indices, values, out).map_err(|bits| {
             let (row, index) = (self.first_row + row as u64, integer(self.index_dtype, bits));
             (self.blame)(
                 FormatKind::Damaged
@@ -145,14 +155,18 @@ impl fmt::Debug for Csr {
     }
 }
 
-/// The number that an integer of 32 or 64 bits stands for.
+/// The number that the bits of an integer stand for.
 pub(crate) fn integer(dtype: DType, bits: u64) -> i128 {
     match dtype {
+        DType::I8 => (bits as i8).into(),
+        DType::I16 => (bits as i16).into(),
         DType::I32 => (bits as i32).into(),
         DType::I64 => (bits as i64).into(),
         _ => bits.into(),
     }
 }
+
+type Join = fn(DType, u64, &[u8], &[u8], &mut [u8]) -> Result<(), u64>;
 
 /// Makes the entries of one row, or gives the bits of an index that lies outside it.
 fn join<const INDEX: usize, const VALUE: usize, const ENTRY: usize>(
@@ -236,5 +250,19 @@ mod tests {
             <dyn Source>::read_at(&csr, 8 * start as u64, bytemuck::cast_slice_mut(&mut found)).unwrap();
             assert_eq!(found, due[start..end]);
         }
+    }
+
+    #[test]
+    fn a_short_negative_index_is_no_element() {
+        let read = |index_dtype| {
+            let tile = || Arc::new(Plain(Tile::from_vec(vec![0xFFFF_u16], 1, 1).unwrap().into()));
+            let (starts, blame): (_, Blame) = (vec![0, 1].into(), Arc::new(|reason| Error::Data(reason.text)));
+            let (dtype, row_elements, indices, values) = (DType::U16, 1 << 16, tile(), tile());
+            let csr = Csr { dtype, row_elements, starts, indices, index_dtype, values, first_row: 0, blame };
+            let mut found = [0u32; 2];
+            <dyn Source>::read_at(&csr, 0, bytemuck::cast_slice_mut(&mut found)).map(|()| found)
+        };
+        assert_eq!(read(DType::U16).unwrap(), [0xFFFF; 2]);
+        assert!(read(DType::I16).unwrap_err().to_string().contains("has the index -1"));
     }
 }

@@ -40,7 +40,7 @@ fn sparse(element: &Element, by_columns: bool) -> Result<Array> {
         blame = Arc::new(move |reason: Reason| blame(reason.within("in its transpose")));
     }
     let part = |name| element.child(name).vector();
-    let parts = [part("data")?, widened(&element.path, part("indices")?), widened(&element.path, part("indptr")?)];
+    let parts = [part("data")?, part("indices")?, part("indptr")?];
     let [values, indices, indptr] = parts.each_ref().map(|part| &part.view);
     let block_rows = block_rows(shape[0], values.rows, values.block_rows.max(indices.block_rows));
     let checksums = Checksums::of([values, indices, indptr].map(|view| view.checksums));
@@ -56,15 +56,6 @@ fn block_rows(rows: u64, entries: u64, chunk_entries: u64) -> u64 {
     }
     let block_entries = (BLOCK_CHUNKS * u128::from(chunk_entries)).min(entries.into());
     (block_entries * u128::from(rows)).div_ceil(entries.into()).max(1) as u64
-}
-
-/// Some writers save room with indices of 8 or 16 bits.
-fn widened(name: &str, array: Array) -> Array {
-    let is_narrow = matches!(array.dtype, DType::U8 | DType::I8 | DType::U16 | DType::I16);
-    match Conversion::new((array.dtype, None), (DType::I32, None)).filter(|_| is_narrow) {
-        Some(conversion) => Array { dtype: DType::I32, view: array.view.convert(name, conversion), ..array },
-        None => array,
-    }
 }
 
 /// A frame's columns side by side, under their names. They keep their dtype if they have one, and are otherwise f64.
