@@ -298,7 +298,15 @@ fn a_thread_waits_for_another_sees_its_progress_and_can_be_stopped() {
 #[test]
 fn formats_warn_only_in_ways_that_a_hit_repeats() {
     let root = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("src/format");
-    let allowed = ["kept", "notes.rs", "options.rs", "table/options.rs", "burnpack/packed/publish.rs", "tiledb"];
+    let allowed = [
+        "kept",
+        "notes.rs",
+        "options.rs",
+        "table/options.rs",
+        "burnpack/packed/publish.rs",
+        "burnpack/packed/upload.rs",
+        "tiledb",
+    ];
     for path in glob::glob(root.join("**/*.rs").to_str().unwrap()).unwrap().flatten() {
         let may_log = allowed.iter().any(|name| path.starts_with(root.join(name)));
         assert!(may_log || !fs::read_to_string(&path).unwrap().contains("log::warn"), "{path:?}: use notes::warn");
