@@ -111,6 +111,7 @@ def test_what_real_tools_wrote_gives_the_same_epoch_as_from_disk(bucket, tmp_pat
     import datasets
     import deltalake
     import h5py
+    import pandas as pd
     import pyarrow as pa
     import pyarrow.parquet as pq
     import scipy.sparse
@@ -125,7 +126,8 @@ def test_what_real_tools_wrote_gives_the_same_epoch_as_from_disk(bucket, tmp_pat
     zarr.create_array(local / "x.zarr", data=X, chunks=(16, 4), shards=(256, 4))
     with h5py.File(local / "x.h5", "w") as file:
         file.create_dataset("x", data=X, chunks=(16, 4), compression="gzip")
-    anndata.AnnData(scipy.sparse.csr_matrix(X % 3)).write_h5ad(local / "cells.h5ad")
+    with pd.option_context("future.infer_string", False):
+        anndata.AnnData(scipy.sparse.csr_matrix(X % 3)).write_h5ad(local / "cells.h5ad")
     for row in range(20):
         (folder := local / "pets" / f"kind {row % 2}").mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (6, 6), (row, 0, 0)).save(folder / f"{row}.png")
@@ -212,5 +214,5 @@ def test_like_takes_a_url(bucket):
     bucket.put("test.csv", b"kind,a\ndog,3\n")
     train, options = f"{bucket.url}/train.bpk", {"storage_options": bucket.options}
     bl.pack(f"{bucket.url}/train.csv", train, label="kind", **options)
-    with pytest.warns(UserWarning, match="converted each time"):
+    with pytest.warns(RuntimeWarning, match="converted each time"):
         assert bucket.open("test.csv", like=train)[:]["labels"].tolist() == [1]

@@ -199,3 +199,15 @@ fn a_conversion_is_kept_until_its_object_is_replaced() {
     write(&site, "t/0.csv", table(7));
     assert_eq!(read()[0], 7);
 }
+
+#[test]
+#[cfg(feature = "parquet")]
+fn nothing_is_looked_for_above_a_bucket() {
+    let site = Site::new();
+    write(&site, "a.parquet", fs::read(format!("{FIXTURES}/tables/codecs.parquet")).unwrap());
+    for source in ["s3://bucket/*.parquet", "s3://bucket"] {
+        site.options().fill(0.0).open(source).unwrap();
+        let targets = Vec::from_iter(site.server.take_requests().into_iter().map(|request| request.target));
+        assert!(!targets.is_empty() && targets.iter().all(|it| it.starts_with("/bucket")), "{targets:?}");
+    }
+}

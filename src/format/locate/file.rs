@@ -6,7 +6,7 @@ use std::path::{Component, Path};
 use percent_encoding::percent_decode_str;
 
 use crate::format::gzip::unzipped_name;
-use crate::store::Location;
+use crate::store::{Location, is_url};
 
 #[derive(Debug)]
 pub(in crate::format) struct DataFile {
@@ -56,6 +56,12 @@ pub(in crate::format) fn below<'a>(root: &Path, path: &'a Path) -> impl Iterator
     let counts = |part: &Component| *part != Component::CurDir;
     let parts = path.components().filter(counts).skip(root.components().filter(counts).count());
     parts.filter_map(|part| if let Component::Normal(name) = part { Some(name) } else { None })
+}
+
+/// The folders that `path` lies in, nearest first. A URL's end at its bucket, since a name beside that is another bucket.
+pub(super) fn folders_above(path: &Path) -> impl Iterator<Item = &Path> {
+    let is_remote = is_url(path);
+    path.ancestors().skip(1).take_while(move |folder| !is_remote || is_url(folder))
 }
 
 /// Whether a path that an index gives stays within the index's folder.

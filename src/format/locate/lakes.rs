@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::delta;
-use super::file::{DataFile, Key};
+use super::file::{DataFile, Key, folders_above};
 use super::natural::sort_naturally;
 use crate::error::{Error, Failure, FormatKind, Reason, Result};
 use crate::format::rehearsal::rehearse;
@@ -98,7 +98,7 @@ impl Lakes {
         // Those above the source are few, and may be no folders at all.
         let depth =
             source.path().components().take_while(|it| !it.as_os_str().as_encoded_bytes().contains(&b'*')).count();
-        let folders = tables.flat_map(|it| it.path().ancestors().skip(1)).filter(|it| it.components().count() > depth);
+        let folders = tables.flat_map(|it| folders_above(it.path())).filter(|it| it.components().count() > depth);
         let folders = BTreeSet::from_iter(folders);
         rehearse(folders.into_iter().map(|folder| source.at(folder)), |folder| Lake::at(folder).map(drop));
         for file in files {
@@ -151,7 +151,7 @@ impl Lakes {
         if let Some(known) = self.around.get(folder.path()) {
             return Ok(known.clone());
         }
-        let lake = match (Lake::at(folder)?, folder.path().parent()) {
+        let lake = match (Lake::at(folder)?, folders_above(folder.path()).next()) {
             (None, Some(parent)) => self.around(&folder.at(parent))?,
             (lake, _) => lake.map(Rc::new),
         };

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::file::stays_inside;
+use super::file::{folders_above, stays_inside};
 use crate::error::{Error, FormatKind, Result, listing, quoted};
 use crate::format::rehearsal::rehearse;
 use crate::store::{Kind, Location};
@@ -112,7 +112,7 @@ pub(super) fn drop_unlisted(store: &Location, paths: &mut Vec<PathBuf>) -> Resul
     for path in paths.iter() {
         watch::check()?;
         // A file's folder may be a dataset, and the folder above that may list its splits.
-        for (entry, folder) in path.ancestors().zip(path.ancestors().skip(1)).take(2) {
+        for (entry, folder) in path.ancestors().zip(folders_above(path)).take(2) {
             folders.entry(folder).or_default().insert(entry);
         }
     }
