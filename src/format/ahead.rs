@@ -18,7 +18,7 @@ pub(super) fn read_ahead(file: &File, step: Range<u64>, end: u64, near_bytes: u6
     if !file.is_far() {
         file.read_ahead(step.start..end.min(step.end + near_bytes));
     } else if step.start % STEP_BYTES < step.end - step.start {
-        file.fetch(vec![step.start..end.min(step.start / STEP_BYTES * STEP_BYTES + AHEAD_BYTES)]);
+        file.fetch_range(step.start..end.min(step.start / STEP_BYTES * STEP_BYTES + AHEAD_BYTES));
     }
 }
 
@@ -46,7 +46,7 @@ impl Ahead {
             }
             bytes += file.len().min(START_BYTES);
             if !std::mem::replace(is_asked, true) && file.is_far() {
-                file.fetch(vec![0..START_BYTES]);
+                file.fetch_range(0..START_BYTES);
             }
         }
     }

@@ -101,7 +101,7 @@ impl Pair {
             let (start, width) = places[nth];
             let (file, next) = (&*self.index, HEADER_BYTES + start + first[nth] * width);
             if file.is_far() {
-                file.fetch(vec![next..next + STEP_BYTES]);
+                file.fetch_range(next..next + STEP_BYTES);
             }
             Numbers { file, next, width, held: Vec::new() }
         })
@@ -134,7 +134,7 @@ impl Pair {
         let [mut lengths, mut offsets, mut marks] = self.arrays([0; 3]);
         if self.index.is_far() {
             // All of it is read, and it is far smaller than the tokens.
-            self.index.fetch(vec![0..self.index.len()]);
+            self.index.fetch_range(0..self.index.len());
         }
         if marks.next()? != 0 {
             return Err(self.fault("row 0 does not start at the first sequence"));

@@ -20,5 +20,5 @@ pub(super) fn rehearse<T>(places: impl IntoIterator<Item = Location>, ask: impl 
 
 /// Starts to fetch a whole file.
 pub(super) fn fetch(location: &Location) -> Result<()> {
-    location.open().map(|file| file.fetch(vec![0..file.len()]))
+    location.open().map(|file| file.fetch_range(0..file.len()))
 }

@@ -207,6 +207,10 @@ impl File {
         self.contents.fetch(&ranges);
     }
 
+    pub fn fetch_range(&self, bytes: Range<u64>) {
+        self.fetch(vec![bytes]);
+    }
+
     /// As [`fetch`](Self::fetch), for `ranges` that are sure to be read. What comes from a server waits in `held`.
     pub fn hold(&self, mut ranges: Vec<Range<u64>>, held: &mut Held) {
         /// Sources read across gaps of up to this much.

@@ -87,7 +87,7 @@ proptest! {
         [big_endian, has_gaps] in any::<[bool; 2]>(),
         ends in prop::collection::vec(any::<[prop::sample::Index; 2]>(), 0..4),
     ) {
-        let absent: fn(&[u64]) -> bool = if has_gaps { |at| value(at) % 3 == 0 } else { |_| false };
+        let absent: fn(&[u64]) -> bool = if has_gaps { |at| value(at).is_multiple_of(3) } else { |_| false };
         let source = grid(&sides, &axes, &filters, big_endian, absent).into_array().unwrap().view.source();
         let element = |at: Vec<u64>| {
             let position = Vec::from_iter(at.iter().zip(&sides).map(|(at, side)| at / side.1));

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::ops::ControlFlow;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,10 @@ pub(super) struct Upload {
     unlisted: Vec<Location>,
     process: u32,
 }
+
+// A writer is both. A location could hold an open file, which is neither, but these hold none.
+impl UnwindSafe for Upload {}
+impl RefUnwindSafe for Upload {}
 
 impl Upload {
     /// Fails now, and not after the first shard's work, if the store cannot be reached.
