@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pytest
+from recipe_helpers import assert_same_rows, needs_docs, run_commands, run_python
 
 import bunchline as bl
 
@@ -214,3 +215,35 @@ def test_like_takes_a_url(bucket):
     bl.pack(f"{bucket.url}/train.csv", train, label="kind", **options)
     with pytest.warns(UserWarning, match="converted each time"):
         assert bucket.open("test.csv", like=train)[:]["labels"].tolist() == [1]
+
+
+@needs_docs
+def test_the_recipe(bucket, tmp_path, monkeypatch):
+    import pandas as pd
+
+    variables = {"ACCESS_KEY_ID": KEY, "SECRET_ACCESS_KEY": SECRET, "REGION": "us-east-1"}
+    for name, value in {**variables, "ENDPOINT_URL": bucket.place["endpoint"]}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    monkeypatch.chdir(tmp_path)
+    bucket = Bucket(bucket.address, "my-bucket")
+    bucket.client.make_bucket(bucket.name)
+    y = Y % 10
+    x = np.eye(10, dtype="f4")[y] + (Y[:, None] / 1e4).astype("f4")
+    for shard, rows in enumerate(np.split(Y, 3)):
+        bucket.put_array(f"train/x-{shard}.npy", x[rows])
+        bucket.put_array(f"train/y-{shard}.npy", y[rows])
+        bucket.put(f"raw/{shard}.parquet", pd.DataFrame({"a": rows, "y": y[rows]}).to_parquet())
+
+    trained, packed = run_python("remote")
+    local = bl.Loader({"x": x, "y": y}, 256)
+    local.set_epoch(5)
+    for got, due in zip(trained.loader, local, strict=True):
+        assert got[0].equal(due[0]) and got[1].equal(due[1])
+    assert (trained.model(trained.x).argmax(1) == trained.y).float().mean() > 0.9
+    rows = packed.data[:]
+    assert sorted(rows["features"][:, 0]) == Y.tolist() != rows["features"][:, 0].tolist()
+    assert (rows["features"][:, 0] % 10 == rows["labels"]).all()
+
+    bucket.client.remove_object(bucket.name, "train.bpk")
+    run_commands("remote")
+    assert_same_rows(bucket.open("train.bpk")[:], rows)
