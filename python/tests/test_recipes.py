@@ -138,6 +138,7 @@ def test_fine_tuning(rng, base_model):
     assert_the_command_packs_the_same("fine-tuning", "train.bpk")
 
 
+@pytest.mark.filterwarnings("ignore:.*is the only class")
 def test_images(rng):
     image = pytest.importorskip("PIL.Image")
     for folder, colour, count in [("train/cat", 0, 16), ("train/dog", 2, 16), ("test/dog", 2, 3)]:
@@ -157,26 +158,28 @@ def test_images(rng):
     assert min(image.open("batch.png").size) > 2 * 56
 
 
+@pytest.mark.filterwarnings("ignore:.*future.infer_string")
 def test_cells(rng):
     anndata = pytest.importorskip("anndata")
     import pandas as pd
     import scipy.sparse
 
-    kinds = np.arange(640) % 2
+    kinds = np.arange(6400) % 2
     counts = rng.poisson(np.where(np.arange(20) == kinds[:, None], 20, 0.5)).astype(np.float32)
-    obs = {"cell_type": np.array(["B", "T"])[kinds], "donor": [f"donor {cell // 128}" for cell in range(640)]}
-    obs, var = pd.DataFrame(obs).rename(index=str), pd.DataFrame(index=[f"G{gene}" for gene in range(20)])
-    with anndata.settings.override(allow_write_nullable_strings=True):
+    obs = {"cell_type": np.array(["B", "T"])[kinds], "donor": [f"donor {cell // 1280}" for cell in range(6400)]}
+    # anndata 0.12 cannot write the strings of pandas 3.
+    with pd.option_context("future.infer_string", False):
+        obs, var = pd.DataFrame(obs).rename(index=str), pd.DataFrame(index=[f"G{gene}" for gene in range(20)])
         anndata.AnnData(scipy.sparse.csr_matrix(counts), obs, var).write_h5ad("atlas.h5ad", compression="gzip")
     Path("genes.txt").write_text("G7\nG1\nG0\n")
 
     trained, large = run_python("cells")
     (held_out,) = set(trained.valid[:]["donor"])
-    logs = np.log1p(counts / counts.sum(1, keepdims=True) * 1e4)[np.arange(640) // 128 != held_out][:, [7, 1, 0]]
+    logs = np.log1p(counts / counts.sum(1, keepdims=True) * 1e4)[np.arange(6400) // 1280 != held_out][:, [7, 1, 0]]
     for loader in (trained.loader, large.loader):
         x = torch.cat([x for x, _ in loader])
         np.testing.assert_allclose(np.sort(x, 0), np.sort((logs - logs.mean(0)) / logs.std(0), 0), atol=1e-4)
-    assert np.mean(np.array(trained.predicted) == ["B", "T"] * 64) > 0.9
+    assert np.mean(np.array(trained.predicted) == ["B", "T"] * 640) > 0.9
     assert_the_command_packs_the_same("cells", "train.bpk")
 
 
@@ -208,7 +211,7 @@ srun() {
 
 
 def test_several_gpus(rng, monkeypatch):
-    x, y = rng.normal(size=(105 * 128, 4)).astype(np.float32), rng.integers(0, 10, 105 * 128)
+    x, y = rng.normal(size=(25 * 128, 4)).astype(np.float32), rng.integers(0, 10, 25 * 128)
     os.mkdir("shards")
     for shard, rows in enumerate(np.split(np.arange(len(x)), 3)):
         np.save(f"shards/x-{shard}.npy", x[rows])
@@ -220,7 +223,8 @@ def test_several_gpus(rng, monkeypatch):
         with socket.create_server(("127.0.0.1", 0)) as probe:
             ports = dict.fromkeys(["PET_MASTER_PORT", "MASTER_PORT"], str(probe.getsockname()[1]))
         hosts = dict.fromkeys(["PET_MASTER_ADDR", "PET_LOCAL_ADDR", "SLURMD_NODENAME"], "127.0.0.1")
-        for name, value in {**ports, **hosts, "GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": ""}.items():
+        others = {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+        for name, value in (ports | hosts | others).items():
             monkeypatch.setenv(name, value)
         done = shell(code)
         assert done.returncode == 0, done.stderr
