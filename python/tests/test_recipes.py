@@ -213,7 +213,7 @@ srun() {
 def test_several_gpus(rng, monkeypatch):
     x, y = rng.normal(size=(25 * 128, 4)).astype(np.float32), rng.integers(0, 10, 25 * 128)
     os.mkdir("shards")
-    for shard, rows in enumerate(np.split(np.arange(len(x)), 3)):
+    for shard, rows in enumerate(np.array_split(np.arange(len(x)), 3)):
         np.save(f"shards/x-{shard}.npy", x[rows])
         np.save(f"shards/y-{shard}.npy", y[rows])
     (script,), (torchrun, sbatch) = blocks("several-gpus", "python"), blocks("several-gpus", "sh")
