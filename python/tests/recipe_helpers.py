@@ -22,11 +22,17 @@ def blocks(recipe, language):
 
 def run_python(recipe):
     """Runs the Python blocks as one program, and gives its variables as they were after each."""
-    pytest.importorskip("torch").manual_seed(0)
-    variables, after = {}, []
-    for code in blocks(recipe, "python"):
-        exec(code, variables)
-        after.append(SimpleNamespace(**variables))
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    variables, after, threads = {}, [], torch.get_num_threads()
+    # On models this small, further threads only spin.
+    torch.set_num_threads(1)
+    try:
+        for code in blocks(recipe, "python"):
+            exec(code, variables)
+            after.append(SimpleNamespace(**variables))
+    finally:
+        torch.set_num_threads(threads)
     return after
 
 

@@ -230,7 +230,7 @@ def test_the_recipe(bucket, tmp_path, monkeypatch):
     bucket = Bucket(bucket.address, "my-bucket")
     bucket.client.make_bucket(bucket.name)
     y = Y % 10
-    x = np.eye(10, dtype="f4")[y] + (Y[:, None] / 1e4).astype("f4")
+    x = 5 * np.eye(10, dtype="f4")[y] + (Y[:, None] / 1e4).astype("f4")
     for shard, rows in enumerate(np.split(Y, 3)):
         bucket.put_array(f"train/x-{shard}.npy", x[rows])
         bucket.put_array(f"train/y-{shard}.npy", y[rows])
