@@ -229,9 +229,10 @@ def test_the_recipe(bucket, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     bucket = Bucket(bucket.address, "my-bucket")
     bucket.client.make_bucket(bucket.name)
-    y = Y % 10
-    x = 5 * np.eye(10, dtype="f4")[y] + (Y[:, None] / 1e4).astype("f4")
-    for shard, rows in enumerate(np.split(Y, 3)):
+    numbers = np.arange(6000)
+    y = numbers % 10
+    x = np.eye(10, dtype="f4")[y] + (numbers[:, None] / 1e5).astype("f4")
+    for shard, rows in enumerate(np.split(numbers, 3)):
         bucket.put_array(f"train/x-{shard}.npy", x[rows])
         bucket.put_array(f"train/y-{shard}.npy", y[rows])
         bucket.put(f"raw/{shard}.parquet", pd.DataFrame({"a": rows, "y": y[rows]}).to_parquet())
@@ -243,7 +244,7 @@ def test_the_recipe(bucket, tmp_path, monkeypatch):
         assert got[0].equal(due[0]) and got[1].equal(due[1])
     assert (trained.model(trained.x).argmax(1) == trained.y).float().mean() > 0.9
     rows = packed.data[:]
-    assert sorted(rows["features"][:, 0]) == Y.tolist() != rows["features"][:, 0].tolist()
+    assert sorted(rows["features"][:, 0]) == numbers.tolist() != rows["features"][:, 0].tolist()
     assert (rows["features"][:, 0] % 10 == rows["labels"]).all()
 
     bucket.client.remove_object(bucket.name, "train.bpk")
