@@ -100,7 +100,7 @@ def pack(
     - `progress` is True or False, or a function that is given the share done. By default it shows on a terminal,
       after two seconds.
     """
-    places = {name: options.get(name) for name in ("storage_options", "temp_dir")}
+    places: dict[str, Any] = {name: options.get(name) for name in ("storage_options", "temp_dir")}
     settings, target = _settings(compress, shuffle, tile_rows, shard_size, **places), os.fsdecode(path)
     with _warnings.without_hint(), _progress.wanted(progress is not False):
         data = _sources.open(source, **options)
