@@ -85,5 +85,6 @@ fn a_far_store_is_asked_little() {
     };
     // Opening a file is one request, and reading it another.
     assert_eq!(["xarray3", "xarray2", "v3_shard_end"].map(columns), [(3, 2), (3, 8), (1, 2)]);
-    assert_eq!(columns("fills"), (8, 2 + 1 + 8 * 2));
+    // Telling it from AnnData looks for `obs` and `var`.
+    assert_eq!(columns("fills"), (8, 2 + 1 + 8 * 2 + 2 * 2));
 }
