@@ -215,3 +215,40 @@ fn a_part_of_an_upload_is_retried_and_a_stop_takes_the_parts_back() {
     let packed = Dataset::open(site.folder.path().join("a.bpk")).unwrap();
     assert!(packed.columns()[0].read_bytes().unwrap() == data.columns()[0].read_bytes().unwrap());
 }
+
+/// A chunk that is opened late has no ETag to keep to, and one that is missing would read as the fill value.
+#[test]
+#[cfg(feature = "zarr")]
+fn a_zarr_chunk_is_the_fill_value_only_if_it_is_missing_from_the_array_that_was_opened() {
+    let site = Site::new();
+    let describe = |dtype: &str| {
+        let array = format!(
+            r#"{{"zarr_format": 2, "shape": [2], "chunks": [1], "dtype": "{dtype}", "compressor": null,
+            "fill_value": 0, "order": "C", "filters": null}}"#
+        );
+        crate::formats::write(&site, "x.zarr/.zarray", array);
+    };
+    describe("<u4");
+    crate::formats::write(&site, "x.zarr/0", 7u32.to_le_bytes());
+    let open = |url: &String| site.options().open(url).unwrap();
+    let row = |data: &Dataset, row: u64| numbers(&data.take(&[row][..])?);
+    for url in site.urls("x.zarr") {
+        for (fault, words) in
+            [(Fault::Status(403), "403"), (Fault::Status(500), "500"), (Fault::Hangup, "connection failed")]
+        {
+            let data = open(&url);
+            site.server.set_faults(move |request| (request.key == "x.zarr/1").then(|| fault.clone()));
+            assert_refused(row(&data, 1), &["x.zarr/1", words]);
+            site.server.set_faults(|_| None);
+            assert_eq!(numbers(&data).unwrap(), [7, 0]);
+        }
+    }
+
+    let all = site.urls("x.zarr").map(|url| [open(&url), open(&url)]);
+    describe("float32");
+    // The metadata is asked for again at each missing chunk, and otherwise after a second.
+    thread::sleep(Duration::from_millis(1010));
+    for (data, at) in all.iter().flat_map(|pair| pair.iter().zip([0, 1])) {
+        (0..2).for_each(|_| assert_refused(row(data, at), &["x.zarr", "metadata was replaced"]));
+    }
+}

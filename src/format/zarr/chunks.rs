@@ -2,6 +2,8 @@
 
 use std::io::ErrorKind;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use super::cache::{Cached, Kept, Stored};
 use super::described::{Described, Keys};
@@ -11,6 +13,9 @@ use crate::error::{Error, FormatKind, Result};
 use crate::format::grid::{Place, Places};
 use crate::store::{File, Kind, Location};
 
+/// How long chunks are opened from a server before it is asked again whether the array's metadata is the same.
+const CHECK_MILLISECONDS: u64 = 1000;
+
 #[derive(Debug)]
 pub(super) struct Chunks {
     folder: Location,
@@ -19,12 +24,25 @@ pub(super) struct Chunks {
     keys: Keys,
     shardings: Vec<Sharding>,
     cached: Cached,
+    opened: Instant,
+    /// In milliseconds since then.
+    next_check: AtomicU64,
 }
 
 impl Chunks {
     pub fn new(folder: Location, head: Head, array: &Described) -> Self {
         let (axes, shardings) = (array.shape.len(), array.codecs.shardings.clone());
-        Self { cached: Cached::new(folder.is_far()), folder, head, axes, keys: array.keys, shardings }
+        let (opened, next_check) = (Instant::now(), CHECK_MILLISECONDS.into());
+        Self {
+            cached: Cached::new(folder.is_far()),
+            folder,
+            head,
+            axes,
+            keys: array.keys,
+            shardings,
+            opened,
+            next_check,
+        }
     }
 
     /// What lies within the first `depth` levels of shards: a whole file, an inner shard, or at last a chunk.
@@ -51,20 +69,43 @@ impl Chunks {
         for location in self.keys.of(position).map(|key| self.folder.join(key)) {
             match location.open() {
                 Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => {}
-                opened => return opened.map(Some),
+                opened => return self.check_head_if_due().and(opened).map(Some),
             }
-            if matches!(location.kind(), Ok(Kind::Other)) {
+            if !location.is_remote() && matches!(location.kind(), Ok(Kind::Other)) {
                 let text = "this chunk is a link to a file that is not there; fetch it, as with `git annex get`";
                 return Err(Error::format(&location, FormatKind::Missing.because(text)));
             }
         }
-        match self.head.location.kind() {
-            Ok(_) => Ok(None),
-            Err(cause) if cause.kind() == ErrorKind::NotFound => {
-                Err(Error::Changed { path: self.folder.path().into(), change: "it was moved or deleted".into() })
-            }
-            Err(cause) => Err(Error::io(&self.head.location, cause)),
+        self.check_head().map(|()| None)
+    }
+
+    /// A local head is checked with every read. A remote one is not, and a chunk that is opened late has no ETag to keep to.
+    fn check_head_if_due(&self) -> Result<()> {
+        let now = self.opened.elapsed().as_millis() as u64;
+        let postpone = |due| (due <= now).then_some(now + CHECK_MILLISECONDS);
+        if !self.folder.is_remote() || self.next_check.fetch_update(Relaxed, Relaxed, postpone).is_err() {
+            return Ok(());
         }
+        self.check_head()
+    }
+
+    fn check_head(&self) -> Result<()> {
+        let Head { file, location } = &self.head;
+        let version = |file: &File| (file.len(), file.version().map(|version| version.tag));
+        let is_same = match location.is_remote() {
+            true => location.open().map(|now| version(&now) == version(file)),
+            false => location.kind().map(|_| true).map_err(|cause| Error::io(location, cause)),
+        };
+        let changed = |change: &str| Error::Changed { path: self.folder.path().into(), change: change.into() };
+        let error = match is_same {
+            Ok(true) => return Ok(()),
+            Ok(false) => changed("its metadata was replaced"),
+            Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => changed("it was moved or deleted"),
+            Err(error) => error,
+        };
+        // Fetching ahead leaves its faults for the read, which must then ask again.
+        self.next_check.store(0, Relaxed);
+        Err(error)
     }
 }
 
