@@ -79,7 +79,8 @@ impl Config {
             match full_name(service, &name) {
                 Some(name) => given.push((name, value.to_owned())),
                 None if is_for_another(service, &name) => {}
-                None if name.is_empty() => return Err(Fault::invalid("give each storage option as NAME=VALUE")),
+                // A secret that was given without its name may have an `=` of its own.
+                None if !is_name(&name) => return Err(Fault::invalid("give each storage option as NAME=VALUE")),
                 None => {
                     let remedy = "one for another store must start with aws_, google_ or azure_";
                     return Err(Fault::invalid(format!(
@@ -130,6 +131,10 @@ impl Config {
     pub fn endpoint(&self) -> Option<&str> {
         ENDPOINTS.iter().find_map(|name| self.get(name))
     }
+}
+
+fn is_name(text: &str) -> bool {
+    (1..=40).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 fn prefix(service: Service) -> Option<&'static str> {
@@ -228,6 +233,9 @@ mod tests {
     fn wrong_options_are_refused_without_their_secrets() {
         for options in ["secrt=hush", "endpoint=http://a:hush@h", "endpoint=hush", "key=hush\nhush", "timeout=0"] {
             assert!(!config(Service::S3, options, "").unwrap_err().text.contains("hush"), "{options}");
+        }
+        for unnamed in ["secret:hush==".into(), "hush".repeat(21) + "=="] {
+            assert!(config(Service::Azure, &unnamed, "").unwrap_err().text.ends_with("as NAME=VALUE"), "{unnamed}");
         }
         assert!(config(Service::Google, "token=a", "").is_err() && config(Service::Http, "token=a", "").is_ok());
     }
