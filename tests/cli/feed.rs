@@ -22,6 +22,19 @@ fn counts_cover_all_epochs_on_this_rank() {
 }
 
 #[test]
+fn a_fill_is_made_of_blocks_of_the_rows_that_are_asked_for() {
+    let folder = Folder::new();
+    folder.write("data.bpk", 4000);
+    let blocks = |flags: &str| {
+        let line = format!("feed data.bpk --bunch-size 100 --cache-rows 2000 --save out.bpk {flags}");
+        assert!(folder.command(&line).output().unwrap().status.success(), "{line}");
+        let first_fill = folder.read::<i64>("out.bpk", "y").into_iter().take(2000);
+        std::collections::BTreeSet::from_iter(first_fill.map(|row| row / 100)).len()
+    };
+    assert_eq!([blocks(""), blocks("--block-rows 100")], [40, 20]);
+}
+
+#[test]
 fn the_report_has_its_keys_and_agrees_with_itself() {
     let folder = Folder::new();
     let report = folder.json("feed data.bpk --bunch-size 10");
@@ -57,6 +70,7 @@ fn usage_errors_exit_with_2() {
         ("--cache lots", "4GiB"),
         ("--cache 1G --cache-rows 10", "--cache-rows"),
         ("--bunch-size 10 --cache-rows 9", "minimum"),
+        ("--block-rows 0", "at least 1"),
         ("--cast x", "labels=i32"),
         ("--cast z=i32", "--cast names \"z\""),
         ("--device tpu", "cuda:N"),

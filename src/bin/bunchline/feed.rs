@@ -48,12 +48,17 @@ pub struct Args {
     /// What happens to an epoch's last rows [default: drop, or short with --no-shuffle]
     #[arg(long)]
     tail: Option<TailName>,
-    /// Device memory to use, such as 4GiB, 512MB or 1.5G; larger data is streamed [default: a quarter of it]
+    /// Device memory to use, such as 4GiB, 512MB or 1.5G; larger data is streamed [default: a quarter of it, or 256MiB
+    /// with --no-shuffle]
     #[arg(long, value_name = "SIZE", value_parser = size::parse, conflicts_with = "cache_rows")]
     cache: Option<u64>,
     /// Rows in one fill of the cache; data with more is streamed
     #[arg(long, value_name = "N")]
     cache_rows: Option<u64>,
+    /// Stream in blocks that are a multiple of this many rows, which read faster and mix less [default: what the storage
+    /// needs]
+    #[arg(long, value_name = "N")]
+    block_rows: Option<u64>,
     /// auto, cpu, cuda or cuda:N
     #[arg(long, default_value_t)]
     device: Device,
@@ -169,6 +174,9 @@ impl Args {
         }
         if let Some(rows) = self.cache_rows {
             builder = builder.cache_rows(rows);
+        }
+        if let Some(rows) = self.block_rows {
+            builder = builder.block_rows(rows);
         }
         if let Some(threads) = self.threads {
             builder = builder.threads(threads);

@@ -49,7 +49,7 @@ enum Command {
     Pack(pack::Args),
     /// Read all the data, and name the rows that fail their checksums
     Verify(verify::Args),
-    /// List or clear the converted files that --cache-dir keeps
+    /// List or clear the converted files and the bytes fetched from URLs that a cache folder keeps
     Cache(cache::Args),
     /// Measure what this machine can feed: uploads, the gather and the whole pipeline, beside their ceilings
     Bench(bench::Args),
