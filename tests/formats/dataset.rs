@@ -207,3 +207,20 @@ fn five_thousand_shards_fit_the_usual_limit_on_open_files() {
     drop((others, data));
     assert_eq!(open_files(), before);
 }
+
+#[test]
+#[cfg(not(feature = "remote"))]
+fn a_build_that_reads_no_urls_names_the_feature_and_no_secret() {
+    let url = "http://me:hush@127.0.0.1:1/x.npy?sig=hush";
+    let data = Dataset::from_vec("x", vec![1u8], &[1]).unwrap();
+    let outcomes = [
+        Dataset::open(url).map(drop),
+        Dataset::open(format!("x={url}")).map(drop),
+        Dataset::open_raw("x", url, DType::U8, &[], 0).map(drop),
+        bunchline::Packer::new().pack(&data, url).map(drop),
+    ];
+    for outcome in outcomes {
+        assert!(!format!("{outcome:?}").contains("hush"), "{outcome:?}");
+        assert_refused(outcome, &["http://127.0.0.1:1/x.npy", "cargo feature `remote`"]);
+    }
+}
