@@ -12,3 +12,10 @@ def plain_environment(monkeypatch):
     monkeypatch.setenv("BUNCHLINE_DEVICE", "cpu")
     for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def loopback_only(monkeypatch):
+    """No proxy, endpoint or key of the environment's leads a request away from a test's own server."""
+    for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)

@@ -56,7 +56,7 @@ def endpoint(tmp_path_factory):
 
 
 @pytest.fixture
-def options(endpoint, tmp_path):
+def options(endpoint, tmp_path, loopback_only):
     keys = {"endpoint": endpoint, "key": "hush-id", "secret": "hush", "token": "hush", "timeout": 3600}
     return {"storage_options": keys, "cache_dir": str(tmp_path), "disk_cache": "200MiB"}
 

@@ -85,9 +85,7 @@ class Bucket:
 
 
 @pytest.fixture
-def bucket(address, monkeypatch):
-    for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
-        monkeypatch.delenv(name)
+def bucket(address, loopback_only):
     bucket = Bucket(address, uuid.uuid4().hex)
     bucket.client.make_bucket(bucket.name)
     return bucket

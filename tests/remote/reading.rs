@@ -9,7 +9,7 @@ use std::{env, fs, thread};
 
 use bunchline::{CacheDir, Dataset, Device, EntryState, Loader, LoaderBuilder, OpenOptions, Packer, Tail};
 
-use super::server::{Fault, KEY_ID, SECRET};
+use super::server::{Fault, storage_options};
 use super::{Site, write_npy};
 
 /// Rows of 1,000 bytes, so that no block is aligned to anything.
@@ -102,6 +102,8 @@ fn a_rank_fetches_its_share_and_a_resume_what_is_left() {
     assert_eq!(epoch(builder(&data).rank(1, 4)), epoch(builder(&local(&site)).rank(1, 4)));
     assert_fetched(&site, BYTES / 5, most(ROWS / 4));
 
+    // A dropped loader's last requests may reach its server late.
+    let site = self::site();
     let near = builder(&local(&site)).build().unwrap();
     take(&near, 62);
     let (state, data) = (near.state(), open(&site, site.options()));
@@ -151,11 +153,14 @@ fn a_narrow_column_of_a_packed_set_takes_no_request_for_each_block() {
 
 #[test]
 fn a_cache_that_is_smaller_than_a_fill_broken_or_off_costs_little_in_one_epoch() {
-    let site = site();
-    let expected = epoch(builder(&local(&site)).block_rows(100));
-    let broken = site.server.options().cache_dir(site.folder.path().join("x.npy/cache"));
-    for options in [options(&site).disk_cache(300_000), options(&site).disk_cache(0), broken] {
-        assert_eq!(epoch(builder(&open(&site, options)).block_rows(100)), expected);
+    let broken = |site: &Site| site.server.options().cache_dir(site.folder.path().join("x.npy/cache"));
+    let all: [fn(&Site) -> OpenOptions; 3] =
+        [|it| options(it).disk_cache(300_000), |it| options(it).disk_cache(0), broken];
+    for options in all {
+        // Each has its own server, since a dropped loader's last requests may arrive late.
+        let site = site();
+        let expected = epoch(builder(&local(&site)).block_rows(100));
+        assert_eq!(epoch(builder(&open(&site, options(&site))).block_rows(100)), expected);
         assert_fetched(&site, BYTES, (BYTES + 2 * FILL_ROWS * 1000) * 11 / 10);
         assert!(CacheDir::new(cache_of(&site)).entries().unwrap().iter().all(|entry| entry.bytes <= 300_000));
     }
@@ -214,7 +219,7 @@ fn start_child(site: &Site) -> Child {
 fn one_of_several_processes() {
     let Ok(given) = env::var(CHILD) else { return eprintln!("skipped: no test has started this one") };
     let (endpoint, cache) = given.split_once(' ').unwrap();
-    let storage = [("endpoint", endpoint), ("access_key_id", KEY_ID), ("secret_access_key", SECRET)];
+    let storage = storage_options(endpoint);
     let data = Dataset::options().storage_options(storage).cache_dir(Path::new(cache)).open("s3://bucket/x.npy");
     let loader = builder(&data.unwrap()).build().unwrap();
     println!("opened");

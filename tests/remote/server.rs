@@ -81,6 +81,19 @@ struct State {
     is_closed: AtomicBool,
 }
 
+/// What any store's client needs to ask only `endpoint`. The proxy is never used, but displaces the environment's.
+pub fn place(endpoint: &str) -> [(&'static str, &str); 4] {
+    // Reading the system's certificates takes longer than most tests.
+    let quick = ("disable_system_certificates", "true");
+    [("endpoint", endpoint), ("proxy_url", endpoint), ("proxy_excludes", "127.0.0.1"), quick]
+}
+
+/// That, static keys, and retries that take no time.
+pub fn storage_options(endpoint: &str) -> Vec<(&'static str, String)> {
+    let fixed = [("access_key_id", KEY_ID), ("secret_access_key", SECRET), ("retry_delay", "1ms")];
+    fixed.into_iter().chain(place(endpoint)).map(|(name, value)| (name, value.into())).collect()
+}
+
 pub struct Server {
     address: SocketAddr,
     state: Arc<State>,
@@ -119,12 +132,8 @@ impl Server {
         format!("s3://bucket/{key}")
     }
 
-    /// This endpoint, static keys, and retries that take no time.
     pub fn storage_options(&self) -> Vec<(&'static str, String)> {
-        let fixed = [("access_key_id", KEY_ID), ("secret_access_key", SECRET), ("retry_delay", "1ms")];
-        // Reading the system's certificates takes longer than most tests.
-        let fixed = fixed.into_iter().chain([("disable_system_certificates", "true")]);
-        fixed.map(|(name, value)| (name, value.into())).chain([("endpoint", self.endpoint())]).collect()
+        storage_options(&self.endpoint())
     }
 
     pub fn options(&self) -> OpenOptions {

@@ -4,7 +4,7 @@ use std::fs;
 
 use bunchline::Dataset;
 
-use crate::server::{Fault, KEY_ID};
+use crate::server::{Fault, KEY_ID, place};
 use crate::{Site, assert_counts, assert_refused, numbers, write_npy};
 
 #[test]
@@ -113,8 +113,8 @@ fn a_public_bucket_is_read_unsigned_and_without_listing() {
 fn google_and_azure_are_read_with_their_own_options() {
     let site = Site::new();
     site.put("x.npy", 0..100_000);
-    let options = Dataset::options().temp_dir(site.local.path()).cache_dir(site.local.path()).storage_options([
-        ("endpoint", &*site.server.endpoint()),
+    let options = Dataset::options().temp_dir(site.local.path()).cache_dir(site.local.path());
+    let options = options.storage_options(place(&site.server.endpoint())).storage_options([
         ("google_bearer_token", "made-up"),
         ("azure_storage_account_name", "account"),
         ("azure_storage_token", "made-up"),
