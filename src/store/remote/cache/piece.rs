@@ -34,8 +34,21 @@ static LINGERING: PerProcess<Mutex<(VecDeque<Arc<Piece>>, u64)>> = PerProcess::n
 pub(super) struct Piece {
     owner: Owner,
     pub bytes: Range<u64>,
+    pub arrival: Arc<Arrival>,
+}
+
+/// Where a piece's task leaves its outcome, without keeping the piece alive.
+#[derive(Default)]
+pub(super) struct Arrival {
     state: Mutex<State>,
     arrived: Condvar,
+}
+
+impl Arrival {
+    pub fn settle(&self, outcome: Result<Bytes>) {
+        lock(&self.state).outcome = Some(outcome);
+        self.arrived.notify_all();
+    }
 }
 
 #[derive(Default)]
@@ -80,7 +93,7 @@ impl Piece {
                 {
                     pieces.remove(&key);
                 }
-                let piece = Arc::new(Self { owner, bytes, state: Mutex::default(), arrived: Condvar::new() });
+                let piece = Arc::new(Self { owner, bytes, arrival: Arc::default() });
                 pieces.insert((owner, piece.bytes.start), (piece.bytes.end, Arc::downgrade(&piece)));
                 (piece, true)
             }
@@ -94,20 +107,15 @@ impl Piece {
     }
 
     pub fn started(&self, task: AbortHandle, charge: Option<Charge>) {
-        let mut state = lock(&self.state);
+        let mut state = lock(&self.arrival.state);
         (state.task, state.charge) = (Some(task), charge);
-    }
-
-    pub fn settle(&self, outcome: Result<Bytes>) {
-        lock(&self.state).outcome = Some(outcome);
-        self.arrived.notify_all();
     }
 
     /// Its bytes. A failure goes to those who are waiting, and the next reader tries anew.
     pub fn wait(&self, url: &Path) -> Result<Bytes> {
         loop {
             let waiting = |state: &mut State| state.outcome.is_none();
-            let waited = self.arrived.wait_timeout_while(lock(&self.state), watch::POLL, waiting);
+            let waited = self.arrival.arrived.wait_timeout_while(lock(&self.arrival.state), watch::POLL, waiting);
             let mut state = waited.unwrap_or_else(PoisonError::into_inner).0;
             match &mut state.outcome {
                 Some(Ok(bytes)) => return Ok(bytes.clone()),
@@ -124,17 +132,13 @@ impl Piece {
 
     /// Keeps it for a while, for a reader who has yet to come.
     pub fn linger(self: Arc<Self>) {
+        lock(&self.arrival.state).charge = None;
         let (pieces, bytes) = &mut *lock(LINGERING.get());
         *bytes += Self::weight(&self.bytes);
         pieces.push_back(self);
         while *bytes > LINGERING_BYTES {
             *bytes -= pieces.pop_front().map_or(0, |oldest| Self::weight(&oldest.bytes));
         }
-    }
-
-    /// It no longer counts as on its way.
-    pub fn discharge(&self) {
-        lock(&self.state).charge = None;
     }
 
     fn unlist(&self) {
@@ -148,7 +152,9 @@ impl Piece {
 impl Drop for Piece {
     fn drop(&mut self) {
         self.unlist();
-        lock(&self.state).task.take().inspect(|task| task.abort());
+        let mut state = lock(&self.arrival.state);
+        state.charge = None;
+        state.task.take().inspect(|task| task.abort());
     }
 }
 

@@ -90,7 +90,7 @@ impl Stock {
             });
             let pieces = if is_kept { Vec::new() } else { Piece::cover(self.owner, run) };
             for (piece, _) in pieces.into_iter().filter(|(_, is_new)| *is_new) {
-                piece.settle(Ok(part(&piece.bytes)));
+                piece.arrival.settle(Ok(part(&piece.bytes)));
                 piece.linger();
             }
         }
@@ -105,17 +105,16 @@ impl Stock {
             let (object, pages) = (self.object.clone(), piece.bytes.clone());
             let transfer = Transfer { object, disk, pages, is_awaited: need == Need::Awaited };
             let (wanted, hinted) = (Arc::downgrade(piece), (need == Need::Hinted).then(|| piece.clone()));
+            let arrival = piece.arrival.clone();
             let task = runtime.spawn(async move {
                 let outcome = AssertUnwindSafe(transfer.run()).catch_unwind().await;
                 let panicked = |payload: Box<_>| Err(Error::Worker(format!("it panicked: {}", panic_text(&*payload))));
                 let outcome = outcome.unwrap_or_else(panicked);
-                let Some(piece) = hinted.or_else(|| wanted.upgrade()) else { return };
-                let lingers = need != Need::Held && outcome.as_ref().is_ok_and(|(_, is_kept)| !is_kept);
-                piece.settle(outcome.map(|(bytes, _)| bytes));
-                if lingers {
-                    piece.discharge();
-                    piece.linger();
+                if need != Need::Held && outcome.as_ref().is_ok_and(|(_, is_kept)| !is_kept) {
+                    wanted.upgrade().into_iter().for_each(Piece::linger);
                 }
+                drop(hinted);
+                arrival.settle(outcome.map(|(bytes, _)| bytes));
             });
             piece.started(task.abort_handle(), charge.take());
         }
