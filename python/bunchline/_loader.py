@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NoReturn
 
@@ -47,7 +47,8 @@ class Loader:
         columns: Names, `col`s or `stack`s. A list yields tuples, a dict dicts, and a single column bare tensors. The
             default is a tuple of all columns, or the only one, bare.
         label, classes, fill, codes, unknown, times, header, skip, like: As for `bunchline.open`.
-        cache_dir, storage_options, disk_cache: As for `bunchline.open`.
+        image_size, image_channels, skip_damaged, file_names: As for `bunchline.open`.
+        temp_dir, cache_dir, storage_options, disk_cache: As for `bunchline.open`.
         shuffle: Whether each epoch has a new random order.
         seed: The seed of the order, the same on every rank.
         weights: A column of numbers. Rows are then drawn with replacement, in proportion to them.
@@ -92,6 +93,11 @@ class Loader:
         header: bool | None = None,
         skip: str | Iterable[str] = (),
         like: _dataset.Dataset | str | os.PathLike[str] | None = None,
+        image_size: int | Sequence[int] | None = None,
+        image_channels: int | None = None,
+        skip_damaged: bool = False,
+        file_names: bool = False,
+        temp_dir: str | os.PathLike[str] | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
         storage_options: Mapping[str, Any] | None = None,
         disk_cache: int | str | None = None,
@@ -137,6 +143,11 @@ class Loader:
             header=header,
             skip=skip,
             like=like,
+            image_size=image_size,
+            image_channels=image_channels,
+            skip_damaged=skip_damaged,
+            file_names=file_names,
+            temp_dir=temp_dir,
             cache_dir=cache_dir,
             storage_options=storage_options,
             disk_cache=disk_cache,

@@ -251,3 +251,10 @@ def test_a_hugging_face_dataset_keeps_its_class_names(tmp_path):
     assert bl.open(hub, like=data)[:]["img"].shape == (6, 8, 9, 3)
     with pytest.warns(RuntimeWarning, match="image_size= decodes"):
         assert list(bl.open(tmp_path / "hub").columns) == ["label"]
+
+
+def test_a_loader_takes_the_options_for_images(tmp_path):
+    root = write(tmp_path / "pets", PETS)
+    loader = bl.Loader(root, 4, image_size=(2, 3), image_channels=1, temp_dir=tmp_path, framework="numpy")
+    images, labels = next(iter(loader))
+    assert (images.shape, sorted(labels)) == ((4, 2, 3, 1), [0, 0, 1, 2])

@@ -124,3 +124,15 @@ fn the_launcher_gives_the_rank_if_asked_and_is_otherwise_warned_of() {
     folder.assert_fails("feed data.bpk --rank launcher --world-size 2", 2, "drop --world-size");
     folder.assert_fails("feed data.bpk --rank first", 2, "a number from 0, or launcher");
 }
+
+#[test]
+fn rows_are_drawn_by_weights_or_for_balance() {
+    let folder = Folder::new();
+    std::fs::write(folder.path("t.csv"), format!("w,\"y,z\"\n1,1\n{}", "0,0\n".repeat(9))).unwrap();
+    for (flags, due) in [("--weights w", 1000..=1000), ("--balance y,z", 400..=600)] {
+        let line = format!("feed t.csv --columns y\\,z {flags} --draws 1000 --bunch-size 10 --save out.bpk");
+        assert!(folder.command(&line).output().unwrap().status.success(), "{line}");
+        let ones = folder.read::<i64>("out.bpk", "y,z").iter().sum::<i64>();
+        assert!(due.contains(&ones), "{flags}: {ones}");
+    }
+}

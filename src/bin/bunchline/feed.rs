@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::padding::Padding;
 use crate::save::{self, Saver};
+use crate::sources::names;
 use crate::steps::Steps;
 use crate::{Result, Sources, size, terminal};
 
@@ -19,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     sources: Sources,
     /// The columns to deliver; @row is a row's number, and @mask is false for padding and repeats [default: all that have rows]
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B")]
     columns: Option<Vec<String>>,
     /// Deliver a column in another type, as in labels=i32
     #[arg(long, value_name = "NAME=DTYPE", value_delimiter = ',', value_parser = parse_cast)]
@@ -33,6 +34,15 @@ pub struct Args {
     /// Put rows of like length in this column in one bunch
     #[arg(long, value_name = "NAME")]
     bucket: Option<String>,
+    /// Draw rows with replacement, in proportion to this column
+    #[arg(long, value_name = "NAME", group = "drawn")]
+    weights: Option<String>,
+    /// Draw rows with replacement, so that all labels of this column come equally often
+    #[arg(long, value_name = "NAME", group = "drawn")]
+    balance: Option<String>,
+    /// Rows in such an epoch, over all ranks [default: as many as the data has]
+    #[arg(long, value_name = "N", requires = "drawn")]
+    draws: Option<u64>,
     /// Rows in a bunch, on each rank
     #[arg(long, visible_alias = "batch-size", value_name = "N", default_value_t = 256)]
     bunch_size: usize,
@@ -122,7 +132,7 @@ impl Args {
     /// The columns with their steps, unless the loader's default is wanted.
     fn columns(&self, data: &Dataset) -> Result<Option<Vec<Col>>> {
         let names = match &self.columns {
-            Some(names) => names.clone(),
+            Some(lists) => lists.iter().flat_map(|list| names(list)).collect::<Vec<_>>(),
             None if self.cast.is_empty() && self.steps.is_empty() && self.padding.is_empty() => return Ok(None),
             None => data.default_columns().iter().map(|column| column.name().into()).collect(),
         };
@@ -160,6 +170,15 @@ impl Args {
         }
         if let Some(column) = &self.bucket {
             builder = builder.bucket(column);
+        }
+        if let Some(column) = &self.weights {
+            builder = builder.weights(column);
+        }
+        if let Some(column) = &self.balance {
+            builder = builder.balance(column);
+        }
+        if let Some(draws) = self.draws {
+            builder = builder.draws(draws);
         }
         if let Some(tail) = self.tail {
             builder = builder.tail(match tail {

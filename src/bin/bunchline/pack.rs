@@ -6,6 +6,7 @@ use bunchline::Compression;
 use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 
+use crate::sources::names;
 use crate::{Result, Sources, size, terminal};
 
 #[derive(clap::Args)]
@@ -16,7 +17,7 @@ pub struct Args {
     #[arg(short, long, value_name = "OUT.bpk")]
     output: PathBuf,
     /// The columns to pack [default: all that have rows]
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B")]
     columns: Option<Vec<String>>,
     /// none, lz4 or zstd
     #[arg(long, value_name = "CODEC", default_value_t)]
@@ -47,7 +48,7 @@ struct Report {
 pub fn run(args: Args) -> Result {
     let mut data = args.sources.open_with(args.sources.options().pack_hint(false))?;
     if let Some(columns) = &args.columns {
-        data = data.select(columns)?;
+        data = data.select(columns.iter().flat_map(|list| names(list)))?;
     }
     let mut packer = args.sources.packer().compression(args.compress);
     if let Some(seed) = args.shuffle {
