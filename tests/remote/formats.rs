@@ -1,10 +1,12 @@
 //! Every format gives the same from a URL as from a local disk, and fetches no more than it must.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use bunchline::{Compression, Dataset, Device, Loader, OpenOptions, Packer, Result, Tail};
 
+use crate::server::Fault;
 use crate::{Site, assert_refused};
 
 pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
@@ -209,5 +211,40 @@ fn nothing_is_looked_for_above_a_bucket() {
         site.options().fill(0.0).open(source).unwrap();
         let targets = Vec::from_iter(site.server.take_requests().into_iter().map(|request| request.target));
         assert!(!targets.is_empty() && targets.iter().all(|it| it.starts_with("/bucket")), "{targets:?}");
+    }
+}
+
+/// Much of opening only asks whether a file is of some kind, and goes on without it if not.
+#[test]
+fn a_file_that_cannot_be_fetched_is_never_passed_over() {
+    let (site, fixture) = (Site::new(), |name: &str| fs::read(format!("{FIXTURES}/{name}")).unwrap());
+    let mut sources = vec!["x=@arrays", "x=@pairs", "x=@pairs/*", "@table"];
+    for part in 0..2 {
+        site.put(&format!("arrays/x-{part}.npy"), 0..10);
+        write(&site, &format!("pairs/t-{part}.bin"), fixture("megatron/items.bin"));
+        write(&site, &format!("pairs/t-{part}.idx"), fixture("megatron/items.idx"));
+        write(&site, &format!("table/a={part}/0"), "y,z\n1,2\n");
+        write(&site, &format!("table/a={part}/1.csv"), "y,z\n1,2\n");
+        write(&site, &format!("pets/{part}/0.png"), fixture("images/palette.png"));
+    }
+    sources.extend(cfg!(feature = "image").then_some("@pets"));
+    for source in sources {
+        let read = || {
+            let options = site.options().storage_options([("max_retries", "0")]).pack_hint(false);
+            let options = if source == "@pets" { options.image_size(4, 4) } else { options };
+            let data = options.open(source.replace('@', "s3://bucket/"))?;
+            data.verify()
+        };
+        site.server.set_faults(|_| None);
+        site.server.take_requests();
+        read().unwrap();
+        let keys = BTreeSet::from_iter(site.server.take_requests().into_iter().map(|request| request.key));
+        let files = Vec::from_iter(keys.into_iter().filter(|key| site.folder.path().join(key).is_file()));
+        assert!(files.len() >= 2, "{source}");
+        for (key, status) in files.iter().flat_map(|key| [403, 500].map(|status| (key.clone(), status))) {
+            let failing = key.clone();
+            site.server.set_faults(move |request| (request.key == failing).then_some(Fault::Status(status)));
+            assert_refused(read(), &[&key, &format!("answered {status}")]);
+        }
     }
 }

@@ -78,6 +78,11 @@ impl Lookup {
         })
     }
 
+    /// Notes a read that failed for good. Whoever only looked into the file may take it for one of another kind.
+    pub fn note_unread(&self, address: &Address, fault: &Fault) {
+        self.remembering(|memory| _ = memory.failure.get_or_insert_with(|| (address.clone(), fault.clone())));
+    }
+
     /// `path` tells whether it was spelled as a folder.
     pub fn entry(&self, target: &Target, path: &Path) -> Result<Entry, Fault> {
         let is_folder = target.address.key.is_empty() || path.as_os_str().as_encoded_bytes().ends_with(b"/");

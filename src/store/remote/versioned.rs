@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 
 use super::client::Target;
 use super::fault::Fault;
+use super::lookup::Lookup;
 use super::object::{Object, Pending};
 use super::runtime;
 use super::transport::Tag;
@@ -55,6 +56,7 @@ pub(super) async fn describe(target: Target) -> Result<Description, Fault> {
 pub(super) struct Versioned(Arc<Inner>);
 
 struct Inner {
+    lookup: Arc<Lookup>,
     target: Target,
     path: PathBuf,
     length: u64,
@@ -63,8 +65,15 @@ struct Inner {
 }
 
 impl Versioned {
-    pub fn new(target: Target, path: &Path, length: u64, tag: Tag) -> Self {
-        Self(Arc::new(Inner { identity: target.identity(length, &tag), target, path: path.into(), length, tag }))
+    pub fn new(lookup: Arc<Lookup>, target: Target, path: &Path, length: u64, tag: Tag) -> Self {
+        Self(Arc::new(Inner {
+            identity: target.identity(length, &tag),
+            lookup,
+            target,
+            path: path.into(),
+            length,
+            tag,
+        }))
     }
 }
 
@@ -116,6 +125,7 @@ impl Object for Versioned {
                 return Ok(Bytes::new());
             }
             let outcome = object.target.client.limits().retrying(|| object.attempt(bytes.clone())).await;
+            let outcome = outcome.inspect_err(|fault| object.lookup.note_unread(&object.target.address, fault));
             let changed = |change| Error::Changed { path: object.path.clone(), change };
             outcome.map_err(|fault| fault.at(&object.path))?.map_err(changed)
         })
