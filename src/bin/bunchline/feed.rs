@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME=STEPS", value_parser = Steps::parse)]
     steps: Vec<Steps>,
     #[command(flatten)]
-    padding: Box<Padding>,
+    padding: Padding,
     /// Put rows of like length in this column in one bunch
     #[arg(long, value_name = "NAME")]
     bucket: Option<String>,

@@ -44,7 +44,7 @@ enum Command {
     /// List the columns of the data, with their types and shapes
     Inspect(inspect::Args),
     /// Run the loader as training would, and report what it delivered and how fast
-    Feed(feed::Args),
+    Feed(Box<feed::Args>),
     /// Write the data as one burnpack file with checksums, optionally compressed and shuffled
     Pack(pack::Args),
     /// Read all the data, and name the rows that fail their checksums
@@ -61,7 +61,7 @@ fn main() -> ExitCode {
     let outcome = match command {
         Command::Demo(args) => demo::run(args),
         Command::Inspect(args) => inspect::run(args),
-        Command::Feed(args) => feed::run(args),
+        Command::Feed(args) => feed::run(*args),
         Command::Pack(args) => pack::run(args),
         Command::Verify(args) => verify::run(args),
         Command::Cache(args) => cache::run(args),

@@ -31,7 +31,7 @@ pub(in crate::store) struct Remote {
 }
 
 struct Shared {
-    lookup: Arc<Lookup>,
+    lookup: Lookup,
     cache: DiskCache,
     has_warned_of_download: AtomicBool,
 }
@@ -45,8 +45,7 @@ impl fmt::Debug for Remote {
 impl Remote {
     pub fn new(RemoteSettings { options, cache_dir, temp_dir, disk_cache }: RemoteSettings) -> Self {
         let cache = DiskCache { cache_dir, temp_dir, max_bytes: disk_cache };
-        let shared =
-            Shared { lookup: Lookup::new(options).into(), cache, has_warned_of_download: AtomicBool::new(false) };
+        let shared = Shared { lookup: Lookup::new(options), cache, has_warned_of_download: AtomicBool::new(false) };
         Self { shared: Arc::new(shared), typed: None }
     }
 
@@ -151,7 +150,9 @@ impl Store for Remote {
             None => {
                 let length = file.length.filter(|&length| length > 0).ok_or_else(|| Error::format(path, empty()))?;
                 let fetched = Vec::from_iter((!file.start.is_empty()).then_some((0, file.start)));
-                cache.open(Arc::new(Versioned::new(lookup.clone(), target, path, length, file.tag)), fetched)?
+                let (shared, address) = (self.shared.clone(), target.address.clone());
+                let note = Box::new(move |fault: &Fault| shared.lookup.note_unread(&address, fault));
+                cache.open(Arc::new(Versioned::new(target, path, length, file.tag, note)), fetched)?
             }
         };
         if file.len() == 0 { Err(Error::format(path, empty())) } else { Ok(file) }

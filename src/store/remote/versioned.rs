@@ -10,7 +10,6 @@ use tokio::runtime::Handle;
 
 use super::client::Target;
 use super::fault::Fault;
-use super::lookup::Lookup;
 use super::object::{Object, Pending};
 use super::runtime;
 use super::transport::Tag;
@@ -56,7 +55,8 @@ pub(super) async fn describe(target: Target) -> Result<Description, Fault> {
 pub(super) struct Versioned(Arc<Inner>);
 
 struct Inner {
-    lookup: Arc<Lookup>,
+    /// Hears of each read that fails for good.
+    note: Box<dyn Fn(&Fault) + Send + Sync>,
     target: Target,
     path: PathBuf,
     length: u64,
@@ -65,15 +65,8 @@ struct Inner {
 }
 
 impl Versioned {
-    pub fn new(lookup: Arc<Lookup>, target: Target, path: &Path, length: u64, tag: Tag) -> Self {
-        Self(Arc::new(Inner {
-            identity: target.identity(length, &tag),
-            lookup,
-            target,
-            path: path.into(),
-            length,
-            tag,
-        }))
+    pub fn new(target: Target, path: &Path, length: u64, tag: Tag, note: Box<dyn Fn(&Fault) + Send + Sync>) -> Self {
+        Self(Arc::new(Inner { identity: target.identity(length, &tag), note, target, path: path.into(), length, tag }))
     }
 }
 
@@ -125,7 +118,7 @@ impl Object for Versioned {
                 return Ok(Bytes::new());
             }
             let outcome = object.target.client.limits().retrying(|| object.attempt(bytes.clone())).await;
-            let outcome = outcome.inspect_err(|fault| object.lookup.note_unread(&object.target.address, fault));
+            let outcome = outcome.inspect_err(&object.note);
             let changed = |change| Error::Changed { path: object.path.clone(), change };
             outcome.map_err(|fault| fault.at(&object.path))?.map_err(changed)
         })
