@@ -53,7 +53,9 @@ def resident_bytes(field: str) -> int:
 
 def loader(sources: list[str], budget: int, **options: Any) -> bl.Loader:
     dataset = bl.open(sources, **options)
-    return bl.Loader(dataset, data.BATCH, cache=budget, tail="short", device="cpu", framework="numpy")
+    return bl.Loader(
+        dataset, data.BATCH, columns={"x": "x", "y": "y"}, cache=budget, tail="short", device="cpu", framework="numpy"
+    )
 
 
 def first(sources: list[str], budget: int, options: dict[str, Any]) -> dict[str, Any]:

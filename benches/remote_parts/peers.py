@@ -33,6 +33,9 @@ def write(peer: str, folder: str, rows: int) -> dict[str, Any]:
 def read(peer: str, url: str, cache: str, workers: int, seconds: float) -> dict[str, Any]:
     """A first shuffled epoch, or as much of it as fits in `seconds`."""
     module = importlib.import_module("litdata" if peer == "litdata" else "streaming")
+    if peer == "litdata":
+        # It has no setting by which its faster client would accept a server without TLS.
+        importlib.import_module("litdata.streaming.downloader")._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
     start = time.perf_counter()
     if peer == "litdata":
         dataset = module.StreamingDataset(url, cache_dir=cache, shuffle=True)

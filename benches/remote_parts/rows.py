@@ -19,7 +19,7 @@ def shards(rows: int) -> Iterator[tuple[Any, Any]]:
 
 
 def consume(batches: Iterable[Any], deadline: float = float("inf")) -> dict[str, int]:
-    """Takes batches until the last, or `time.perf_counter` passes the deadline. Gives their rows, and the sum of `y`."""
+    """Takes batches to the last, or until `time.perf_counter` passes `deadline`. Counts rows, and sums `y`."""
     rows = total = 0
     for batch in batches:
         assert batch["x"].shape[1] == WIDTH
