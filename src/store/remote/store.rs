@@ -150,7 +150,9 @@ impl Store for Remote {
             None => {
                 let length = file.length.filter(|&length| length > 0).ok_or_else(|| Error::format(path, empty()))?;
                 let fetched = Vec::from_iter((!file.start.is_empty()).then_some((0, file.start)));
-                cache.open(Arc::new(Versioned::new(target, path, length, file.tag)), fetched)?
+                let (shared, address) = (self.shared.clone(), target.address.clone());
+                let note = Box::new(move |fault: &Fault| shared.lookup.note_unread(&address, fault));
+                cache.open(Arc::new(Versioned::new(target, path, length, file.tag, note)), fetched)?
             }
         };
         if file.len() == 0 { Err(Error::format(path, empty())) } else { Ok(file) }

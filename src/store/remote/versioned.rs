@@ -55,6 +55,8 @@ pub(super) async fn describe(target: Target) -> Result<Description, Fault> {
 pub(super) struct Versioned(Arc<Inner>);
 
 struct Inner {
+    /// Hears of each read that fails for good.
+    note: Box<dyn Fn(&Fault) + Send + Sync>,
     target: Target,
     path: PathBuf,
     length: u64,
@@ -63,8 +65,8 @@ struct Inner {
 }
 
 impl Versioned {
-    pub fn new(target: Target, path: &Path, length: u64, tag: Tag) -> Self {
-        Self(Arc::new(Inner { identity: target.identity(length, &tag), target, path: path.into(), length, tag }))
+    pub fn new(target: Target, path: &Path, length: u64, tag: Tag, note: Box<dyn Fn(&Fault) + Send + Sync>) -> Self {
+        Self(Arc::new(Inner { identity: target.identity(length, &tag), note, target, path: path.into(), length, tag }))
     }
 }
 
@@ -116,6 +118,7 @@ impl Object for Versioned {
                 return Ok(Bytes::new());
             }
             let outcome = object.target.client.limits().retrying(|| object.attempt(bytes.clone())).await;
+            let outcome = outcome.inspect_err(&object.note);
             let changed = |change| Error::Changed { path: object.path.clone(), change };
             outcome.map_err(|fault| fault.at(&object.path))?.map_err(changed)
         })
