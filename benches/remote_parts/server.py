@@ -57,6 +57,9 @@ class Bucket:
             first, last = wanted.partition("\r")[0].split("-")
             start, end = int(first), min(int(last or size) + 1, size)
             head = f"HTTP/1.1 206 -\r\ncontent-range: bytes {start}-{end - 1}/{size}"
+        if path.endswith(".json"):
+            # Mosaic's forked workers would all use the connection that fetched the index, and garble its answers.
+            head += "\r\nconnection: close"
         head += f'\r\ncontent-length: {end - start}\r\netag: "{size}"\r\nlast-modified: {DATE}\r\n\r\n'
         end = start if method == "HEAD" else end
         self.bytes += end - start
