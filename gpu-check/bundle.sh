@@ -20,7 +20,7 @@ cargo build --release --bin bunchline --test conformance --test streaming --exam
 gpu-check/frameworks.sh "$bundle" candle_cuda burn_cuda burn_fusion
 mkdir "$bundle/python"
 python3 -m pip wheel --quiet --no-deps --wheel-dir "$bundle/python" .
-cp python/tests/*.py "$bundle/python"
+cp -r python/tests/{*.py,lingering} "$bundle/python"
 mkdir -p "$bundle/benches/comparison"
 cp benches/compare.py "$bundle/benches"
 cp benches/comparison/*.py "$bundle/benches/comparison"

@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 import pytest
 
@@ -19,3 +20,9 @@ def loopback_only(monkeypatch):
     """No proxy, endpoint or key of the environment's leads a request away from a test's own server."""
     for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def lingering(monkeypatch):
+    """For tests whose subprocesses use Gloo."""
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).with_name("lingering")), prepend=os.pathsep)

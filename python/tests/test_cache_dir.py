@@ -44,6 +44,7 @@ def test_the_variable_is_the_default_and_an_empty_path_turns_it_off(tmp_path, mo
 WAITER = """
 import signal, sys
 import bunchline as bl
+signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
 signal.setitimer(signal.ITIMER_REAL, 0.3)
 bl.open(sys.argv[1], codes="town", cache_dir=sys.argv[2])

@@ -32,6 +32,7 @@ def results(data, folder):
     return [torch.load(folder / f"rank-{rank}.pt") for rank in range(2)]
 
 
+@pytest.mark.usefixtures("lingering")
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path):
     # 353 rows are 11 whole steps, and one in which a rank has no rows.
     for shard, rows in enumerate([300, 1, 52]):

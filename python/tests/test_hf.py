@@ -37,6 +37,7 @@ def test_one_process(check, tmp_path):
     check(tmp_path)
 
 
+@pytest.mark.usefixtures("lingering")
 def test_two_processes(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

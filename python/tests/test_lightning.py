@@ -61,6 +61,7 @@ def test_a_fit_resumes_from_every_checkpoint_to_the_same_batches(tmp_path, when,
         assert fit(mapped, validate, checkpoint=tmp_path / f"step={step}.ckpt") == whole[step:], f"from step {step}"
 
 
+@pytest.mark.usefixtures("lingering")
 def test_the_example_validates_exactly_on_two_ranks_and_resumes_to_the_same_weights(tmp_path):
     example = ROOT / "examples/lightning_digits.py"
     if not example.exists():
@@ -71,7 +72,7 @@ def test_the_example_validates_exactly_on_two_ranks_and_resumes_to_the_same_weig
     (tmp_path / "transformers-0.dist-info").mkdir()
     (tmp_path / "transformers-0.dist-info/METADATA").write_text("Name: transformers\nVersion: 0\n")
     variables = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
-    variables["PYTHONPATH"] = os.pathsep.join([str(tmp_path), *sys.path])
+    variables["PYTHONPATH"] = os.pathsep.join([str(tmp_path), variables["PYTHONPATH"], *sys.path])
 
     def run(folder, *more):
         command = [sys.executable, example, tmp_path / folder, "--valid", tmp_path / "valid.bpk", *more]

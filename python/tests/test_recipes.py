@@ -210,6 +210,7 @@ srun() {
 """
 
 
+@pytest.mark.usefixtures("lingering")
 def test_several_gpus(rng, monkeypatch):
     x, y = rng.normal(size=(25 * 128, 4)).astype(np.float32), rng.integers(0, 10, 25 * 128)
     os.mkdir("shards")
