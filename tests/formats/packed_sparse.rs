@@ -185,3 +185,11 @@ fn a_loader_delivers_sound_rows_and_never_damaged_ones() {
         assert!(bunches.iter().zip(&due).all(|(found, due)| found.as_ref().unwrap() == due));
     }
 }
+
+#[test]
+fn a_frozen_set_keeps_the_names_of_its_genes() {
+    let data = Dataset::open(fixture("packed-v1/genes-set.bpk")).unwrap();
+    let matrix = data.column("X").unwrap();
+    assert_eq!(matrix.names().unwrap(), ["CD4", "Größe", "MT-1"]);
+    assert_eq!(matrix.read::<f32>().unwrap(), Vec::from_iter((0..120u8).map(f32::from)));
+}
