@@ -3,7 +3,7 @@
     python benches/remote.py --litdata PYTHON --mosaic PYTHON
 
 Each peer needs a Python that has it. The server is this benchmark's own, on the loopback address, and the keys are made
-up. It runs on Linux, and takes five times `--gib` of disk. docs/remote-reading.md has the method.
+up. It runs on Linux, and takes five times `--gib` of disk. docs/performance.md has the method.
 """
 
 import argparse
