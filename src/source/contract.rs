@@ -28,16 +28,16 @@ pub(crate) trait Source: Debug + Send + Sync {
 }
 
 /// Files, each with some of its ranges.
-pub(super) type Files<'a> = Vec<(Held<'a>, Vec<Range<u64>>)>;
+pub(super) type Files<'a> = Vec<(Named<'a>, Vec<Range<u64>>)>;
 
 /// A file that its source keeps open, or one that it opened for the occasion.
-pub(super) enum Held<'a> {
+pub(super) enum Named<'a> {
     Kept(&'a File),
     #[cfg_attr(not(feature = "_grids"), allow(dead_code))]
     Opened(Arc<File>),
 }
 
-impl Deref for Held<'_> {
+impl Deref for Named<'_> {
     type Target = File;
 
     fn deref(&self) -> &File {
@@ -72,7 +72,7 @@ impl<'a> Backing<'a> {
 
     /// With no `ranges`, the file is checked for changes but not fetched from.
     pub fn add(&mut self, file: &'a File, ranges: impl IntoIterator<Item = Range<u64>>) {
-        self.hold(Held::Kept(file), ranges);
+        self.hold(Named::Kept(file), ranges);
     }
 
     /// As [`add`](Self::add), for a source with too many files to keep open.
@@ -85,7 +85,7 @@ impl<'a> Backing<'a> {
         let has_place =
             file.is_far() || self.files.len() < MAX_HELD || self.places.contains_key(&Arc::as_ptr(&file).addr());
         if has_place || (!self.wants_ranges && file.check().is_err()) {
-            self.hold(Held::Opened(file), ranges);
+            self.hold(Named::Opened(file), ranges);
         }
     }
 
@@ -115,7 +115,7 @@ impl<'a> Backing<'a> {
         Ok(())
     }
 
-    fn hold(&mut self, file: Held<'a>, ranges: impl IntoIterator<Item = Range<u64>>) {
+    fn hold(&mut self, file: Named<'a>, ranges: impl IntoIterator<Item = Range<u64>>) {
         if !self.files.get(self.last).is_some_and(|(last, _)| std::ptr::eq(&**last, &*file)) {
             self.last = *self.places.entry(std::ptr::from_ref(&*file).addr()).or_insert_with(|| {
                 self.files.push((file, Vec::new()));
