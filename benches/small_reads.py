@@ -1,21 +1,14 @@
 """Reads of many small ranges, each beside the same rows read the easy way. Ratios are of processor time.
 
 usage: small_reads.py [--scale N] [CASE...]
-
-The case `cold` needs Linux and fio, and a temporary folder on the disk to be measured.
 """
 
 import argparse
-import json
-import os
 import resource
-import shutil
 import statistics
-import subprocess
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -29,13 +22,13 @@ import bunchline as bl
 ROUNDS = 7
 
 
-def epoch(data: bl.Dataset, clock: Callable[[], float] = time.process_time, **settings: Any) -> float:
-    """The seconds for one epoch of a new loader, so that no work is done ahead."""
+def epoch(data: bl.Dataset, **settings: Any) -> float:
+    """The processor seconds for one epoch of a new loader, so that no work is done ahead."""
     loader = bl.Loader(data, 256, framework="numpy", device="cpu", **settings)
-    start = clock()
+    start = time.process_time()
     for _ in loader:
         pass
-    return clock() - start
+    return time.process_time() - start
 
 
 def compare(title: str, cache_rows: int, base: bl.Dataset, **others: bl.Dataset) -> None:
@@ -77,46 +70,9 @@ def step(folder: Path, scale: int) -> None:
     print(f"every other row, {rows} in all: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before} KiB more")
 
 
-def evict(path: Path) -> None:
-    with open(path, "rb") as file:
-        os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-
-
-def disk_rate(path: Path, block_bytes: int) -> float:
-    """Bytes a second for random reads of this size, past the page cache, with 128 in flight on each core."""
-    settings = f"--rw=randread --bs={block_bytes} --direct=1 --ioengine=libaio --iodepth=128 --numjobs={os.cpu_count()}"
-    command = ["fio", "--name=disk", "--readonly", "--filename", path.name, *settings.split()]
-    command += ["--runtime=1", "--time_based", "--group_reporting", "--output-format=json"]
-    output = subprocess.run(command, cwd=path.parent, capture_output=True, check=True).stdout
-    return float(json.loads(output)["jobs"][0]["read"]["bw_bytes"])
-
-
-def cold(folder: Path, scale: int) -> None:
-    if not shutil.which("fio"):
-        print("skipped cold: it needs fio")
-        return
-    rows, path = 60_000 * scale, folder / "images.npy"
-    np.save(path, np.random.default_rng(0).integers(0, 256, (rows, 784), "u1"))
-    # Either cache makes blocks of five rows, which is about a page.
-    for share in (10, 100):
-        big = folder / f"images-{share}.npy"
-        np.save(big, np.tile(np.load(path), (share // 10, 1)))
-        shares = []
-        for _ in range(ROUNDS):
-            evict(big)
-            disk = disk_rate(big, -(-(rows // 10 // 1024 * 784) // 4096) * 4096)
-            ours = big.stat().st_size / epoch(bl.open(big), time.perf_counter, cache_rows=rows // 10)
-            shares.append((ours / disk, ours, disk))
-        ratio, ours, disk = sorted(shares)[ROUNDS // 2]
-        print(
-            f"cold images, a cache of 1/{share}: {ours / 1e6:.0f} MB/s, {ratio:.2f} of the disk's {disk / 1e6:.0f} MB/s"
-        )
-
-
 def main() -> None:
     # The peak of memory only grows, so its case comes first.
-    cases = {case.__name__: case for case in (step, table, shards, cold)}
+    cases = {case.__name__: case for case in (step, table, shards)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scale", type=int, default=1)
     parser.add_argument("cases", nargs="*", default=list(cases))

@@ -57,6 +57,10 @@ def opened(path: Path) -> bl.Dataset:
     return bl.open(path, codes=texts(path), fill=0)
 
 
+def kept(path: Path) -> bl.Dataset:
+    return bl.open(path, codes=texts(path), fill=0, cache_dir=path.parent / "kept")
+
+
 def with_bunchline(path: Path) -> list[Any]:
     """One batch of all rows, which copies them out of what `open` has mapped."""
     data = opened(path)
@@ -83,10 +87,9 @@ def main() -> None:
     runs = parser.parse_args().runs
     warnings.filterwarnings("ignore", ".*bunchline pack")
     print(f"pyarrow {pa.__version__} on {pa.cpu_count()} threads; milliseconds, and pyarrow's time over ours\n")
-    print(
-        "| Table | Codec | pyarrow to NumPy | `bl.open` | Ratio | And an epoch | Ratio | And one whole batch | Ratio |"
-    )
-    print("|---" * 9 + "|")
+    ways = "`bl.open` | Ratio | And an epoch | Ratio | And one whole batch | Ratio | Kept: first, later"
+    print(f"| Table | Codec | pyarrow to NumPy | {ways} |")
+    print("|---" * 10 + "|")
     readers = (with_pyarrow, opened, in_batches, with_bunchline)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "table.parquet")
@@ -98,7 +101,8 @@ def main() -> None:
             times = [[seconds(read, path) for read in readers] for _ in range(runs)]
             peer, *ours = (1000 * statistics.median(each) for each in zip(*times, strict=True))
             cells = "".join(f" {each:.0f} | {peer / each:.2f} |" for each in ours)
-            print(f"| {name} | {codec} | {peer:.0f} |{cells}", flush=True)
+            first, *later = (1000 * seconds(kept, path) for _ in range(1 + runs))
+            print(f"| {name} | {codec} | {peer:.0f} |{cells} {first:.0f}, {statistics.median(later):.1f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ OUR_SETTINGS = [
     Contender(OURS, "defaults", feeds.bunchline),
     RESIDENT,
     Contender(OURS, "a cache of 256 MiB", partial(feeds.bunchline, cache="256MiB")),
+    Contender(OURS, "a cache of 256 MiB, direct", partial(feeds.bunchline, cache="256MiB", direct=True)),
 ]
 
 

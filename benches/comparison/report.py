@@ -35,6 +35,10 @@ def _ratio(ours: float | None, theirs: float | None) -> str:
     return f"{_number(ours / theirs)}x" if ours and theirs else ""
 
 
+def _share(ours: float | None, ceiling: float | None) -> str:
+    return f"{ours / ceiling:.0%}" if ours and ceiling else ""
+
+
 def _table(title: str, rows: Iterable[dict[str, Any]]) -> str:
     """Leaves out the columns that are empty."""
     rows = list(rows)
@@ -59,6 +63,8 @@ def _targets(records: list[Record], ours: str) -> Iterator[dict[str, Any]]:
         row |= {"direct": _rate(direct)}
         row["direct vs the faster" if best(found, TAKE) else "direct vs that"] = _ratio(direct, peer)
         row |= {name: _rate(best(found, name)) for name in (COPY, PINNED, PAGEABLE)}
+        row["resident, of the copy"] = _share(resident, best(found, COPY))
+        row["direct, of the copy"] = _share(direct, best(found, COPY))
         yield row | {"streaming vs pinned": _ratio(streaming, best(found, PINNED))}
 
 
