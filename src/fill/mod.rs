@@ -8,10 +8,12 @@ mod pool;
 mod shapes;
 mod size;
 mod tables;
+mod tensor;
 
-pub use bunch::{Bunch, Tensor};
+pub use bunch::Bunch;
 pub(crate) use bunch::{Bunches, WeakBunches};
 pub(crate) use gatherer::{Draft, Gatherer, Listing};
 pub(crate) use output::{Output, delivered_row_bytes};
 pub use pool::Reuse;
 pub(crate) use size::{SlabSize, check_bunch_size, slab_reserve};
+pub use tensor::Tensor;

@@ -8,7 +8,8 @@ use std::thread::JoinHandle;
 use std::time::Instant;
 
 use super::pipeline::Pipeline;
-use super::schedule::{Schedule, Task, Ticket};
+use super::schedule::{Schedule, Ticket};
+use super::task::Task;
 use crate::error::{Error, Result};
 use crate::fill::{Bunch, Bunches};
 use crate::fork;

@@ -8,8 +8,8 @@
 //!    `streamed` has what each fill then does for them.
 //! 3. `load` reads a fill into those, a portion for each task, by the way that `upload` chose for the column. Where
 //!    the column is `remote`, `ahead` has long since asked for the portion.
-//! 4. `schedule` has the `Gatherer` make slabs of the loaded fill. The device gets a `GatherColumn` for each output.
-//!    Where shapes vary or bunches are bucketed, `listing` first names the slab's rows on the host.
+//! 4. `schedule` hands out a `task` in which the `Gatherer` makes a slab of the loaded fill. The device gets a
+//!    `GatherColumn` for each output. Where shapes vary or bunches are bucketed, `listing` first names the slab's rows.
 //! 5. `engine` runs these tasks on its threads, and `epoch` cuts the slabs into bunches.
 
 mod ahead;
@@ -21,6 +21,7 @@ mod engine;
 mod epoch;
 mod formed;
 mod handle;
+mod identity;
 mod listing;
 mod load;
 mod mapped;
@@ -33,6 +34,7 @@ mod sliced;
 mod state;
 mod streamed;
 mod supply;
+mod task;
 #[cfg(all(test, feature = "cpu"))]
 mod tests;
 mod upload;

@@ -4,93 +4,22 @@
 //! other cuts the loaded fills into slabs while the queue has room.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::ahead::Ahead;
-use super::load::{Load, Read, Seal, Verify};
+use super::load::Load;
 use super::pipeline::{Buffer, Pipeline};
-use crate::device::{Cached, FillRows, Memory, Order, Queue};
+use super::task::{Gather, Outcome, Task};
+use crate::device::{Memory, Queue};
 use crate::error::{Error, Result};
 use crate::fill::{Bunches, Draft};
-use crate::order::{Fill, Plan, Tail};
-
-/// Work for any thread.
-pub(super) enum Task {
-    Read(Read),
-    Verify(Verify),
-    Seal(Seal),
-    Gather(Box<Gather>),
-}
-
-/// Gathers a slab, or the part of one bunch that lies in one fill.
-pub(super) struct Gather {
-    draft: Option<Draft>,
-    /// The plan, and the step of the slab's first bunch.
-    start: (Arc<Plan>, u64),
-    rows: Option<(Arc<Buffer>, Fill, Range<u64>)>,
-    /// Whether the rows are the repeat that ends an epoch.
-    repeat: bool,
-    /// The bunches that the slab then has, or 0 if a part is still to come.
-    bunches: u64,
-}
-
-/// What a task leaves behind.
-pub(super) enum Outcome {
-    Read,
-    Sealed(Option<Arc<FillRows>>),
-    Part(Draft),
-    Slab(Bunches),
-}
+use crate::order::Plan;
 
 /// The load or the slab that a task belongs to, by its serial number.
 #[derive(Clone, Copy)]
 pub(super) enum Ticket {
     Load(u64),
     Slab(u64),
-}
-
-impl Task {
-    pub fn run(self, pipeline: &Pipeline) -> Result<Outcome> {
-        let Pipeline { gatherer, tail, weights, .. } = pipeline;
-        match self {
-            Self::Read(read) => read.run(pipeline).map(|()| Outcome::Read),
-            Self::Verify(verify) => verify.run(pipeline).map(|()| Outcome::Read),
-            Self::Seal(seal) => seal.run(pipeline).map(Outcome::Sealed),
-            Self::Gather(gather) => {
-                if pipeline.streams_in_place() {
-                    pipeline.mapped.check_now_and_then()?;
-                }
-                let mut draft = match (gather.draft, &pipeline.lister, &gather.start) {
-                    (Some(draft), ..) => draft,
-                    (None, None, _) => gatherer.begin()?,
-                    (None, Some(lister), (plan, step)) => {
-                        let bunches = gather.bunches.max(1);
-                        let listing = lister.list(plan, *step..step + bunches, |fill| pipeline.contents(plan, fill))?;
-                        gatherer.begin_listed(listing, bunches, *tail == Tail::Pad)?
-                    }
-                };
-                if let Some((buffer, fill, positions)) = gather.rows {
-                    let order = match fill.draws.zip(weights.as_ref()) {
-                        Some((key, &(index, _))) => {
-                            let Cached::Weights(table) = &buffer[index] else { unreachable!("the weights lie there") };
-                            Order::Drawn { key, rows: fill.order.rows(), table }
-                        }
-                        None => Order::Permuted(&fill.order),
-                    };
-                    draft.chance = gather.start.0.chance(&fill, positions.start);
-                    gatherer.gather(&mut draft, &buffer, order, positions)?;
-                    if gather.repeat {
-                        gatherer.mark_repeat(&mut draft, &buffer)?;
-                    }
-                }
-                match gather.bunches {
-                    0 => Ok(Outcome::Part(draft)),
-                    bunches => gatherer.finish(draft, bunches, *tail == Tail::Pad).map(Outcome::Slab),
-                }
-            }
-        }
-    }
 }
 
 /// A fill, from the start of its load until its last gather begins.

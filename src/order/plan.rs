@@ -6,105 +6,16 @@
 //!
 //! A weighted epoch has a position for each draw instead, and its fills pick their blocks by weight.
 
-use std::fmt;
 use std::ops::Range;
-
-use serde::{Deserialize, Serialize};
 
 use super::bijection::{Bijection, Purpose, key};
 use super::bucket::{POOL_BUNCHES, Pool};
 use super::chance::Chance;
+use super::geometry::{Geometry, MIXED_BLOCKS};
 use super::pick::Picking;
+use super::shares::{Positions, Shares};
 use super::step::Step;
-
-/// Blocks that a fill mixes at least, where storage allows.
-pub(crate) const MIXED_BLOCKS: u64 = 1024;
-
-/// The most ranks.
-pub(crate) const MAX_WORLD_SIZE: u64 = 1 << 20;
-
-/// What happens to the last rows of an epoch when they do not make a whole bunch on every rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Tail {
-    /// They are left out, and counted as discarded.
-    Drop,
-    /// They make a smaller bunch, which on some ranks can be empty.
-    Short,
-    /// They make a whole bunch, filled up with zeros.
-    Pad,
-    /// They make a smaller bunch, of one size on all ranks. A rank that is a row short repeats one from the epoch's
-    /// start, for which `@mask` is false.
-    Wrap,
-}
-
-impl Tail {
-    /// Evaluation runs unshuffled and should see every row.
-    pub(crate) fn default_for(shuffle: bool) -> Self {
-        if shuffle { Self::Drop } else { Self::Short }
-    }
-}
-
-impl fmt::Display for Tail {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Drop => "drop",
-            Self::Short => "short",
-            Self::Pad => "pad",
-            Self::Wrap => "wrap",
-        })
-    }
-}
-
-/// All that the order depends on, apart from the epoch and the ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Geometry {
-    pub rows: u64,
-    pub bunch_size: u64,
-    /// `rows` for resident data, otherwise a smaller multiple of the bunch size.
-    pub cache_rows: u64,
-    /// Blocks are a multiple of this.
-    pub min_block_rows: u64,
-    pub shuffle: bool,
-    pub seed: u64,
-    /// The length of an epoch that is drawn by weight.
-    pub draws: Option<u64>,
-}
-
-impl Geometry {
-    pub fn is_resident(&self) -> bool {
-        self.rows <= self.cache_rows
-    }
-
-    /// The positions of an epoch.
-    pub fn positions(&self) -> u64 {
-        self.draws.unwrap_or(self.rows)
-    }
-
-    /// The rows in a block that a weighted fill picks. Resident data is one block.
-    pub fn drawn_block_rows(&self, picking: Picking) -> u64 {
-        let Self { cache_rows, min_block_rows, .. } = *self;
-        let smallest_blocks = match picking {
-            // Draws repeat blocks, so a bunch mixes as well only with more of them.
-            Picking::Scattered => cache_rows.div_ceil(most_drawn_blocks(cache_rows)).div_ceil(min_block_rows),
-            Picking::Even => (cache_rows / MIXED_BLOCKS / min_block_rows).max(1),
-        };
-        if self.is_resident() { self.rows } else { smallest_blocks.saturating_mul(min_block_rows).min(cache_rows) }
-    }
-}
-
-/// The most blocks in a streamed fill of up to `cache_rows`.
-///
-/// A block has over a 2,048th of the smallest fill, which is at most two bunches smaller than the largest.
-pub(crate) fn most_blocks(cache_rows: u64, bunch_size: u64) -> u64 {
-    cache_rows.min(4 * MIXED_BLOCKS.max(bunch_size) + 3)
-}
-
-/// The most blocks that a weighted, streamed fill of up to `cache_rows` picks.
-pub(crate) fn most_drawn_blocks(cache_rows: u64) -> u64 {
-    cache_rows.min(2 * MIXED_BLOCKS)
-}
+use super::tail::Tail;
 
 /// A point in an epoch, the same on every rank.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -132,76 +43,6 @@ impl Point {
             rows = rows.saturating_sub(steps * geometry.bunch_size * world);
         }
         None
-    }
-}
-
-/// How `rows` positions are shared among `world` ranks: whole bunches alike, and the rest as evenly as can be.
-#[derive(Clone, Copy, Debug)]
-struct Shares {
-    rows: u64,
-    world: u64,
-}
-
-impl Shares {
-    fn of(&self, rank: u64) -> Range<u64> {
-        let start = |rank: u64| rank * (self.rows / self.world) + rank.min(self.rows % self.world);
-        start(rank)..start(rank + 1)
-    }
-
-    fn rank_at(&self, position: u64) -> u64 {
-        let (size, larger) = (self.rows / self.world, self.rows % self.world);
-        if position < larger * (size + 1) { position / (size + 1) } else { (position - larger) / size }
-    }
-
-    /// If `rank` has a row less than the first rank, how many ranks before it do too.
-    fn short_before(&self, rank: u64) -> Option<u64> {
-        let larger = self.rows % self.world;
-        rank.checked_sub(larger).filter(|_| larger > 0)
-    }
-
-    /// Steps until the epoch ends.
-    fn steps(&self, bunch_size: u64, tail: Tail) -> u64 {
-        match tail {
-            Tail::Drop => self.rows / self.world / bunch_size,
-            Tail::Short | Tail::Pad | Tail::Wrap => self.all_steps(bunch_size),
-        }
-    }
-
-    /// Steps until every position is taken.
-    fn all_steps(&self, bunch_size: u64) -> u64 {
-        self.rows.div_ceil(self.world).div_ceil(bunch_size)
-    }
-}
-
-/// Ranges of positions, addressed as if joined end to end.
-#[derive(Clone, Debug, Default)]
-struct Positions {
-    /// Each range with the count of positions before it.
-    ranges: Vec<(u64, Range<u64>)>,
-}
-
-impl Positions {
-    fn len(&self) -> u64 {
-        self.ranges.last().map_or(0, |(before, range)| before + (range.end - range.start))
-    }
-
-    fn slice(&self, part: Range<u64>) -> impl Iterator<Item = Range<u64>> {
-        let first = self.ranges.partition_point(|(before, _)| *before <= part.start).saturating_sub(1);
-        self.ranges[first..].iter().map_while(move |(before, range)| {
-            let start = range.start + part.start.saturating_sub(*before);
-            let end = range.start + (range.end - range.start).min(part.end.checked_sub(*before)?);
-            (start < end).then_some(start..end)
-        })
-    }
-}
-
-impl FromIterator<Range<u64>> for Positions {
-    fn from_iter<I: IntoIterator<Item = Range<u64>>>(ranges: I) -> Self {
-        let mut positions = Self::default();
-        for range in ranges.into_iter().filter(|range| !range.is_empty()) {
-            positions.ranges.push((positions.len(), range));
-        }
-        positions
     }
 }
 
