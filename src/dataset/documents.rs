@@ -37,6 +37,7 @@ impl Dataset {
         if column.is_ragged() {
             return Err(column.fault("it is ragged already; to cut it elsewhere, concat it first"));
         }
+        column.refuse_packed()?;
         if !column.field()?.row_shape().is_empty() {
             let shape = column.shape();
             return Err(column.fault(format!("it is {shape:?}, and documents are cut from one axis; flatten it first")));

@@ -97,6 +97,7 @@ impl Column {
             return Ok(self.clone());
         }
         self.field()?;
+        self.refuse_packed()?;
         let (length, entry_shape) = match self.shape() {
             [_, length, entry_shape @ ..] if !entry_shape.contains(&0) => (*length, entry_shape),
             shape => return Err(self.fault(format!("it is {} {shape:?}, so its rows are no lists", self.dtype()))),

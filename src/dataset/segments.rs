@@ -48,8 +48,20 @@ impl Column {
         self.with_recipe(|recipe| recipe.packed = true)
     }
 
-    fn is_packed(&self) -> bool {
+    pub(super) fn is_packed(&self) -> bool {
         self.view().recipe.packed
+    }
+
+    /// For work that takes all of a row as the entries of one list.
+    pub(crate) fn refuse_packed(&self) -> Result<()> {
+        if !self.is_packed() {
+            return Ok(());
+        }
+        Err(self.fault(format!(
+            "it holds packed sequences {}, whose padding would be taken for entries here; use the documents as they \
+             were before pack_sequences",
+            self.place()
+        )))
     }
 
     /// For a column that is `shards` end to end. A row that was never packed counts as one piece.

@@ -54,6 +54,7 @@ impl Formed {
                 let reason = "a packed row has several lengths; its \"segment_ids\" or its mask tell them";
                 return Err(Error::column(column.name(), reason));
             }
+            Some(Derived::MultiHot(_) | Derived::Unpadded) => column.refuse_packed().map(|()| None)?,
             _ => None,
         };
         let (column, held) = packed.unwrap_or_else(|| match column.view().layout {

@@ -1,6 +1,6 @@
 //! Packed sequences, against the documents that they were made from.
 
-use bunchline::{DType, Dataset, Tail, Tile, col};
+use bunchline::{Boundary, DType, Dataset, Tail, Tile, col};
 
 use crate::support::*;
 
@@ -133,6 +133,30 @@ fn a_row_that_was_never_packed_is_one_piece_of_a_mix() {
     let mix = Dataset::mix([(plain, 1.0), (packed, 1.0)]).unwrap();
     let labels = mix.column("ids").unwrap().packed_labels().unwrap().unwrap();
     assert_eq!((labels.dtype(), labels.read::<i64>().unwrap()), (DType::I64, vec![-100, 6, 7, 8, -100, 2, -100, -100]));
+}
+
+#[test]
+fn padding_is_never_taken_for_entries() {
+    let lists = documents("ids", &[2, 1], &[]);
+    let packed = lists.pack_sequences("ids", 4).unwrap().select(["ids"]).unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("packed.bpk");
+    bunchline::Packer::new().pack(&packed, &path).unwrap();
+    let fed = |data: &Dataset, column| loader(data).columns([column]).bunch_size(1).build().map(drop);
+    for data in [packed, Dataset::open(&path).unwrap()] {
+        let outcomes = [
+            ("multi_hot", fed(&data, col("ids").multi_hot(4))),
+            ("unpadded", fed(&data, col("ids").unpadded())),
+            ("concat", data.concat("ids", None).map(drop)),
+            ("pack_sequences", data.pack_sequences("ids", 8).map(drop)),
+            ("documents", data.flatten().unwrap().documents("ids", Boundary::End(2)).map(drop)),
+            ("join", Dataset::join([lists.clone(), data.clone()]).map(drop)),
+            ("like", Dataset::options().like(&lists).open(&path).map(drop)),
+        ];
+        let is_refused = |it: &bunchline::Result<()>| it.as_ref().is_err_and(|it| it.to_string().contains("padding"));
+        let passed = Vec::from_iter(outcomes.iter().filter(|(_, outcome)| !is_refused(outcome)));
+        assert!(passed.is_empty(), "{passed:?}");
+    }
 }
 
 #[test]

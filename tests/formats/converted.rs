@@ -87,8 +87,8 @@ fn the_folder_is_the_option_or_else_the_variable() {
     }
 }
 
-#[test]
-fn each_open_hints_once_and_names_what_it_leaves_out() {
+/// Takes the log of this process, and gives a way to count the warnings that have some words.
+fn listen() -> impl Fn(&str) -> usize {
     struct Warnings(Mutex<Vec<String>>);
     impl log::Log for Warnings {
         fn enabled(&self, _: &log::Metadata) -> bool {
@@ -101,10 +101,15 @@ fn each_open_hints_once_and_names_what_it_leaves_out() {
     }
     static WARNINGS: Warnings = Warnings(Mutex::new(Vec::new()));
 
+    log::set_logger(&WARNINGS).unwrap();
+    log::set_max_level(log::LevelFilter::Warn);
+    |words| WARNINGS.0.lock().unwrap().iter().filter(|warning| warning.contains(words)).count()
+}
+
+#[test]
+fn each_open_hints_once_and_names_what_it_leaves_out() {
     if alone("true") {
-        log::set_logger(&WARNINGS).unwrap();
-        log::set_max_level(log::LevelFilter::Warn);
-        let count = |words| WARNINGS.0.lock().unwrap().iter().filter(|warning| warning.contains(words)).count();
+        let count = listen();
         let (options, files) = (Dataset::options(), ["arrays/deflated.npz", "arrays/mixed.npz"].map(fixture));
         for opens in 1..=2 {
             options.open_all(&files).unwrap();
@@ -113,6 +118,17 @@ fn each_open_hints_once_and_names_what_it_leaves_out() {
         options.open(fixture("arrays/stored.npz")).unwrap();
         options.pack_hint(false).open_all(&files).unwrap();
         assert_eq!(count("bunchline pack"), 2);
+    }
+}
+
+#[test]
+fn statistics_of_packed_rows_warn_that_they_count_the_padding() {
+    if alone("true") {
+        let count = listen();
+        let lists = Dataset::from_vec("ids", vec![4u8; 3], &[1, 3]).unwrap();
+        assert_eq!((lists.stats("ids").unwrap().mean, count("padding")), (vec![4.0; 3], 0));
+        let packed = lists.pack_sequences("ids", 4).unwrap().stats("ids").unwrap();
+        assert_eq!((packed.mean, count("count the padding")), (vec![4.0, 4.0, 4.0, 0.0], 1));
     }
 }
 

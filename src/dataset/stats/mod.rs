@@ -9,7 +9,7 @@ mod tests;
 use std::ops::ControlFlow;
 
 use super::Dataset;
-use crate::error::{ColumnKind, Error, Result};
+use crate::error::{ColumnKind, Error, Result, quoted};
 use crate::transform::{Col, Values, col};
 use crate::{memory, parallel, watch};
 use moments::{Moments, PURPOSE};
@@ -114,6 +114,12 @@ impl Dataset {
                 column.name(),
                 "stats takes steps only on rows of one shape, and without pad and the like",
             ));
+        }
+        if column.is_packed() {
+            let name = quoted(column.name());
+            log::warn!(
+                "column {name}: its statistics count the padding of packed rows; take them before pack_sequences"
+            );
         }
         let column = &if column.is_ragged() { column.values()? } else { column.clone() };
         let stored = column.field()?;
