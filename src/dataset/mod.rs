@@ -241,7 +241,8 @@ impl Dataset {
         }
         let others = columns.iter().filter(|column| column.shape()[0] != rows);
         let counts = [first].into_iter().chain(others).map(|it| format!("{} has {}", quoted(it.name()), it.shape()[0]));
-        Err(Error::Data(format!("the columns differ in rows: {}; select those that belong together", listing(counts))))
+        let remedy = "select those that belong together, or leave the others out with --skip (skip=)";
+        Err(Error::Data(format!("the columns differ in rows: {}; {remedy}", listing(counts))))
     }
 
     /// A warning if files that are numbered like shards stand side by side, as after a glob that the shell expanded.

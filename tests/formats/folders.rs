@@ -5,35 +5,16 @@ use std::fs;
 
 use bunchline::{DType, Dataset, Element, OpenOptions, Result};
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
+use crate::scratch::Folder;
 use crate::{assert_refused, names, npy_file};
 
-pub(crate) struct Folder(pub TempDir);
-
 impl Folder {
-    /// Each file with its text.
-    pub fn of(files: &[(&str, &str)]) -> Self {
-        let folder = Self(tempfile::tempdir().unwrap());
-        files.iter().for_each(|(name, text)| folder.write(name, text));
-        folder
-    }
-
     /// Tables in which `x` is the file's place in `files`.
     fn numbered(files: &[&str]) -> Self {
-        let folder = Self::of(&[]);
-        files.iter().enumerate().for_each(|(index, name)| folder.write(name, format!("x\n{index}\n")));
+        let folder = Self::new();
+        files.iter().enumerate().for_each(|(index, name)| _ = folder.write(name, format!("x\n{index}\n")));
         folder
-    }
-
-    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) {
-        let path = self.0.path().join(name);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, bytes).unwrap();
-    }
-
-    pub fn open(&self, options: OpenOptions, source: &str) -> Result<Dataset> {
-        options.open(self.0.path().join(source))
     }
 
     pub fn pick(&self, options: OpenOptions, name: &str, source: &str) -> Result<Dataset> {
@@ -98,7 +79,7 @@ fn a_saved_dataset_has_the_files_of_its_state() {
 #[test]
 fn cached_results_are_left_out_only_beside_a_dataset() {
     // The extension does not decide the format of a file, so these need no Arrow reader.
-    let folder = Folder::of(&[]);
+    let folder = Folder::new();
     for (name, value) in [("cache-0a1b.arrow", 1), ("squad-train.arrow", 2)] {
         folder.write(name, npy_file("{'descr': '|u1', 'fortran_order': False, 'shape': (1,)}\n", &[value]));
     }
@@ -129,7 +110,7 @@ fn a_delta_log_that_cannot_be_followed_is_refused() {
     let metadata = |configuration: Value| json!({"metaData": {"schemaString": "{\"fields\": []}", "partitionColumns": [], "configuration": configuration}});
     let add = |path: &str| json!({"add": {"path": path, "partitionValues": {}}});
     let folder = Folder::numbered(&["a b.csv", "old.csv"]);
-    let commit = |version: u64, text: String| folder.write(&format!("_delta_log/{version:020}.json"), text);
+    let commit = |version: u64, text: String| _ = folder.write(&format!("_delta_log/{version:020}.json"), text);
     commit(0, format!("{}\n{}\n{}\n", metadata(json!({})), add("a%20b.csv"), add("old.csv")));
     commit(1, json!({"remove": {"path": "old.csv"}}).to_string());
     commit(2, format!("{}\n{}", add("a%20b.csv"), json!({"remove": {"path": "a%20b.csv"}})));
@@ -218,14 +199,14 @@ fn hdf5_and_zarr_count_only_where_nothing_else_does() {
     let model = fs::read(crate::fixture("hdf5").join("latest.h5")).unwrap();
     for tables in [["a.csv", "b.csv"], ["k=1/a.csv", "k=2/b.csv"]] {
         let folder = Folder::numbered(&tables);
-        ["model.h5", "weights", "k=1/best.nc", "k=3/last.h5"].iter().for_each(|name| folder.write(name, &model));
-        ["empty.hdf5", "out.zarr/0", "log/.zgroup"].iter().for_each(|name| folder.write(name, ""));
+        ["model.h5", "weights", "k=1/best.nc", "k=3/last.h5"].iter().for_each(|name| _ = folder.write(name, &model));
+        ["empty.hdf5", "out.zarr/0", "log/.zgroup"].iter().for_each(|name| _ = folder.write(name, ""));
         assert_eq!(folder.x(""), [0, 1]);
     }
     #[cfg(feature = "hdf5")]
     for shards in [["1.h5", "2.h5"], ["k=1/a.h5", "k=2/a.h5"]] {
-        let folder = Folder::of(&[]);
-        shards.iter().for_each(|name| folder.write(name, &model));
+        let folder = Folder::new();
+        shards.iter().for_each(|name| _ = folder.write(name, &model));
         let rows = |source| folder.open(plain(), source).unwrap().columns()[0].shape()[0];
         assert_eq!(rows(""), 2 * rows(shards[0]));
     }

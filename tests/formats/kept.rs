@@ -7,26 +7,11 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
 use bunchline::{CacheDir, Dataset, Device, Error, Loader, OpenOptions, Packer, Progress};
-use tempfile::TempDir;
 
 use crate::fixture;
-
-struct Folder(TempDir);
+use crate::scratch::Folder;
 
 impl Folder {
-    fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
-        fs::write(self.path(name), bytes).unwrap();
-        self.path(name)
-    }
-
     fn gzip(&self, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         encoder.write_all(bytes.as_ref()).unwrap();

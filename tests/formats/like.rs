@@ -1,38 +1,24 @@
 //! A test set like a training set, the unknown class, and each column's fill.
 
-use std::fs;
-use std::path::PathBuf;
-
 use bunchline::{DType, Dataset, Element, Input, OpenOptions, Packer, Result};
-use tempfile::TempDir;
 
+use crate::scratch::Folder;
 use crate::{assert_refused, fixture, names};
 
 const TRAIN: &str = "id,age,price,city,kind\n1,30,0.5,Oslo,dog\n2,,1.5,Lima,cat\n3,50,2.5,007,owl\n";
 
-struct Folder(TempDir);
-
 impl Folder {
-    fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    fn open(&self, options: OpenOptions, name: &str, text: &str) -> Result<Dataset> {
-        fs::write(self.path(name), text).unwrap();
-        options.open(self.path(name))
+    fn open_text(&self, options: OpenOptions, name: &str, text: &str) -> Result<Dataset> {
+        options.open(self.write(name, text))
     }
 
     fn train(&self, options: OpenOptions) -> Dataset {
         let options = options.skip(["id"]).codes(["city"]).fill_column("age", -1.0).fill_column("price", 0.25);
-        self.open(options, "train.csv", TRAIN).unwrap()
+        self.open_text(options, "train.csv", TRAIN).unwrap()
     }
 
     fn test(&self, train: &Dataset, text: &str) -> Result<Dataset> {
-        self.open(options().like(train), "test.csv", text)
+        self.open_text(options().like(train), "test.csv", text)
     }
 
     fn packed(&self, data: &Dataset, name: &str) -> Dataset {
@@ -71,7 +57,8 @@ fn a_test_set_gets_the_order_dtypes_classes_and_fills() {
     assert_eq!((read::<i64>(&test, "age"), read::<f64>(&test, "price")), (vec![-1, -1], vec![3.0, 0.25]));
     assert_eq!((classes(&test, "city"), read::<i64>(&test, "city")), (classes(&train, "city"), vec![0, 0]));
 
-    let own_fill = folder.open(options().like(&train).fill(9.0), "test.csv", "city,price,age\nOslo,,NA\n").unwrap();
+    let own_fill =
+        folder.open_text(options().like(&train).fill(9.0), "test.csv", "city,price,age\nOslo,,NA\n").unwrap();
     assert_eq!((read::<i64>(&own_fill, "age"), read::<f64>(&own_fill, "price")), (vec![9], vec![9.0]));
 }
 
@@ -112,7 +99,7 @@ fn features_that_were_packed_apart_are_refused() {
     let folder = Folder::new();
     let train = folder.train(options().label("kind"));
     let apart = |text| {
-        let test = folder.open(options().label("kind").codes(["city"]), "test.csv", text).unwrap();
+        let test = folder.open_text(options().label("kind").codes(["city"]), "test.csv", text).unwrap();
         like(&train, folder.packed(&test, "test.bpk"))
     };
     assert_refused(apart("price,age,city,kind\n1,2,Oslo,dog\n"), &["test.bpk", "\"price\" for \"age\"", "--like"]);
@@ -130,11 +117,11 @@ fn faults_name_the_file_the_row_and_the_remedy() {
     assert_refused(test("1,9007199254740993,Oslo"), &["\"price\"", "line 3", "9007199254740993", "f64"]);
     assert_refused(folder.test(&train, "age,price,city\nold,1,Oslo\nnew,1,Oslo\n"), &["line 3", "\"new\"", "i64"]);
     assert_refused(folder.test(&train, "age,city\n1,Oslo\n"), &["\"price\"", "test.csv", "--skip"]);
-    let without = folder.open(options().like(&train).skip(["price"]), "test.csv", "age,city\n1,Oslo\n");
+    let without = folder.open_text(options().like(&train).skip(["price"]), "test.csv", "age,city\n1,Oslo\n");
     assert_eq!(names(&without.unwrap()), ["age", "city"]);
 
-    fs::write(folder.path("s-0.csv"), "age,price,city\n1,2,Oslo\n1,2,Lima\n").unwrap();
-    fs::write(folder.path("s-1.csv"), "age,price,city\n1,2,Rome\n").unwrap();
+    folder.write("s-0.csv", "age,price,city\n1,2,Oslo\n1,2,Lima\n");
+    folder.write("s-1.csv", "age,price,city\n1,2,Rome\n");
     assert_refused(options().like(&train).open(folder.path("s-*.csv")), &["row 0", "s-1.csv", "\"Rome\""]);
     assert_refused(options().like(&train).codes(["town"]).open(folder.path("s-0.csv")), &["\"town\"", "no such"]);
 }
@@ -177,17 +164,17 @@ fn features_without_a_recipe_serve_as_far_as_they_can() {
     let train = folder.packed(&Dataset::join([features, labels]).unwrap(), "old.bpk");
     assert_refused(folder.test(&train, text), &["does not say", "--label", "pack the training set again"]);
     let labelled = || options().like(&train).label("kind");
-    let test = folder.open(labelled(), "test.csv", text).unwrap();
+    let test = folder.open_text(labelled(), "test.csv", text).unwrap();
     assert_eq!((read::<f32>(&test, "features"), read::<i64>(&test, "labels")), (vec![1.0, 2.0], vec![2]));
-    assert_refused(folder.open(labelled(), "test.csv", "a,kind\n1,dog\n"), &["shape [1]"]);
-    assert_refused(folder.open(labelled().codes(["b"]), "test.csv", text), &["cannot be repeated"]);
+    assert_refused(folder.open_text(labelled(), "test.csv", "a,kind\n1,dog\n"), &["shape [1]"]);
+    assert_refused(folder.open_text(labelled().codes(["b"]), "test.csv", text), &["cannot be repeated"]);
 }
 
 #[test]
 fn blank_and_unseen_values_get_the_unknown_class() {
     let folder = Folder::new();
     let coded = || options().codes(["city", "user"]).unknown("<unk>");
-    let train = folder.open(coded(), "train.csv", "city,user\nOslo,10.0\nLima,\nOslo,9.0\n").unwrap();
+    let train = folder.open_text(coded(), "train.csv", "city,user\nOslo,10.0\nLima,\nOslo,9.0\n").unwrap();
     assert_eq!(classes(&train, "city"), ["<unk>", "Lima", "Oslo"]);
     assert_eq!(classes(&train, "user"), ["10.0", "9.0", "<unk>"]);
     assert_eq!(read::<i64>(&train, "user"), [0, 2, 1]);
@@ -207,17 +194,18 @@ fn blank_and_unseen_values_get_the_unknown_class() {
 #[test]
 fn the_unknown_class_works_with_a_list_of_classes() {
     let (folder, text) = (Folder::new(), "x,y\n1,dog\n2,\n3,owl\n");
-    let open = |listed: &[&str]| folder.open(options().label("y").classes(listed.to_vec()).unknown("?"), "t.csv", text);
+    let open =
+        |listed: &[&str]| folder.open_text(options().label("y").classes(listed.to_vec()).unknown("?"), "t.csv", text);
     assert_eq!(read::<i64>(&open(&["cat", "dog"]).unwrap(), "labels"), [1, 2, 2]);
     assert_eq!(read::<i64>(&open(&["?", "dog"]).unwrap(), "labels"), [1, 0, 0]);
-    let numbers = folder.open(options().label("y").unknown("?"), "t.csv", "x,y\n1,5\n").unwrap();
+    let numbers = folder.open_text(options().label("y").unknown("?"), "t.csv", "x,y\n1,5\n").unwrap();
     assert_eq!(read::<i64>(&numbers, "labels"), [5]);
 }
 
 #[test]
 fn a_fill_must_name_a_column() {
     let folder = Folder::new();
-    let open = |options: OpenOptions| folder.open(options.fill(0.0), "t.csv", "a,b\n1,\n,2\n");
+    let open = |options: OpenOptions| folder.open_text(options.fill(0.0), "t.csv", "a,b\n1,\n,2\n");
     let data = open(options().fill_column("b", -1.0)).unwrap();
     assert_eq!((read::<i64>(&data, "a"), read::<i64>(&data, "b")), (vec![1, 0], vec![-1, 2]));
     assert_refused(open(options().fill_column("c", 1.0)), &["\"c\"", "no such column"]);
@@ -227,9 +215,9 @@ fn a_fill_must_name_a_column() {
 #[test]
 fn a_cache_folder_keeps_the_conversions_for_different_training_sets_apart() {
     let folder = Folder::new();
-    fs::write(folder.path("test.csv"), "a,b\n1,\n2,07\n").unwrap();
+    folder.write("test.csv", "a,b\n1,\n2,07\n");
     let open = |train: OpenOptions, text| {
-        let train = folder.open(train, "train.csv", text).unwrap();
+        let train = folder.open_text(train, "train.csv", text).unwrap();
         options().like(&train).cache_dir(folder.path("cache")).open(folder.path("test.csv")).unwrap()
     };
     for _ in 0..2 {

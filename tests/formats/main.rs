@@ -27,6 +27,7 @@ mod packed;
 mod packed_faults;
 mod packed_sparse;
 mod ragged;
+mod scratch;
 #[cfg(all(feature = "arrow", feature = "parquet"))]
 mod shards;
 mod stopping;

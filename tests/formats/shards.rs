@@ -10,7 +10,8 @@ use parquet::arrow::ArrowWriter;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::folders::{Folder, plain, read};
+use crate::folders::{plain, read};
+use crate::scratch::Folder;
 use crate::{assert_refused, names};
 
 /// Saves a table in the format of its name.
@@ -41,7 +42,7 @@ fn nulls(rows: usize) -> ArrayRef {
 
 /// A shard for each of `arrays`, as the column `v`.
 fn joined(options: OpenOptions, arrays: Vec<ArrayRef>) -> bunchline::Result<Dataset> {
-    let folder = Folder::of(&[]);
+    let folder = Folder::new();
     arrays.into_iter().zip(0..).for_each(|(array, at)| save(&folder, &format!("{at}.parquet"), vec![("v", array)]));
     folder.open(options, "")
 }
@@ -57,7 +58,7 @@ proptest! {
         is_cached: bool,
     ) {
         const NAMES: [&str; 3] = ["a", "b", "c"];
-        let (folder, cache) = (Folder::of(&[]), tempfile::tempdir().unwrap());
+        let (folder, cache) = (Folder::new(), tempfile::tempdir().unwrap());
         let (mut expected, mut files) = ([vec![], vec![], vec![]], Vec::new());
         for (format, rows, kinds) in shards.into_iter().chain([(0, 1, [0; 3])]) {
             let held = Vec::from_iter((0..3).filter(|&it| kinds[it] < 2 || (kinds[it] == 2 && format < 2)));
@@ -123,7 +124,7 @@ fn a_picked_column_has_no_stand_in() {
 
 #[test]
 fn text_and_lists_are_filled_too() {
-    let folder = Folder::of(&[]);
+    let folder = Folder::new();
     let list = ListArray::from_iter_primitive::<Int16Type, _, _>([Some([1, 2, 3].map(Some))]);
     save(&folder, "a.parquet", vec![("x", whole(&[1])), ("kind", nulls(1))]);
     save(&folder, "b.arrow", vec![("x", whole(&[2])), ("kind", text(&["owl"])), ("list", Arc::new(list))]);
@@ -163,9 +164,34 @@ fn tables_stand_side_by_side() {
 }
 
 #[test]
+fn a_column_that_is_the_same_in_two_tables_is_kept_once() {
+    for key in ["id", "day"] {
+        let folder = Folder::new();
+        for (name, rest) in [("f-0.csv", "x\n7,1"), ("f-1.csv", "x\n8,2"), ("labels.csv", "y\n7,5\n8,6")] {
+            folder.write(name, format!("{key},{rest}\n"));
+        }
+        let data = folder.open(plain(), "").unwrap();
+        assert_eq!((names(&data), data.rows().unwrap(), data.files().count()), (vec![key, "x", "y"], 2, 3));
+        assert_eq!(read::<i64>(&data, key), [7, 8]);
+        let train = folder.open(plain().label("y"), "").unwrap();
+        assert_eq!(read::<f32>(&train, "features"), [7.0, 1.0, 8.0, 2.0]);
+        assert_eq!(read::<i64>(&folder.open(plain().like(&train), "").unwrap(), "labels"), [5, 6]);
+    }
+    let only_ids = Folder::of(&[("a.csv", "id,x\n7,1\n8,2\n"), ("b.csv", "id,name\n7,p\n8,q\n")]);
+    assert_eq!(read::<i64>(&only_ids.open(plain(), "").unwrap(), "id"), [7, 8]);
+}
+
+#[test]
+fn ids_that_differ_between_two_tables_get_a_remedy_that_works() {
+    let folder = Folder::of(&[("features.csv", "id,x\n7,1\n8,2\n"), ("labels.csv", "id,y\n8,5\n7,6\n")]);
+    assert_refused(folder.open(plain().label("y"), ""), &["\"id\" has 4", "--skip (skip=)"]);
+    assert_eq!(read::<i64>(&folder.open(plain().label("y").skip(["id"]), "").unwrap(), "labels"), [5, 6]);
+}
+
+#[test]
 fn a_gap_is_found_in_a_table_that_stands_beside_another() {
     for key in ["id", "day"] {
-        let folder = Folder::of(&[]);
+        let folder = Folder::new();
         for (name, rest) in [("f-0.csv", "x,z\n7,1,3"), ("f-1.csv", "x\n8,2"), ("labels.csv", "y\n7,5\n8,6")] {
             folder.write(name, format!("{key},{rest}\n"));
         }
@@ -186,7 +212,7 @@ fn another_source_may_have_the_rows_that_a_shard_lacks() {
 #[test]
 fn arrays_that_would_slide_are_refused() {
     let open = |files: &[&[(&str, u64)]]| {
-        let folder = Folder::of(&[]);
+        let folder = Folder::new();
         for (index, arrays) in files.iter().enumerate() {
             let fields =
                 Vec::from_iter(arrays.iter().map(|&(name, rows)| (Field::new(name, DType::U8, &[]).unwrap(), rows)));

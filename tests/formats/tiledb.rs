@@ -7,28 +7,12 @@ use std::path::{Path, PathBuf};
 use bunchline::{Column, Dataset};
 use tempfile::TempDir;
 
+use crate::scratch::Folder;
 use crate::{assert_matches, assert_refused, expected, names};
 
-#[path = "../fixtures/tiledb/mod.rs"]
-mod archive;
-
-/// Copies of the arrays whose names start with a prefix.
-pub struct Arrays(TempDir);
-
-impl Arrays {
-    pub fn new(prefix: &str) -> Self {
-        let folder = TempDir::new().unwrap();
-        archive::unpack(prefix, folder.path());
-        Self(folder)
-    }
-
-    pub fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
-    }
-
-    pub fn open(&self, name: &str) -> Dataset {
-        Dataset::open(self.path(name)).unwrap()
-    }
+/// Copies of the arrays whose names start with `prefix`.
+pub fn arrays(prefix: &str) -> Folder {
+    Folder::unpacked("tiledb/arrays.tar.gz", prefix)
 }
 
 /// The files in and below a folder, sorted.
@@ -60,9 +44,9 @@ fn copy(from: &Path, to: &Path) {
 
 /// Visits each array that has columns, with their entries.
 fn each_readable(mut visit: impl FnMut(&str, &Dataset, &serde_json::Value)) {
-    let (arrays, mut count) = (Arrays::new(""), 0);
+    let (arrays, mut count) = (arrays(""), 0);
     for (name, entry) in expected("tiledb").iter().filter(|(_, entry)| entry.get("columns").is_some()) {
-        visit(name, &arrays.open(name), &entry["columns"]);
+        visit(name, &arrays.dataset(name).unwrap(), &entry["columns"]);
         count += 1;
     }
     assert_eq!(count, 83);
@@ -128,7 +112,7 @@ fn each_array_packs_to_the_same_bytes_and_stays_sparse() {
 
 #[test]
 fn the_other_arrays_are_refused_with_their_cause() {
-    let (arrays, mut count) = (Arrays::new("refuse"), 0);
+    let (arrays, mut count) = (arrays("refuse"), 0);
     for (name, entry) in expected("tiledb") {
         if let Some(cause) = entry["refuse"].as_str() {
             assert_refused(Dataset::open(arrays.path(&name)), &[&name, cause]);
@@ -141,7 +125,7 @@ fn the_other_arrays_are_refused_with_their_cause() {
 #[test]
 fn a_version_outside_10_to_23_is_named() {
     for (version, remedy) in [(9, "later TileDB"), (24, "upgrade bunchline")] {
-        let arrays = Arrays::new("dense_2d");
+        let arrays = arrays("dense_2d");
         rewrite(&files(&arrays.path("dense_2d/__schema"))[0], |schema| schema[0] = version);
         assert_refused(Dataset::open(arrays.path("dense_2d")), &[&format!("version {version},"), remedy]);
     }
@@ -149,7 +133,7 @@ fn a_version_outside_10_to_23_is_named() {
 
 #[test]
 fn a_coordinate_stored_twice_is_summed_where_duplicates_are_allowed() {
-    let arrays = Arrays::new("sparse_fragments");
+    let arrays = arrays("sparse_fragments");
     let array = arrays.path("sparse_fragments");
     let read = || {
         let data = Dataset::open(&array).unwrap();
@@ -187,28 +171,28 @@ fn spoil(array: &Path, file: &str, frame: impl FnOnce(usize) -> usize) {
 #[test]
 fn only_the_chunks_that_hold_the_rows_are_decoded() {
     // The first tile has 451 rows of 204 bytes, so its second chunk starts in row 321. Each chunk is two frames.
-    let arrays = Arrays::new("big_tile_filtered");
-    let before = [0..321, 451..901].map(|range| rows(&arrays.open("big_tile_filtered"), range).unwrap());
+    let arrays = arrays("big_tile_filtered");
+    let before = [0..321, 451..901].map(|range| rows(&arrays.dataset("big_tile_filtered").unwrap(), range).unwrap());
     spoil(&arrays.path(""), "a0.tdb", |_| 3);
-    let data = arrays.open("big_tile_filtered");
+    let data = arrays.dataset("big_tile_filtered").unwrap();
     assert_eq!([0..321, 451..901].map(|range| rows(&data, range).unwrap()), before);
     assert_refused(rows(&data, 321..322), &["a0.tdb", "damaged"]);
 }
 
 #[test]
 fn only_the_sparse_tiles_that_meet_the_rows_are_decoded() {
-    let arrays = Arrays::new("sparse_many_tiles");
-    let before = rows(&arrays.open("sparse_many_tiles"), 0..32).unwrap();
+    let arrays = arrays("sparse_many_tiles");
+    let before = rows(&arrays.dataset("sparse_many_tiles").unwrap(), 0..32).unwrap();
     spoil(&arrays.path(""), "a0.tdb", |frames| frames - 1);
-    let data = arrays.open("sparse_many_tiles");
+    let data = arrays.dataset("sparse_many_tiles").unwrap();
     assert_eq!(rows(&data, 0..32).unwrap(), before);
     assert_refused(rows(&data, 99..100), &["a0.tdb", "damaged"]);
 }
 
 #[test]
 fn arrays_are_named_and_sharded_as_files_are() {
-    let arrays = Arrays::new("filter_");
-    let whole = |name: &str| arrays.open(name).columns()[0].read_bytes().unwrap();
+    let arrays = arrays("filter_");
+    let whole = |name: &str| arrays.dataset(name).unwrap().columns()[0].read_bytes().unwrap();
     let shards = ["filter_gzip", "filter_xor"];
     shards.iter().for_each(|name| copy(&arrays.path(name), &arrays.path("shards").join(name)));
     for source in ["shards", "shards/filter_*"] {
@@ -216,15 +200,15 @@ fn arrays_are_named_and_sharded_as_files_are() {
     }
     let named = |name: &str, array| Dataset::open(format!("{name}={}", arrays.path(array).display())).unwrap();
     assert_eq!(names(&named("input", "filter_xor")), ["input"]);
-    let (picked, all) = (named("b", "filter_rle"), arrays.open("filter_rle"));
+    let (picked, all) = (named("b", "filter_rle"), arrays.dataset("filter_rle").unwrap());
     assert_eq!(picked.columns().iter().map(Column::shape).collect::<Vec<_>>(), [all.column("b").unwrap().shape()]);
 }
 
 #[test]
 fn an_experiment_gives_its_layer_and_its_obs_columns() {
-    let arrays = Arrays::new("soma_experiment");
+    let arrays = arrays("soma_experiment");
     let matrix = &expected("tiledb")["soma_experiment/ms/RNA/X/data"]["columns"]["soma_data"];
-    let data = arrays.open("soma_experiment");
+    let data = arrays.dataset("soma_experiment").unwrap();
     assert_eq!(names(&data), ["X", "cell_type", "n"]);
     assert_matches(&data.columns()[0], matrix);
     assert_eq!(data.columns()[1].classes().unwrap(), ["B", "NK", "T"]);
@@ -244,7 +228,7 @@ fn an_experiment_gives_its_layer_and_its_obs_columns() {
 
 #[test]
 fn an_experiment_without_exactly_one_layer_lists_the_choices() {
-    let arrays = Arrays::new("soma_experiment");
+    let arrays = arrays("soma_experiment");
     let (experiment, layers) = (arrays.path("soma_experiment"), arrays.path("soma_experiment/ms/RNA/X"));
     copy(&layers.join("data"), &layers.join("raw"));
     assert_refused(Dataset::open(&experiment), &["2 X layers", "\"ms/RNA/X/data\", \"ms/RNA/X/raw\""]);

@@ -7,7 +7,7 @@ use bunchline::{Dataset, Error, Result};
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 
-use crate::tiledb::{Arrays, files, rewrite};
+use crate::tiledb::{arrays, files, rewrite};
 use crate::{assert_refused, expected};
 
 /// A changed domain can describe any size fairly, so large columns are not read.
@@ -24,7 +24,7 @@ fn with_bytes(folder: &Path) -> Vec<PathBuf> {
 #[test]
 fn a_file_that_is_cut_off_or_gone_is_an_error() {
     for name in ["dense_2d", "filter_chain", "sparse_consolidated_vacuumed"] {
-        let arrays = Arrays::new(name);
+        let arrays = arrays(name);
         let array = arrays.path(name);
         for file in with_bytes(&array) {
             let bytes = fs::read(&file).unwrap();
@@ -41,7 +41,7 @@ fn a_file_that_is_cut_off_or_gone_is_an_error() {
 
 #[test]
 fn changed_bytes_give_an_error_or_readable_columns() {
-    let (arrays, mut targets) = (Arrays::new(""), Vec::new());
+    let (arrays, mut targets) = (arrays(""), Vec::new());
     for name in expected("tiledb").keys().filter(|name| !name.starts_with("refuse") && !name.starts_with("big")) {
         let array = arrays.path(name.split('/').next().unwrap());
         for file in with_bytes(&array) {
@@ -76,7 +76,7 @@ fn changed_bytes_give_an_error_or_readable_columns() {
 
 #[test]
 fn a_checksum_filter_catches_any_changed_value() {
-    let arrays = Arrays::new("filter_checksums");
+    let arrays = arrays("filter_checksums");
     let array = arrays.path("filter_checksums");
     let right = read(&array).unwrap();
     for file in files(&array).into_iter().filter(|file| file.file_name().unwrap().len() == "a0.tdb".len()) {
@@ -95,8 +95,8 @@ fn a_checksum_filter_catches_any_changed_value() {
 fn a_file_cut_after_opening_is_an_error_not_a_crash() {
     for name in ["dense_2d", "filter_zstd", "sparse_default"] {
         for read_before in [false, true] {
-            let arrays = Arrays::new(name);
-            let data = arrays.open(name);
+            let arrays = arrays(name);
+            let data = arrays.dataset(name).unwrap();
             if read_before {
                 data.columns()[0].read_bytes().unwrap();
             }

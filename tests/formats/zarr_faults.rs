@@ -6,12 +6,13 @@ use std::os::unix::fs::symlink;
 use bunchline::Result;
 use serde_json::{Value, json};
 
-use crate::zarr::Stores;
+use crate::scratch::Folder;
+use crate::zarr::stores;
 use crate::{assert_refused, names};
 
-impl Stores {
+impl Folder {
     fn read(&self, name: &str) -> Result<Vec<u8>> {
-        self.open(name)?.columns()[0].read_bytes()
+        self.dataset(name)?.columns()[0].read_bytes()
     }
 
     /// Reads the store that `document` starts with, after setting one of its keys.
@@ -28,7 +29,7 @@ impl Stores {
 
 #[test]
 fn a_file_that_is_empty_or_cut_is_an_error_that_names_it() {
-    let stores = Stores::new("");
+    let stores = stores("");
     let chunks =
         ["v2_plain/1.0.0", "v2_blosc/1.0.0", "v2_zlib/1.0.0", "v2_lz4/1.0.0", "v3_gzip/c/1/0/0", "v3_zstd/c/1/0/0"];
     let shards = ["end", "start", "unchecked", "absent", "nested"].map(|it| format!("v3_shard_{it}/c/0/0/0"));
@@ -44,7 +45,7 @@ fn a_file_that_is_empty_or_cut_is_an_error_that_names_it() {
 
 #[test]
 fn checksums_catch_every_changed_byte() {
-    let stores = Stores::new("v3");
+    let stores = stores("v3");
     // The shard has eight chunks, and only its index has a checksum.
     for (file, covered) in [("v3_zstd/c/0/0/0", usize::MAX), ("v3_shard_start/c/0/0/0", 8 * 16 + 4)] {
         let whole = fs::read(stores.path(file)).unwrap();
@@ -59,7 +60,7 @@ fn checksums_catch_every_changed_byte() {
 
 #[test]
 fn only_a_chunk_that_was_never_written_is_filled() {
-    let stores = Stores::new("v3_zstd");
+    let stores = stores("v3_zstd");
     let (chunk, written) = (stores.path("v3_zstd/c/0/0/0"), stores.read("v3_zstd").unwrap());
     fs::remove_file(&chunk).unwrap();
     let filled = stores.read("v3_zstd").unwrap();
@@ -71,14 +72,14 @@ fn only_a_chunk_that_was_never_written_is_filled() {
     fs::create_dir(&chunk).unwrap();
     assert_refused(stores.read("v3_zstd"), &["c/0/0/0", "folder"]);
 
-    let data = stores.open("v3_zstd").unwrap();
+    let data = stores.dataset("v3_zstd").unwrap();
     fs::rename(stores.path("v3_zstd"), stores.path("moved")).unwrap();
     assert_refused(data.columns()[0].read_bytes(), &["v3_zstd", "moved or deleted"]);
 }
 
 #[test]
 fn metadata_that_is_not_understood_is_never_ignored() {
-    let stores = Stores::new("v");
+    let stores = stores("v");
     let grid = |shape: Value| json!({"name": "regular", "configuration": {"chunk_shape": shape}});
     let transposed = |order: Value| json!([{"name": "transpose", "configuration": {"order": order}}, "bytes"]);
     for (key, value, words) in [
@@ -106,13 +107,13 @@ fn metadata_that_is_not_understood_is_never_ignored() {
     assert_refused(stores.read_with("v2_blosc/.zarray", "compressor", snappy), &["snappy"]);
     assert_refused(stores.read_with("v2_blosc/.zarray", "dtype", json!("|O")), &["Python objects"]);
     let outside = json!({"kind": "inline", "metadata": {"../v3_plain": {"zarr_format": 3, "node_type": "group"}}});
-    let stores = Stores::new("fills");
+    let stores = crate::zarr::stores("fills");
     assert_refused(stores.read_with("fills/zarr.json", "consolidated_metadata", outside), &["no path in a store"]);
 }
 
 #[test]
 fn other_spellings_read_the_same() {
-    let stores = Stores::new("v");
+    let stores = stores("v");
     let due = stores.read("v3_plain").unwrap();
     for (document, key, value) in [
         ("v3_plain/zarr.json", "extra", json!({"must_understand": false})),
@@ -129,12 +130,12 @@ fn other_spellings_read_the_same() {
 
 #[test]
 fn strays_and_rings_of_links_leave_the_arrays_readable() {
-    let stores = Stores::new("group");
+    let stores = stores("group");
     for store in ["group2", "group3"] {
         fs::write(stores.path(store).join("README"), "notes").unwrap();
         fs::create_dir(stores.path(store).join("plots")).unwrap();
         ["up", "back"].iter().for_each(|name| symlink("..", stores.path(store).join("train").join(name)).unwrap());
-        assert_eq!(names(&stores.open(store).unwrap()), ["train/x", "y"]);
+        assert_eq!(names(&stores.dataset(store).unwrap()), ["train/x", "y"]);
         assert_refused(bunchline::Dataset::open(format!("plots={}", stores.path(store).display())), &["no metadata"]);
     }
 }

@@ -17,14 +17,17 @@ pub(super) use partitions::{Partitioned, add_keys};
 pub(super) use shard::Shard;
 pub(super) use splits::{split_named, warn_of_joined_splits};
 
-/// Afterwards every shard of a table has all its columns, each of one type.
+/// Afterwards every shard of a table has all its columns, each of one type, but for those that another table gives.
 pub(super) fn align(shards: &mut [Shard], options: &TableOptions) -> Result<()> {
     empty_out(shards);
     lists::make_ragged(shards)?;
     widen::widen(shards)?;
-    gaps::close(&tables::group(shards)?, shards, options)?;
+    let tables = tables::group(shards)?;
+    gaps::close(&tables.files, shards, options)?;
     require_columns(shards, options)?;
-    slides::refuse(shards)
+    slides::refuse(shards)?;
+    tables.drop_copies(shards);
+    Ok(())
 }
 
 /// A shard without rows has no say in its table's columns or their types, which its writer could only guess.

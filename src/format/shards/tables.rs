@@ -44,8 +44,25 @@ enum Likeness {
     Unrelated,
 }
 
-/// The files of each table that has rows, in their order.
-pub(super) fn group(shards: &[Shard]) -> Result<Vec<Vec<usize>>> {
+pub(super) struct Tables {
+    /// The files of each table that has rows, in their order.
+    pub files: Vec<Vec<usize>>,
+    /// The columns that only repeat those of an earlier table, each with the files that repeat it.
+    copies: Vec<(String, Vec<usize>)>,
+}
+
+impl Tables {
+    /// Otherwise such a column would be joined to itself, and have more rows than any other.
+    pub fn drop_copies(&self, shards: &mut [Shard]) {
+        let mut names = HashMap::<usize, HashSet<&String>>::new();
+        for (name, files) in &self.copies {
+            files.iter().for_each(|&file| _ = names.entry(file).or_default().insert(name));
+        }
+        names.into_iter().for_each(|(file, names)| shards[file].arrays.retain(|(name, _)| !names.contains(name)));
+    }
+}
+
+pub(super) fn group(shards: &[Shard]) -> Result<Tables> {
     let tables = || shards.iter().enumerate().filter(|(_, shard)| shard.rows.is_some_and(|rows| rows > 0));
     // A column that no file gives says nothing, such as the text by which two tables name their rows.
     let read = HashSet::<&str>::from_iter(tables().flat_map(|(_, shard)| &shard.arrays).map(|(name, _)| name.as_str()));
@@ -65,7 +82,13 @@ pub(super) fn group(shards: &[Shard]) -> Result<Vec<Vec<usize>>> {
         groups = by_columns(groups, shards, count - 1)?;
         groups = by_ids(by_columns(groups, shards, count)?, shards)?;
     }
-    Ok(groups.into_iter().map(|group| group.files).chain(picks.into_values()).collect())
+    let mut copies = Vec::new();
+    for (name, holders) in Shared::among(&groups).columns {
+        if compare(name, &holders, &groups, shards)? == Likeness::Same {
+            copies.push((name.into(), holders[1..].iter().flat_map(|&group| &groups[group].files).copied().collect()));
+        }
+    }
+    Ok(Tables { files: groups.into_iter().map(|group| group.files).chain(picks.into_values()).collect(), copies })
 }
 
 /// A column in common makes shards, unless each has the same values in it and other columns to add. Only those

@@ -12,12 +12,12 @@ use crate::format::tree::Tree;
 use crate::store::Location;
 use crate::store::slow::Slow;
 
-#[path = "../../../tests/fixtures/zarr/mod.rs"]
+#[path = "../../../tests/fixtures/archive.rs"]
 mod archive;
 
 fn unpacked(prefix: &str) -> TempDir {
     let folder = TempDir::new().unwrap();
-    archive::unpack(prefix, folder.path());
+    archive::unpack("zarr/stores.tar.gz", prefix, folder.path());
     folder
 }
 
