@@ -11,7 +11,7 @@ fn number<const N: usize>(input: &mut &[u8]) -> Result<[u8; N], String> {
     take(input, N).map(|bytes| bytes.try_into().expect("it has that length"))
 }
 
-pub(super) fn lz4_block(input: &[u8], out: &mut [u8]) -> Result<usize, String> {
+fn lz4_block(input: &[u8], out: &mut [u8]) -> Result<usize, String> {
     lz4_flex::block::decompress_into(input, out).map_err(|error| error.to_string())
 }
 

@@ -21,7 +21,6 @@ pub(super) const SMALLER_CACHE: &str = "choose a smaller cache";
 
 /// A line of device work. Work on one queue runs in order; only events order two queues.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(feature = "cuda"), allow(dead_code))]
 pub(crate) enum Queue {
     Upload,
     Gather,

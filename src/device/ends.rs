@@ -1,7 +1,5 @@
 //! Runs end to end, and the one that holds a random offset.
 
-#![cfg_attr(not(feature = "cpu"), allow(dead_code))]
-
 use crate::error::Result;
 use crate::memory;
 

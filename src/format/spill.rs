@@ -27,7 +27,6 @@ pub(crate) struct Spill {
     options: OpenOptions,
 }
 
-#[allow(dead_code)]
 impl Spill {
     pub(crate) fn new(origin: &Path, options: &OpenOptions) -> Result<Self> {
         options.ask_to_convert()?;
@@ -58,12 +57,14 @@ impl Spill {
         require_room(self.writer.get_ref(), bytes).map_err(|cause| fault(&self.origin, &self.options, cause))
     }
 
+    #[cfg_attr(not(feature = "deflate"), allow(dead_code))]
     pub(crate) fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.bytes += bytes.len() as u64;
         self.writer.write_all(bytes).map_err(|cause| fault(&self.origin, &self.options, cause))
     }
 
     /// How many bytes have been written.
+    #[cfg_attr(not(feature = "deflate"), allow(dead_code))]
     pub(crate) fn position(&self) -> u64 {
         self.bytes
     }
@@ -79,7 +80,7 @@ impl Spill {
 
 /// The file at `location` in our address space, for a parser that takes it as one slice. One that has no mapping is
 /// copied to a temporary file.
-#[cfg_attr(not(any(feature = "arrow", feature = "parquet")), allow(dead_code))]
+#[cfg_attr(not(feature = "arrow"), allow(dead_code))]
 pub(super) fn mapped(location: &Location, options: &OpenOptions) -> Result<Mapped> {
     let file = location.open()?;
     if let Some(mapped) = Mapped::new(&file) {

@@ -11,6 +11,16 @@ const WINDOW_BYTES: u64 = 256 << 10;
 /// Unwanted bytes that are cheaper to read than to skip.
 const GAP_BYTES: u64 = 4 << 10;
 
+/// The steps along each of `lengths`, where `slowest_first` lists them all.
+pub(super) fn strides(lengths: &[u64], slowest_first: impl DoubleEndedIterator<Item = usize>) -> Vec<u64> {
+    let (mut strides, mut stride) = (vec![1; lengths.len()], 1);
+    for axis in slowest_first.rev() {
+        strides[axis] = stride;
+        stride = lengths[axis].saturating_mul(stride);
+    }
+    strides
+}
+
 /// A side of the box, with the bytes from one step to the next in the tile and in the output.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Axis {

@@ -41,7 +41,7 @@ fn panic_error(payload: Box<dyn Any + Send>) -> Error {
 
 impl Shared {
     fn lock(&self) -> Guard<'_> {
-        self.guarded.lock().unwrap_or_else(PoisonError::into_inner)
+        fork::lock(&self.guarded)
     }
 
     fn wake_worker(&self, guard: &Guard) {
@@ -188,7 +188,7 @@ impl Engine {
         found: impl Fn(&mut Guarded) -> Option<T>,
     ) -> Result<Option<T>> {
         self.check_process()?;
-        let mut threads = self.threads.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut threads = fork::lock(&self.threads);
         if threads.is_empty() {
             self.start(&mut threads)?;
         }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::contract::{Backing, Files, Source};
 use crate::error::Result;
 use crate::memory::Scratch;
-use crate::store::{Held, Request, read_merged};
+use crate::store::{File, Held, Request, read_merged};
 use crate::watch;
 
 /// The rows, or other units of this size, that `bytes` touch.
@@ -121,8 +121,7 @@ impl dyn Source + '_ {
 
     /// Whether a file behind `ranges` is on a server. That takes no request.
     pub fn is_remote(&self, ranges: &[Range<u64>]) -> bool {
-        let is_remote = |found: Backing| found.has_steps_left() || found.into_files().iter().any(|it| it.0.is_remote());
-        self.found(ranges, true).is_ok_and(is_remote)
+        self.has_file(ranges, File::is_remote)
     }
 
     /// Whether a read of `ranges` would have to wait, by a sample of them.
@@ -149,8 +148,13 @@ impl dyn Source + '_ {
         const SAMPLE_BYTES: u64 = 16;
 
         let sample = bytes.start..bytes.end.min(bytes.start + SAMPLE_BYTES);
-        let is_far = |found: Backing| found.has_steps_left() || found.into_files().iter().any(|it| it.0.is_far());
-        self.found(&[sample], true).is_ok_and(is_far)
+        self.has_file(&[sample], File::is_far)
+    }
+
+    /// Whether `holds` for a file behind `ranges`. It is taken to hold for one that only a far store could name.
+    fn has_file(&self, ranges: &[Range<u64>], holds: fn(&File) -> bool) -> bool {
+        let any = |found: Backing| found.has_steps_left() || found.into_files().iter().any(|(file, _)| holds(file));
+        self.found(ranges, true).is_ok_and(any)
     }
 
     /// Whether a read of `bytes` takes just as many from files, as it does where no header or checksum lies among them.

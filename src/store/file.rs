@@ -222,7 +222,7 @@ impl File {
         remote.hold(&ranges, held);
     }
 
-    /// Whether its bytes come from a server.
+    /// Whether its bytes come from a server, and can be [held](Self::hold) for a later read. Such a file is also far.
     pub fn is_remote(&self) -> bool {
         self.contents.remote().is_some()
     }

@@ -18,7 +18,6 @@ pub(super) fn note_remote() {
 
 /// What [`File::hold`](super::File::hold) has fetched or is fetching. Dropping it ends the requests and frees the
 /// bytes, unless others hold them too.
-#[cfg_attr(not(feature = "remote"), allow(dead_code))]
 pub(crate) struct Held {
     pieces: Vec<Arc<dyn Any + Send + Sync>>,
     /// The memory that this and its owner's other holds take.

@@ -102,7 +102,7 @@ impl Location {
         self.store.settle(outcome.as_ref().err()).and(outcome)
     }
 
-    pub fn is_remote(&self) -> bool {
+    pub fn is_url(&self) -> bool {
         super::url::is_url(&self.path)
     }
 

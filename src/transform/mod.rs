@@ -1,7 +1,6 @@
 //! What is done to a column on its way out.
 
 mod action;
-#[cfg_attr(not(feature = "cpu"), allow(dead_code))]
 pub(crate) mod cast;
 mod col;
 pub(crate) mod fit;

@@ -205,30 +205,13 @@ impl View {
 
     /// Runs of `length` of its rows, one every `stride`. Both are from 1 to its rows.
     pub fn windows(&self, length: u64, stride: u64) -> Self {
-        let Self {
-            rows: frame_count,
-            row_bytes: frame_bytes,
-            block_rows,
-            checksums,
-            classes,
-            unit,
-            recipe,
-            calls_user,
-            layout: _,
-        } = self.clone().with_names(None);
-        let windows = Windows { frames: self.source(), frame_count, frame_bytes, length, stride, series: None };
+        let Self { rows, row_bytes, block_rows, checksums, classes, unit, recipe, calls_user, layout: _ } =
+            self.clone().with_names(None);
+        let (frames, frame_count, frame_bytes) = (self.source(), rows, row_bytes);
+        let windows = Windows { frames, frame_count, frame_bytes, length, stride, series: None };
         let (rows, row_bytes, block_rows) = (windows.count(), length * frame_bytes, block_rows.div_ceil(stride));
-        Self {
-            rows,
-            row_bytes,
-            block_rows,
-            checksums,
-            classes,
-            unit,
-            recipe,
-            calls_user,
-            layout: Layout::Windows(windows, Picks::range(0..rows)),
-        }
+        let layout = Layout::Windows(windows, Picks::range(0..rows));
+        Self { rows, row_bytes, block_rows, checksums, classes, unit, recipe, calls_user, layout }
     }
 
     /// As [`windows`](Self::windows), but they start anew in each of `series`.

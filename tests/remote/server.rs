@@ -1,8 +1,6 @@
 //! A server on the loopback address that serves a folder, both as plain HTTP and as the one bucket of a minimal S3.
 //! It checks no signature.
 
-#![allow(dead_code)]
-
 use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};

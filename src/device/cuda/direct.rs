@@ -7,6 +7,7 @@ use cudarc::driver::sys;
 
 use super::driver::{Context, OwnedEvent, OwnedStream, call, fetch};
 use super::kernels::Kernels;
+use super::launch::WARP;
 use super::ring::Ring;
 use crate::device::backend::STAGING_BYTES;
 use crate::device::direct::{Piece, Registered};
@@ -20,7 +21,6 @@ const ENGINE_BYTES: usize = 1 << 20;
 /// On an H100, 2 to 4 multiprocessors fill the link, and more only slow the model down.
 const BLOCKS: u32 = 4;
 const THREADS: u32 = 1024;
-const WARP: u32 = 32;
 /// What one warp fetches. No system's page is smaller.
 const SEGMENT_BYTES: usize = 4096;
 /// The most in one launch: enough for a task's 4 MiB in blocks that each cross a border.

@@ -1,12 +1,11 @@
 //! Which family of kernels suits a column, and how that family cuts a launch into blocks.
 
 use super::launch::{
-    CAST, COPY, Column, DENSE, Launch, NORMALIZE_ALL, NORMALIZE_EACH, ROW_NUMBER, SPARSE, THREADS, code,
+    CAST, COPY, Column, DENSE, Launch, NORMALIZE_ALL, NORMALIZE_EACH, ROW_NUMBER, SPARSE, THREADS, WARP, code,
 };
 use crate::device::cached::GatherColumn;
 use crate::dtype::DType;
 
-const WARP: u32 = 32;
 /// What a warp of `wide` copies, in units of 16 bytes. A row is wide from there on.
 const PIECE_UNITS: u32 = 4 * WARP;
 const SPARSE_TILE_BYTES: usize = 32 << 10;

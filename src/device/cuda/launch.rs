@@ -9,6 +9,7 @@ use crate::order::Bijection;
 use crate::transform::{Action, Transform};
 
 pub(super) const THREADS: u32 = 256;
+pub(super) const WARP: u32 = 32;
 pub(super) const MAX_COLUMNS: usize = 16;
 const MAX_BLOCK_ROWS: usize = 1024;
 /// The bytes that a thread block moves: enough to outweigh the permutation, few enough to spread over the chip.

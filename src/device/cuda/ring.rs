@@ -1,12 +1,13 @@
 //! The ring of pinned buffers through which uploads pass.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::driver::{Context, OwnedEvent, OwnedStream, Pinned, call};
 use crate::device::backend::Reader;
 use crate::device::memory::Target;
 use crate::error::Result;
+use crate::fork::lock;
 
 /// Buffers that may wait for the link. Each uploading thread fills one more.
 const QUEUED: usize = 8;
@@ -30,7 +31,7 @@ impl Ring {
     }
 
     fn slots(&self) -> MutexGuard<'_, VecDeque<Slot>> {
-        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.slots)
     }
 
     fn take(&self, context: &'static Context) -> Result<Slot> {

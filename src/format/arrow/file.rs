@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use arrow_array::{ArrayRef, new_empty_array};
 use arrow_buffer::Buffer;
@@ -14,6 +14,7 @@ use bytes::Bytes;
 use super::column::{Place, decode};
 use super::messages::{Batch, Dictionary, Messages};
 use crate::error::Result;
+use crate::fork::lock;
 use crate::format::batches::{
     Arrays, HUB_KEY, Names, Table, is_worth_placing, leaf_of, read_table, rows_of, stored_rows,
 };
@@ -93,7 +94,7 @@ impl<'a> Reader<'a> {
         });
         // A batch of nulls needs none.
         let Some((versions, index)) = found else { return Ok(new_empty_array(values)) };
-        let mut latest = versions.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = lock(&versions.latest);
         if let Some((_, entries)) = latest.as_ref().filter(|(at, it)| *at == index && it.data_type() == values) {
             return Ok(Arc::clone(entries));
         }

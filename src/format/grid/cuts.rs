@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use crate::format::strided::{Axis, Strided, boxes, each_cell};
+use crate::format::strided::{Axis, Strided, boxes, each_cell, strides};
 
 #[derive(Debug)]
 pub(super) struct Cuts {
@@ -25,16 +25,6 @@ pub(super) struct Piece {
     pub from: u64,
     pub to: u64,
     pub cells: Strided,
-}
-
-/// The steps along each of `lengths`, where `slowest_first` lists them all.
-fn strides(lengths: &[u64], slowest_first: impl DoubleEndedIterator<Item = usize>) -> Vec<u64> {
-    let (mut strides, mut stride) = (vec![1; lengths.len()], 1);
-    for axis in slowest_first.rev() {
-        strides[axis] = stride;
-        stride *= lengths[axis];
-    }
-    strides
 }
 
 impl Cuts {

@@ -132,7 +132,7 @@ impl CacheEntry {
         let source = key.as_ref().map(|key| PathBuf::from(OsString::from_vec(key.source.clone())));
         let is_same = |key: &Key, source: &Location| {
             // Its server is not asked, for the keys to it are not known here.
-            source.is_remote()
+            source.is_url()
                 || open_source(source).ok().and_then(|it| it.version()).is_some_and(|it| it.tag == key.version)
         };
         let state = match key {

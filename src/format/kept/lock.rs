@@ -11,7 +11,6 @@ use std::ops::ControlFlow;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::Duration;
 
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
@@ -22,7 +21,6 @@ use crate::fork::{PerProcess, lock};
 use crate::watch::{self, Progress};
 
 const NAME: &str = "lock";
-const POLL: Duration = Duration::from_millis(20);
 
 /// The names of the folders that threads of this process have claimed, each with the percent that is converted.
 static CLAIMS: PerProcess<Mutex<HashMap<String, u8>>> = PerProcess::new();
@@ -60,7 +58,7 @@ impl Lock {
                 Ok(lock) => return Ok(lock),
                 Err(percent) => watch::tick("converting", percent.into(), 100)?,
             }
-            std::thread::sleep(POLL);
+            std::thread::sleep(watch::POLL);
         }
     }
 

@@ -121,32 +121,11 @@ impl Manifest {
     pub fn describe(key: Key, converted: &Converted, origin: &Arc<File>) -> Result<(Self, Arc<dyn Source>)> {
         let mut parts = Parts { sources: Vec::new(), end: 0, zeros: lent(vec![0; ALIGNMENT as usize])? };
         let describe = |Array { name, dtype, shape, view }: &Array| {
-            let View {
-                rows,
-                row_bytes,
-                block_rows,
-                checksums,
-                ref classes,
-                unit,
-                ref recipe,
-                calls_user: _,
-                layout: _,
-            } = *view;
+            let View { rows, row_bytes, block_rows, checksums, classes, unit, recipe, calls_user: _, layout: _ } =
+                view.clone();
             let (name, dtype, shape) = (name.clone(), dtype.name().into(), shape.clone());
             let (classes, place) = (classes.as_deref().map(Vec::from), parts.place(view, origin)?);
-            Ok(Described {
-                name,
-                dtype,
-                shape,
-                rows,
-                row_bytes,
-                block_rows,
-                checksums,
-                classes,
-                unit,
-                recipe: recipe.clone(),
-                place,
-            })
+            Ok(Described { name, dtype, shape, rows, row_bytes, block_rows, checksums, classes, unit, recipe, place })
         };
         let arrays = converted.arrays.iter().map(describe).collect::<Result<_>>()?;
         if parts.end == 0 {

@@ -40,7 +40,7 @@ pub(super) fn open(
         None => location.open(),
     }?;
     // Nothing can be kept of a URL with no ETag and no date, but its neighbours may need the folder.
-    if location.is_remote() && file.version().is_none() {
+    if location.is_url() && file.version().is_none() {
         return tell::open(&location.holding(file), options).map(Some);
     }
     let origin = Origin::new(location, &file, options)?;

@@ -60,8 +60,8 @@ pub(in crate::format) fn below<'a>(root: &Path, path: &'a Path) -> impl Iterator
 
 /// The folders that `path` lies in, nearest first. A URL's end at its bucket, since a name beside that is another bucket.
 pub(super) fn folders_above(path: &Path) -> impl Iterator<Item = &Path> {
-    let is_remote = is_url(path);
-    path.ancestors().skip(1).take_while(move |folder| !is_remote || is_url(folder))
+    let in_url = is_url(path);
+    path.ancestors().skip(1).take_while(move |folder| !in_url || is_url(folder))
 }
 
 /// Whether a path that an index gives stays within the index's folder.

@@ -67,7 +67,7 @@ impl Finder {
     fn locate(&mut self, store: &Location, source: &OsStr) -> Result<Located> {
         let (whole, bytes) = (&store.enter(source)?, source.as_bytes());
         // A sign in a URL belongs to its key or its query.
-        let is_split = |&at: &usize| 0 < at && at + 1 < bytes.len() && !whole.is_remote();
+        let is_split = |&at: &usize| 0 < at && at + 1 < bytes.len() && !whole.is_url();
         let named = bytes.iter().position(|&byte| byte == b'=').filter(is_split);
         let named = named.map(|at| (String::from_utf8_lossy(&bytes[..at]), OsStr::from_bytes(&bytes[at + 1..])));
         // As a local path, a named URL would bring its secrets into messages.
@@ -87,7 +87,7 @@ impl Finder {
         match found {
             Some(located) => Ok(Located { name: Some(name.to_owned()), ..located }),
             // With a slash before it, the sign more likely belongs to a folder such as `data/year=2024`.
-            None => Err(not_found(if name.contains('/') && !path.is_remote() { whole } else { path })),
+            None => Err(not_found(if name.contains('/') && !path.is_url() { whole } else { path })),
         }
     }
 
@@ -96,7 +96,7 @@ impl Finder {
         if raw.is_some() {
             return self.find_files(path, raw);
         }
-        if path.is_remote() {
+        if path.is_url() {
             folders::look_for_zarr(path);
         }
         let index = if path.exists() { None } else { megatron::index_at(path) };
@@ -127,7 +127,7 @@ impl Finder {
             (path.path().to_owned(), false, files)
         } else if path.exists() {
             // No shell expands a URL.
-            self.named.extend((!path.is_remote()).then(|| path.path().into()));
+            self.named.extend((!path.is_url()).then(|| path.path().into()));
             let files = vec![DataFile::new(path.clone())];
             return Ok(Some(Located { name: None, raw, root: path.path().into(), is_glob: false, files }));
         } else if let Some(glob) = Glob::new(path) {

@@ -26,14 +26,14 @@ impl Glob {
     /// None without wildcards. Those in the names of folders that exist are taken literally.
     pub fn new(at: &Location) -> Option<Self> {
         // Each question about a URL is a request.
-        if at.is_remote() && !at.path().to_str()?.contains(WILDCARDS) {
+        if at.is_url() && !at.path().to_str()?.contains(WILDCARDS) {
             return None;
         }
         // To the matcher a final `**` is only the folders.
         let at = if at.path().ends_with("**") { at.join("*") } else { at.clone() };
         let is_plain = |folder: &Path| !folder.to_string_lossy().contains(WILDCARDS);
         // A bucket may let only some of its keys be listed.
-        let is_root = |folder: &&Path| at.at(folder).is_folder() || (at.is_remote() && is_plain(folder));
+        let is_root = |folder: &&Path| at.at(folder).is_folder() || (at.is_url() && is_plain(folder));
         let root = at.path().ancestors().find(is_root).unwrap_or(Path::new("")).to_owned();
         let (folder, rest) = at.path().to_str()?.split_at_checked(root.as_os_str().len())?;
         let text = rest.contains(WILDCARDS).then(|| glob::Pattern::escape(folder) + rest)?;

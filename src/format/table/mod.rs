@@ -6,7 +6,7 @@ mod like;
 mod options;
 mod setters;
 mod time;
-#[cfg(any(feature = "arrow", feature = "parquet"))]
+#[cfg(feature = "arrow")]
 mod typed;
 mod writer;
 
@@ -28,7 +28,7 @@ pub(super) use heading::{Heading, InPlace};
 pub(crate) use like::Like;
 pub(crate) use options::TableOptions;
 pub(super) use time::Time;
-#[cfg(any(feature = "arrow", feature = "parquet"))]
+#[cfg(feature = "arrow")]
 pub(super) use typed::{Chooser, MAX_NESTING, damaged, in_parallel};
 #[cfg(feature = "_grids")]
 pub(super) use writer::MAX_CLASSES;

@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::like::Like;
 use crate::error::quoted;
+use crate::fork::lock;
 use crate::format::notes::{self, Note};
 use crate::view::{Fill, Form};
 
@@ -69,7 +70,7 @@ impl TableOptions {
     }
 
     pub(crate) fn has_left_out(&self, name: &str) -> bool {
-        self.left_out.lock().unwrap_or_else(PoisonError::into_inner).contains(name)
+        lock(&self.left_out).contains(name)
     }
 
     pub(in crate::format) fn is_label(&self, name: &str) -> bool {
@@ -131,6 +132,6 @@ impl TableOptions {
     }
 
     fn note_left_out(&self, name: &str) -> bool {
-        self.left_out.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned())
+        lock(&self.left_out).insert(name.to_owned())
     }
 }

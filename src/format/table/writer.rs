@@ -2,13 +2,13 @@
 
 use std::fmt::Write;
 use std::ops::Range;
-use std::sync::PoisonError;
 use std::sync::atomic::Ordering;
 
 use super::growing::Run;
 use super::{Change, Output, Region, SKIP};
 use crate::dtype::DType;
 use crate::error::{Error, FormatKind, Reason, Result, quoted};
+use crate::fork::lock;
 use crate::memory;
 use crate::view::{Conversion, Number};
 
@@ -89,7 +89,7 @@ impl Writer<'_> {
         if let Some(element) = number.and_then(|number| number.element(dtype)) {
             return self.store(&element[..dtype.size()]);
         }
-        let mut words = region.names.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut words = lock(&region.names);
         if !text.is_empty() && !words.codes.contains_key(text) {
             if number.is_some() || !words.codes.is_empty() || text.contains(|it: char| it.is_ascii_digit()) {
                 let reason = format!("it is {}, where the training set has {dtype}; correct it", quoted(text));
@@ -162,7 +162,7 @@ impl Writer<'_> {
 
     /// The code of a name, which gets the next one if it is new.
     fn class(&self, name: &str) -> Result<i64> {
-        let mut names = self.region.names.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut names = lock(&self.region.names);
         let code = match names.codes.get(name) {
             Some(&code) => code,
             None if names.codes.len() == MAX_CLASSES || names.bytes + name.len() > MAX_CLASS_BYTES => {
@@ -191,13 +191,13 @@ impl Writer<'_> {
             return Err(self.fault(FormatKind::Damaged.because("the file is damaged: the column ends too soon")));
         }
         let Some(run) = self.run else { return Ok(()) };
-        memory::push(&mut self.region.runs.lock().unwrap_or_else(PoisonError::into_inner), run, "a column's parts")
+        memory::push(&mut lock(&self.region.runs), run, "a column's parts")
     }
 
     /// The code that [`text`](Self::text) has stored for a name, if any. [`bytes`](Self::bytes) may then repeat it.
     #[cfg(feature = "arrow")]
     pub(in crate::format) fn code(&self, name: &str) -> Option<i64> {
-        let names = self.region.names.lock().unwrap_or_else(PoisonError::into_inner);
+        let names = lock(&self.region.names);
         names.codes.get(name).copied().filter(|_| self.region.heading.text)
     }
 

@@ -13,7 +13,7 @@ use super::schema::{Attribute, Order, Region};
 use super::tiles::{self, DataFile};
 use crate::error::{Error, Result};
 use crate::format::Array;
-use crate::format::strided::{Axis, Strided, boxes, each_cell};
+use crate::format::strided::{self, Axis, Strided, boxes, each_cell};
 use crate::source::{Backing, Extent, Request, Source, read_near};
 use crate::view::Layout;
 
@@ -76,13 +76,8 @@ fn length(range: &Range<u64>) -> u64 {
 /// The last dimension, that of a cell's bytes, varies fastest in either order.
 fn strides(lengths: &[u64], order: Order) -> Vec<u64> {
     let last = lengths.len() - 1;
-    let (mut strides, mut stride) = (vec![1; last + 1], lengths[last]);
-    for step in 0..last {
-        let axis = if order == Order::RowMajor { last - 1 - step } else { step };
-        strides[axis] = stride;
-        stride = stride.saturating_mul(lengths[axis]);
-    }
-    strides
+    let axes = (0..last).map(|nth| if order == Order::RowMajor { nth } else { last - 1 - nth });
+    strided::strides(lengths, axes.chain([last]))
 }
 
 fn meet(a: &Region, b: impl Iterator<Item = Range<u64>>) -> Option<Region> {

@@ -71,7 +71,7 @@ impl Chunks {
                 Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => {}
                 opened => return self.check_head_if_due().and(opened).map(Some),
             }
-            if !location.is_remote() && matches!(location.kind(), Ok(Kind::Other)) {
+            if !location.is_url() && matches!(location.kind(), Ok(Kind::Other)) {
                 let text = "this chunk is a link to a file that is not there; fetch it, as with `git annex get`";
                 return Err(Error::format(&location, FormatKind::Missing.because(text)));
             }
@@ -83,7 +83,7 @@ impl Chunks {
     fn check_head_if_due(&self) -> Result<()> {
         let now = self.opened.elapsed().as_millis() as u64;
         let postpone = |due| (due <= now).then_some(now + CHECK_MILLISECONDS);
-        if !self.folder.is_remote() || self.next_check.fetch_update(Relaxed, Relaxed, postpone).is_err() {
+        if !self.folder.is_url() || self.next_check.fetch_update(Relaxed, Relaxed, postpone).is_err() {
             return Ok(());
         }
         self.check_head()
@@ -92,7 +92,7 @@ impl Chunks {
     fn check_head(&self) -> Result<()> {
         let Head { file, location } = &self.head;
         let version = |file: &File| (file.len(), file.version().map(|version| version.tag));
-        let is_same = match location.is_remote() {
+        let is_same = match location.is_url() {
             true => location.open().map(|now| version(&now) == version(file)),
             false => location.kind().map(|_| true).map_err(|cause| Error::io(location, cause)),
         };

@@ -1,8 +1,6 @@
 //! From a delivered pixel back to a stored one. Every move treats the height and the width apart, so a row needs only a
 //! short table for each axis.
 
-#![cfg_attr(not(feature = "cpu"), allow(dead_code))]
-
 use super::moves::{MAX_MOVES, Move, Resize};
 use crate::order::Chance;
 
