@@ -15,9 +15,10 @@ from ._columns import Col, Unpadded, col, stack
 from ._dataset import Column, Dataset
 from ._loader import Loader
 from ._native import __version__
+from ._open import mix, open
 from ._pack import Writer, pack, verify
 from ._sequences import Packing
-from ._sources import lazy, mix, open, ragged, raw
+from ._sources import lazy, ragged, raw
 from ._stats import Stats
 from ._table import table
 

@@ -1,11 +1,10 @@
 """Checks that turn a wrong argument into a message that names it."""
 
 import operator
-import os
-import re
-from collections.abc import Iterable, Mapping
-from decimal import Decimal
+from collections.abc import Iterable
 from typing import Any, Literal
+
+from . import _native
 
 Tail = Literal["drop", "short", "pad", "wrap"]
 Reuse = Literal["device", "streams"]
@@ -43,20 +42,7 @@ def size(name: str, value: int | str | None) -> int | None:
     """Bytes, from a number or from text such as "4GiB" or "500 MB"."""
     if not isinstance(value, str):
         return optional_whole(name, value)
-    match = re.fullmatch(r"(\d+(?:\.\d+)?)\s*(?:([kmgtp])(b|ib?|)|b?)", value.strip().lower())
-    if not match:
-        raise ValueError(f"{name} is {value!r}; give bytes, or a size such as '4GiB' or '500MB'")
-    number, prefix, suffix = match.groups()
-    unit = (1000 if suffix == "b" else 1024) ** ("kmgtp".index(prefix) + 1) if prefix else 1
-    return whole(name, int(Decimal(number) * unit))
-
-
-def storage_pairs(options: Mapping[str, Any] | None) -> list[tuple[str, str]]:
-    """`storage_options` as text. No message quotes a value, which may be a secret."""
-    if not isinstance(options, Mapping | None):
-        raise TypeError(f"storage_options is a dict, not {type(options).__name__}")
-    given = {name: value for name, value in (options or {}).items() if value is not None}
-    for name, value in given.items():
-        if not isinstance(value, str | int | float | os.PathLike):
-            raise TypeError(f"the storage option {name!r} is text, a number or a bool, not {type(value).__name__}")
-    return [(str(name), str(value)) for name, value in given.items()]
+    try:
+        return _native.parse_size(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is {value!r}; {error}") from None

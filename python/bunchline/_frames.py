@@ -42,14 +42,10 @@ def by_name(source: Any, columns: Iterable[str]) -> Any:
     return Table(source) if named else source
 
 
-def alone(source: Any, settings: Any) -> Any:
+def alone(source: Any, has_options: bool) -> Any:
     """`source`, as a table if it is a frame. But a frame of numbers is an array too, and stays one without options."""
-    if not _is_frame(source):
-        return source
-    places = ("temp_dir", "cache_dir", "storage_options", "disk_cache")
-    options = (value for name, value in vars(settings).items() if name not in places)
-    is_matrix = all(value in (None, []) for value in options) and np.asarray(source[:1]).dtype.kind in "biuf"
-    return source if is_matrix else Table(source)
+    is_table = _is_frame(source) and (has_options or np.asarray(source[:1]).dtype.kind not in "biuf")
+    return Table(source) if is_table else source
 
 
 def _is_frame(source: Any) -> bool:

@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NoReturn
 
-from . import _columns, _dataset, _frames, _frameworks, _native, _placement, _sources, _warnings
+from . import _columns, _dataset, _frames, _frameworks, _native, _open, _placement, _warnings
 from ._arguments import FrameworkName, Reuse, Tail, optional_whole, size, whole
 from ._columns import Col, Columns, Form
+from ._storage import Folder
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class LoaderSettings:
     draws: int | None
     bucket: str | None
     tail: str | None
-    cache_bytes: int | None
+    cache: int | None
     cache_rows: int | None
     block_rows: int
     threads: int | None
@@ -48,7 +49,7 @@ class Loader:
             default is a tuple of all columns, or the only one, bare.
         label, classes, fill, codes, unknown, times, header, skip, like: As for `bunchline.open`.
         image_size, image_channels, skip_damaged, file_names: As for `bunchline.open`.
-        temp_dir, cache_dir, storage_options, disk_cache: As for `bunchline.open`.
+        temp_dir, cache_dir, storage_options, disk_cache, pack_hint: As for `bunchline.open`.
         shuffle: Whether each epoch has a new random order.
         seed: The seed of the order, the same on every rank.
         weights: A column of numbers. Rows are then drawn with replacement, in proportion to them.
@@ -86,7 +87,7 @@ class Loader:
         columns: Columns | None = None,
         label: str | int | None = None,
         classes: Iterable[str | int] | None = None,
-        fill: _sources.Fill = None,
+        fill: _open.Fill = None,
         codes: str | Iterable[str] = (),
         unknown: str | None = None,
         times: str | Iterable[str] = (),
@@ -97,10 +98,11 @@ class Loader:
         image_channels: int | None = None,
         skip_damaged: bool = False,
         file_names: bool = False,
-        temp_dir: str | os.PathLike[str] | None = None,
-        cache_dir: str | os.PathLike[str] | None = None,
+        temp_dir: Folder = None,
+        cache_dir: Folder = None,
         storage_options: Mapping[str, Any] | None = None,
         disk_cache: int | str | None = None,
+        pack_hint: bool = True,
         shuffle: bool = True,
         seed: int = 0,
         weights: str | None = None,
@@ -132,7 +134,7 @@ class Loader:
             raise TypeError("weights and balance name a column; add an array as one with bl.open([data, {'w': array}])")
         if not isinstance(bucket, str | None):
             raise TypeError(f"bucket names a column, and {bucket!r} is no name")
-        self._dataset = _sources.open(
+        self._dataset = _open.open(
             data,
             label=label,
             classes=classes,
@@ -151,6 +153,7 @@ class Loader:
             cache_dir=cache_dir,
             storage_options=storage_options,
             disk_cache=disk_cache,
+            pack_hint=pack_hint,
         )
         self._framework = _frameworks.load(framework)
         self._asked_device = device
@@ -173,7 +176,7 @@ class Loader:
             draws=optional_whole("draws", draws),
             bucket=bucket,
             tail=tail,
-            cache_bytes=size("cache", cache),
+            cache=size("cache", cache),
             cache_rows=optional_whole("cache_rows", cache_rows),
             block_rows=whole("block_rows", block_rows),
             threads=optional_whole("threads", threads),
@@ -189,7 +192,7 @@ class Loader:
         fields = self._native.fields()
         for name, dtype, _ in fields:
             self._framework.check(name, dtype)
-        self._form = form or Form(bare=len(fields) == 1 and not _sources.is_tensor_dataset(data))
+        self._form = form or Form(bare=len(fields) == 1 and not _open.is_tensor_dataset(data))
         self._handover = self._framework.handover(self._form, self._device, reuse)
 
     def _build(self, settings: LoaderSettings) -> None:

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from . import _dataset, _native, _progress, _sources, _warnings
-from ._arguments import optional_whole, size, storage_pairs
+from . import _dataset, _native, _open, _progress, _sources, _warnings
+from ._arguments import optional_whole, size
 from ._arrays import on_host
+from ._storage import Folder, folder, storage_pairs
 
 Compression = Literal["none", "lz4", "zstd"]
 Progress = bool | Callable[[float], object] | None
@@ -25,7 +25,7 @@ class PackSettings:
     compress: str
     seed: int | None
     tile_rows: int | None
-    shard_bytes: int | None
+    shard_size: int | None
     storage_options: list[tuple[str, str]] = field(repr=False)
     temp_dir: str | None
 
@@ -36,7 +36,7 @@ def _settings(
     tile_rows: int | None,
     shard_size: int | str | None,
     storage_options: Mapping[str, Any] | None,
-    temp_dir: str | os.PathLike[str] | None,
+    temp_dir: Folder,
 ) -> PackSettings:
     if compress not in (None, "none", "lz4", "zstd"):
         raise ValueError(f"compress is {compress!r}; use 'none', 'lz4' or 'zstd'")
@@ -48,13 +48,8 @@ def _settings(
         optional_whole("tile_rows", tile_rows),
         size("shard_size", shard_size),
         storage_pairs(storage_options),
-        None if temp_dir is None else os.fsdecode(temp_dir),
+        folder(temp_dir),
     )
-
-
-def _is_url(path: str) -> bool:
-    """`Path` drops one of the slashes."""
-    return re.match(r"[a-z0-9+]{2,}://|(s3[an]?|gc?s|az|azure|abfss?|https?):/", path, re.IGNORECASE) is not None
 
 
 @contextmanager
@@ -102,13 +97,14 @@ def pack(
     """
     places: dict[str, Any] = {name: options.get(name) for name in ("storage_options", "temp_dir")}
     settings, target = _settings(compress, shuffle, tile_rows, shard_size, **places), os.fsdecode(path)
-    with _warnings.without_hint(), _progress.wanted(progress is not False):
-        data = _sources.open(source, **options)
+    options["pack_hint"] = False
+    with _progress.wanted(progress is not False):
+        data = _open.open(source, **options)
     if columns is not None:
         data = data.select(*([columns] if isinstance(columns, str) else columns))
     with _reporting(progress, "packing") as report:
         _native.pack(data._native, target, settings, report)
-    return _sources.open(target, cache_dir=options.get("cache_dir"), disk_cache=options.get("disk_cache"), **places)
+    return _open.open(target, cache_dir=options.get("cache_dir"), disk_cache=options.get("disk_cache"), **places)
 
 
 def verify(source: Any, *, progress: Progress = None, **options: Any) -> None:
@@ -117,7 +113,7 @@ def verify(source: Any, *, progress: Progress = None, **options: Any) -> None:
     Columns without checksums get a warning. `progress` is as in `pack`, and `options` go to `bunchline.open`.
     """
     with _progress.wanted(progress is not False):
-        data = _sources.open(source, **options)
+        data = _open.open(source, **options)
     with _reporting(progress, "verifying") as report:
         damage, unchecked = _native.verify(data._native, report)
     if damage:
@@ -154,11 +150,11 @@ class Writer:
         tile_rows: int | None = None,
         shard_size: int | str | None = None,
         storage_options: Mapping[str, Any] | None = None,
-        temp_dir: str | os.PathLike[str] | None = None,
+        temp_dir: Folder = None,
     ) -> None:
         # The file is made at the first append, by when the working directory may be another.
         text = os.fsdecode(path)
-        self._path = text if _is_url(text) else os.path.join(os.getcwd(), text)
+        self._path = text if _native.is_url(text) else os.path.join(os.getcwd(), text)
         self._settings = _settings(compress, None, tile_rows, shard_size, storage_options, temp_dir)
         self._native: _native.Writer | None = None
         self._columns: dict[str, tuple[str, tuple[int, ...], bool]] = {}
@@ -185,7 +181,7 @@ class Writer:
         given = {name: (array.dtype, array.shape[1:], name in ragged) for name, array in arrays.items()}
         if self._native is None:
             declared = [(name, dtype, shape) for name, (dtype, shape, _) in given.items()]
-            self._native = _native.Writer(self._path, _is_url(self._path), declared, list(ragged), self._settings)
+            self._native = _native.Writer(self._path, declared, list(ragged), self._settings)
             self._columns = given
         if given.keys() != self._columns.keys():
             raise ValueError(f"the writer has the columns {list(self._columns)}, but {list(given)} were appended")

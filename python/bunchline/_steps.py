@@ -1,4 +1,4 @@
-"""The steps of a column that apply in the order written: those on images, and arithmetic on rows."""
+"""The record of a column's step, and the steps that apply in the order written: those on images, and arithmetic."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from typing_extensions import Self
 
 Size = int | Sequence[int]
+# The bytes of f32 values, and their shape.
+Shaped = tuple[bytes, tuple[int, ...]]
 
 
 class Step(NamedTuple):
@@ -27,9 +29,10 @@ class Step(NamedTuple):
     numbers: tuple[float, ...] = ()
     word: str = ""
     names: tuple[str, ...] = ()
+    arrays: tuple[Shaped, ...] = ()
 
 
-def _called(name: str, *given: object, **changed: tuple[object, object]) -> tuple[str, str]:
+def called(name: str, *given: object, **changed: tuple[object, object]) -> tuple[str, str]:
     """The name and the text of a call. Each keyword has its value and its default."""
     named = (f"{key}={value!r}" for key, (value, usual) in changed.items() if value != usual)
     return name, f".{name}({', '.join([*map(repr, given), *named])})"
@@ -55,7 +58,7 @@ def _range(name: str, bounds: Any) -> tuple[float, ...]:
 
 
 class Steps:
-    """The methods of `Col` for such steps.
+    """The methods of `Col` for images and for arithmetic on rows.
 
     Images are [H, W, C] or [H, W], or with `channels_first` [C, H, W]. What a row draws follows from the seed, the
     epoch and its number, and with weights from the draw too. Columns with the same steps draw the same, so a mask
@@ -76,12 +79,12 @@ class Steps:
             raise ValueError(f'mode is "constant" or "reflect", not {mode!r}')
         wholes, numbers = _sides("size", size) + _sides("pad", pad), (_number("fill", fill),)
         padding = wholes[2] if wholes[2] == wholes[3] else wholes[2:]
-        call = _called("random_crop", size, pad=(padding, 0), mode=(mode, "constant"), fill=(fill, 0))
+        call = called("random_crop", size, pad=(padding, 0), mode=(mode, "constant"), fill=(fill, 0))
         return self._then(Step(*call, wholes, numbers, mode))
 
     def center_crop(self, size: Size) -> Self:
         """Takes the window in the middle, as torchvision places it."""
-        return self._then(Step(*_called("center_crop", size), _sides("size", size)))
+        return self._then(Step(*called("center_crop", size), _sides("size", size)))
 
     def random_resized_crop(
         self,
@@ -103,7 +106,7 @@ class Steps:
             raise ValueError(f'filter is "bilinear" or "nearest", not {filter!r}')
         areas, ratios = _range("scale", scale), _range("ratio", ratio)
         changed = {"scale": (areas, (0.08, 1.0)), "ratio": (ratios, (3 / 4, 4 / 3)), "filter": (filter, "bilinear")}
-        call = _called("random_resized_crop", size, **changed)
+        call = called("random_resized_crop", size, **changed)
         return self._then(Step(*call, _sides("size", size), areas + ratios, filter))
 
     def random_flip(self, p: float = 0.5, *, vertical: bool = False, alternate: bool = False) -> Self:
@@ -111,48 +114,48 @@ class Steps:
 
         With `alternate`, each row has one coin that turns over with every epoch, so two in a row show both sides.
         """
-        call = _called("random_flip", p=(p, 0.5), vertical=(vertical, False), alternate=(alternate, False))
+        call = called("random_flip", p=(p, 0.5), vertical=(vertical, False), alternate=(alternate, False))
         return self._then(Step(*call, (int(bool(vertical)), int(bool(alternate))), (_number("p", p),)))
 
     def cutout(self, size: Size) -> Self:
         """Sets a window to 0, at a random place wholly inside the image. After `normalize`, that is the mean colour."""
-        return self._then(Step(*_called("cutout", size), _sides("size", size)))
+        return self._then(Step(*called("cutout", size), _sides("size", size)))
 
     def permute(self, *axes: int | Sequence[int]) -> Self:
         """Puts a row's axes in this order: `permute(2, 0, 1)` makes NCHW batches of [H, W, C] rows."""
         listed = [index(axis) for axis in np.ravel(np.array(axes, object))]
         order = tuple(whole("axis", axis + len(listed) if -len(listed) <= axis < 0 else axis) for axis in listed)
-        return self._then(Step(*_called("permute", *order), order))
+        return self._then(Step(*called("permute", *order), order))
 
     def channels_first(self) -> Self:
         """Says that the stored rows are [C, H, W]."""
-        return self._then(Step(*_called("channels_first")))
+        return self._then(Step(*called("channels_first")))
 
     def channels_last(self) -> Self:
         """Says that the stored rows are [H, W, C]. Only rows that look like [C, H, W] need it."""
-        return self._then(Step(*_called("channels_last")))
+        return self._then(Step(*called("channels_last")))
 
     def view(self, view: int) -> Self:
         """Gives all its random steps other draws than those of any other view. The default is view 0."""
         if whole("view", view) >= 1 << 32:
             raise ValueError(f"view is {view}; it must be below 2**32")
-        return self._then(Step(*_called("view", view), (index(view),)))
+        return self._then(Step(*called("view", view), (index(view),)))
 
     def normalize_total(self, target_sum: float) -> Self:
         """Scales each row to add up to `target_sum`, as scanpy does, and leaves one whose total is zero alone.
 
         Written before `select`, the total is that of the whole row. The result is f32 unless cast.
         """
-        return self._then(Step(*_called("normalize_total", target_sum), (), (_number("target_sum", target_sum),)))
+        return self._then(Step(*called("normalize_total", target_sum), (), (_number("target_sum", target_sum),)))
 
     def log1p(self) -> Self:
         """Delivers `ln(1 + x)`, in f32 unless cast."""
-        return self._then(Step(*_called("log1p")))
+        return self._then(Step(*called("log1p")))
 
     def clip(self, min: float | None = None, max: float | None = None) -> Self:
         """Keeps values from `min` to `max`, in f32 unless cast. A NaN stays."""
         bounds = -math.inf if min is None else _number("min", min), math.inf if max is None else _number("max", max)
-        return self._then(Step(*_called("clip", min, max), (), bounds))
+        return self._then(Step(*called("clip", min, max), (), bounds))
 
     def select(self, places: Any) -> Self:
         """Keeps these places along the row's first axis: numbers in any order, or a bool for each place.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import _dataset, _frames, _sources
+from . import _dataset, _frames, _open
 
 
 def table(frame: Any, **options: Any) -> _dataset.Dataset:
@@ -17,4 +17,4 @@ def table(frame: Any, **options: Any) -> _dataset.Dataset:
     borrowed where they are contiguous, so leave the frame unchanged while the dataset is in use.
     """
     frames = frame if isinstance(frame, list | tuple) else [frame]
-    return _sources.open([_frames.Table(each) for each in frames], **options)
+    return _open.open([_frames.Table(each) for each in frames], **options)

@@ -2,13 +2,8 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 
 from . import _native
-
-_HINTS = ContextVar("hints", default=1)
 
 
 def warn(message: str) -> None:
@@ -18,21 +13,7 @@ def warn(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=level)
 
 
-@contextmanager
-def without_hint() -> Iterator[None]:
-    """Keeps the hint to pack from someone who is packing."""
-    token = _HINTS.set(0)
-    try:
-        yield
-    finally:
-        _HINTS.reset(token)
-
-
 def pass_on() -> None:
     """Raises the warnings that the native half has logged."""
-    messages = dict.fromkeys(_native.take_warnings())
-    # Each path of a list is opened by a call of its own, and one hint serves for all.
-    for hint in [message for message in messages if "run `bunchline pack` once" in message][_HINTS.get() :]:
-        del messages[hint]
-    for message in messages:
+    for message in dict.fromkeys(_native.take_warnings()):
         warn(message)

@@ -5,11 +5,11 @@
 use bunchline::Rows;
 use pyo3::prelude::*;
 
-use crate::dataset::HostArray;
-use crate::delivery::{Delivery, Handover};
+use crate::array::HostArray;
+use crate::delivery::{self, Delivery, Handover};
 use crate::error::OrRaise;
 use crate::process::drop_detached;
-use crate::settings::{self, Column};
+use crate::steps::Column;
 use crate::tensor::stream;
 
 /// Python's `CacheSettings`.
@@ -77,13 +77,13 @@ impl Cache {
             .shuffle(settings.shuffle)
             .seed(settings.seed)
             .keep(settings.keep)
-            .reuse(settings::reuse(&settings.reuse)?)
+            .reuse(delivery::reuse(&settings.reuse)?)
             .device(device.parse().or_raise()?);
         for (column, dtype, row_shape) in columns {
             builder = builder.column(column.into_col()?, dtype.parse().or_raise()?, &row_shape);
         }
         if let Some(tail) = settings.tail {
-            builder = builder.tail(settings::tail(&tail)?);
+            builder = builder.tail(tail.parse().or_raise()?);
         }
         if settings.aligned {
             builder = builder.slab_bunches(1);

@@ -1,60 +1,16 @@
-//! Datasets over files, and over memory that Python owns.
+//! A dataset's columns and views.
 
 #![allow(unsafe_code)]
 
-use std::ffi::OsString;
-
-use bunchline::{Boundary, DType, Input, OpenOptions, Tile, TimeUnit, Windowing};
-use pyo3::exceptions::PyValueError;
+use bunchline::{Boundary, TimeUnit, Windowing};
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes};
 
-use crate::anndata::AnnData;
+use crate::array::HostArray;
 use crate::error::OrRaise;
-use crate::frames::Frame;
 use crate::lazy::Reader;
-use crate::settings::Column;
-use crate::shutdown::Kept;
+use crate::steps::Column;
 use crate::watch::watched;
-
-/// Python's `HostArray`: contiguous bytes, and the NumPy array that keeps them.
-#[derive(FromPyObject)]
-pub struct HostArray {
-    #[pyo3(attribute("owner"))]
-    _owner: Kept,
-    address: usize,
-    nbytes: usize,
-    pub dtype: String,
-    shape: Vec<usize>,
-}
-
-impl HostArray {
-    fn into_tile(self) -> PyResult<Tile> {
-        let dtype: DType = self.dtype.parse().or_raise()?;
-        let (rows, row_elements) = (self.shape[0] as u64, self.shape[1..].iter().product());
-        Tile::from_owner(self, dtype, rows, row_elements).or_raise()
-    }
-
-    /// Row numbers or offsets.
-    pub fn as_words(&self) -> PyResult<&[u64]> {
-        // SAFETY: any eight bytes are a `u64`.
-        let ([], words, []) = (unsafe { self.as_ref().align_to::<u64>() }) else {
-            return Err(PyValueError::new_err("row numbers must be aligned 64-bit integers"));
-        };
-        Ok(words)
-    }
-}
-
-impl AsRef<[u8]> for HostArray {
-    fn as_ref(&self) -> &[u8] {
-        if self.nbytes == 0 {
-            return &[];
-        }
-        // SAFETY: these are the bytes of the owner, which NumPy does not move while it is referenced. The package's
-        // documentation asks users not to write to an array that is in use.
-        unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.address), self.nbytes) }
-    }
-}
 
 /// The shape, then the bytes of the mean, deviation, minimum and maximum, then those of the count and the NaNs.
 type Figures<'py> = (Vec<usize>, Vec<Bound<'py, PyBytes>>, Vec<Bound<'py, PyBytes>>);
@@ -77,99 +33,11 @@ fn to_bytes<'py, T: Copy>(
     lists.into_iter().map(copy).collect()
 }
 
-#[derive(FromPyObject)]
-enum Part {
-    Data(Py<Dataset>),
-    Frame(Py<Frame>),
-    AnnData(Py<AnnData>),
-    Source(OsString),
-}
-
-#[derive(FromPyObject)]
-enum Train {
-    Data(Py<Dataset>),
-    Source(OsString),
-}
-
-/// Python's `OpenSettings`.
-#[derive(FromPyObject)]
-struct OpenSettings {
-    label: Option<String>,
-    classes: Option<Vec<String>>,
-    fill: Option<f64>,
-    fills: Vec<(String, f64)>,
-    codes: Vec<String>,
-    unknown: Option<String>,
-    times: Vec<String>,
-    header: Option<bool>,
-    skip: Vec<String>,
-    like: Option<Train>,
-    image_size: Option<(usize, usize)>,
-    image_channels: Option<usize>,
-    skip_damaged: Option<bool>,
-    file_names: Option<bool>,
-    temp_dir: Option<OsString>,
-    cache_dir: Option<OsString>,
-    storage_options: Vec<(String, String)>,
-    disk_cache: Option<u64>,
-}
-
-impl OpenSettings {
-    fn options(self) -> OpenOptions {
-        let mut options = bunchline::Dataset::options().codes(self.codes).times(self.times).skip(self.skip);
-        options = self.label.into_iter().fold(options, OpenOptions::label);
-        options = self.classes.into_iter().fold(options, OpenOptions::classes);
-        options = self.fill.into_iter().fold(options, OpenOptions::fill);
-        options = self.fills.into_iter().fold(options, |options, (column, value)| options.fill_column(column, value));
-        options = self.unknown.into_iter().fold(options, OpenOptions::unknown);
-        options = self.header.into_iter().fold(options, OpenOptions::header);
-        options =
-            self.image_size.into_iter().fold(options, |options, (height, width)| options.image_size(height, width));
-        options = self.image_channels.into_iter().fold(options, OpenOptions::image_channels);
-        options = self.skip_damaged.into_iter().fold(options, OpenOptions::skip_damaged);
-        options = self.file_names.into_iter().fold(options, OpenOptions::file_names);
-        options = self.cache_dir.into_iter().fold(options, OpenOptions::cache_dir);
-        options = self.disk_cache.into_iter().fold(options, OpenOptions::disk_cache);
-        options = options.storage_options(self.storage_options);
-        self.temp_dir.into_iter().fold(options, OpenOptions::temp_dir)
-    }
-}
-
 #[pyclass(frozen, module = "bunchline._native")]
 pub struct Dataset(pub bunchline::Dataset);
 
 #[pymethods]
 impl Dataset {
-    #[staticmethod]
-    fn open(py: Python<'_>, parts: Vec<Part>, mut settings: OpenSettings) -> PyResult<Self> {
-        let input = |part| match part {
-            Part::Data(data) => Ok(Input::Data(data.get().0.clone())),
-            Part::Frame(frame) => Frame::lend(frame.bind(py)).map(Input::Batches),
-            Part::AnnData(data) => Ok(Input::AnnData(data.try_borrow(py)?.0.clone())),
-            Part::Source(source) => Ok(Input::Source(source)),
-        };
-        let like = settings.like.take();
-        let (inputs, options) = (parts.into_iter().map(input).collect::<PyResult<Vec<_>>>()?, settings.options());
-        let open = || match &like {
-            Some(Train::Data(train)) => options.like(&train.get().0).join(inputs),
-            Some(Train::Source(train)) => options.like_source(train)?.join(inputs),
-            None => options.join(inputs),
-        };
-        watched(py, open).map(Self)
-    }
-
-    #[staticmethod]
-    fn raw(
-        py: Python<'_>,
-        name: String,
-        path: OsString,
-        dtype: &str,
-        shape: Vec<usize>,
-        offset: u64,
-    ) -> PyResult<Self> {
-        watched(py, || bunchline::Dataset::open_raw(name, path, dtype.parse()?, &shape, offset)).map(Self)
-    }
-
     #[staticmethod]
     fn from_array(name: String, array: HostArray) -> PyResult<Self> {
         let row_shape = array.shape[1..].to_vec();
@@ -265,7 +133,7 @@ impl Dataset {
 
     fn split(&self, py: Python<'_>, shares: Vec<f64>, seed: u64, groups: Option<String>) -> PyResult<Vec<Self>> {
         let parts = watched(py, || match groups {
-            Some(groups) => self.0.split_by(&groups, shares, seed),
+            Some(groups) => self.0.split_groups(&groups, shares, seed),
             None => self.0.split(shares, seed),
         });
         Ok(parts?.into_iter().map(Self).collect())

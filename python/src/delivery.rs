@@ -2,7 +2,8 @@
 
 use std::collections::VecDeque;
 
-use bunchline::{Bunch, Device, Field};
+use bunchline::{Bunch, Device, Field, Reuse};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 
@@ -114,5 +115,14 @@ impl Delivery {
             call(py, &self.handover.cut, (exported, tensor.rows()))?
         };
         arrays.try_iter()?.map(|array| array.map(Bound::unbind)).collect()
+    }
+}
+
+/// When the memory of a batch that was handed over is written again.
+pub fn reuse(name: &str) -> PyResult<Reuse> {
+    match name {
+        "device" => Ok(Reuse::AfterDevice),
+        "streams" => Ok(Reuse::AfterStreams),
+        _ => Err(PyValueError::new_err(format!("unknown reuse {name:?}; use device or streams"))),
     }
 }

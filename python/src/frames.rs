@@ -10,7 +10,7 @@ use pyo3::exceptions::{PyMemoryError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::dataset::HostArray;
+use crate::array::HostArray;
 use crate::shutdown::Kept;
 use crate::watch::watched;
 

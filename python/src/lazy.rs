@@ -8,7 +8,7 @@ use bunchline::{BoxError, Field, RowSource};
 use pyo3::exceptions::{PyMemoryError, PyRuntimeError};
 use pyo3::prelude::*;
 
-use crate::dataset::HostArray;
+use crate::array::HostArray;
 use crate::readers::{self, Wanted};
 use crate::shutdown::{Kept, call};
 

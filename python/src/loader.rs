@@ -5,11 +5,11 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::dataset::Dataset;
-use crate::delivery::{Delivery, Handover, by_column};
+use crate::delivery::{self, Delivery, Handover, by_column};
 use crate::error::OrRaise;
 use crate::process::{Process, drop_detached};
-use crate::settings::{self, Column};
 use crate::shutdown::check_signals;
+use crate::steps::Column;
 use crate::watch::{PATIENCE, watched};
 
 /// XLA asks for 64 bytes on the CPU, and 16 on a GPU.
@@ -30,7 +30,7 @@ struct Settings {
     draws: Option<u64>,
     bucket: Option<String>,
     tail: Option<String>,
-    cache_bytes: Option<u64>,
+    cache: Option<u64>,
     cache_rows: Option<u64>,
     block_rows: u64,
     threads: Option<usize>,
@@ -50,7 +50,7 @@ impl Settings {
             .seed(self.seed)
             .block_rows(self.block_rows)
             .rank(self.rank, self.world_size)
-            .reuse(settings::reuse(&self.reuse)?);
+            .reuse(delivery::reuse(&self.reuse)?);
         if let Some(columns) = self.columns {
             builder = builder.columns(columns.into_iter().map(Column::into_col).collect::<PyResult<Vec<_>>>()?);
         }
@@ -70,10 +70,10 @@ impl Settings {
             builder = builder.bucket(column);
         }
         if let Some(tail) = self.tail {
-            builder = builder.tail(settings::tail(&tail)?);
+            builder = builder.tail(tail.parse().or_raise()?);
         }
-        if let Some(bytes) = self.cache_bytes {
-            builder = builder.cache_bytes(bytes);
+        if let Some(bytes) = self.cache {
+            builder = builder.cache(bytes);
         }
         if let Some(rows) = self.cache_rows {
             builder = builder.cache_rows(rows);

@@ -6,7 +6,8 @@ use bunchline::{Field, PackWriter, Packer};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-use crate::dataset::{Dataset, HostArray};
+use crate::array::HostArray;
+use crate::dataset::Dataset;
 use crate::error::OrRaise;
 use crate::watch::{reported, watched};
 
@@ -16,18 +17,18 @@ pub struct Settings {
     compress: String,
     seed: Option<u64>,
     tile_rows: Option<u64>,
-    shard_bytes: Option<u64>,
+    shard_size: Option<u64>,
     storage_options: Vec<(String, String)>,
     temp_dir: Option<OsString>,
 }
 
 impl Settings {
     fn packer(self) -> PyResult<Packer> {
-        let packer = Packer::new().compression(self.compress.parse().or_raise()?);
+        let packer = Packer::new().compress(self.compress.parse().or_raise()?);
         let packer = self.seed.into_iter().fold(packer, Packer::shuffle);
         let packer = self.tile_rows.into_iter().fold(packer, Packer::tile_rows);
         let packer = self.temp_dir.into_iter().fold(packer.storage_options(self.storage_options), Packer::temp_dir);
-        Ok(self.shard_bytes.into_iter().fold(packer, Packer::shard_bytes))
+        Ok(self.shard_size.into_iter().fold(packer, Packer::shard_size))
     }
 }
 
@@ -62,7 +63,6 @@ impl Writer {
     fn new(
         py: Python<'_>,
         path: OsString,
-        is_url: bool,
         columns: Vec<(String, String, Vec<usize>)>,
         ragged: Vec<String>,
         settings: Settings,
@@ -70,7 +70,7 @@ impl Writer {
         let fields = columns.into_iter().map(|(name, dtype, row_shape)| Field::new(name, dtype.parse()?, &row_shape));
         let fields = fields.collect::<bunchline::Result<Vec<_>>>().or_raise()?;
         let ragged = Vec::from_iter(ragged.iter().map(String::as_str));
-        let packer = settings.packer()?;
+        let (packer, is_url) = (settings.packer()?, bunchline::is_url(path.as_ref()));
         watched(py, || packer.ragged_writer(path, &fields, &ragged)).map(|writer| Self { open: Some(writer), is_url })
     }
 

@@ -1,5 +1,7 @@
 """Raw files, and files that are converted on opening."""
 
+import warnings
+
 import numpy as np
 import pytest
 
@@ -40,4 +42,7 @@ def test_compressed_files_use_the_temporary_folder_and_hint_once(tmp_path):
     with pytest.warns(RuntimeWarning, match="bunchline pack") as hints:
         data = bl.open(files, temp_dir=tmp_path)
     assert len(hints) == 1
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert len(bl.open(files, temp_dir=tmp_path, pack_hint=False)) == 4
     assert rows(data, "y").tolist() == [0, 1, 2, 3]

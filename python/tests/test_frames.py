@@ -1,9 +1,6 @@
 """Frames of pandas, polars and pyarrow, and Hugging Face's datasets."""
 
 import gc
-import subprocess
-import sys
-import textwrap
 import weakref
 from decimal import Decimal
 
@@ -13,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from script_helpers import run_script
 
 import bunchline as bl
 
@@ -203,16 +201,9 @@ def test_a_frame_lives_as_long_as_it_is_used():
     assert alive() is None
 
 
-def run(program):
-    done = subprocess.run([sys.executable, "-c", textwrap.dedent(program)], capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
-
-
 def test_a_frame_outlasts_a_fork_and_an_exit_in_mid_epoch():
     program = """
-        import os, sys, threading, warnings
-        import numpy as np, pyarrow as pa, bunchline as bl
+        import warnings, pyarrow as pa
         warnings.simplefilter("ignore")
         data = bl.table(pa.table({"x": np.arange(100_000)}))
         child = os.fork()
@@ -231,16 +222,15 @@ def test_a_frame_outlasts_a_fork_and_an_exit_in_mid_epoch():
         next(epoch)
         began.wait()
     """
-    assert run(program) == "0 4999950000\n"
+    assert run_script(program) == ["0 4999950000"]
 
 
 def test_no_library_of_frames_is_imported():
     program = """
-        import sys, numpy, bunchline
-        bunchline.open(numpy.zeros(2))
+        bl.open(np.zeros(2))
         print({"pandas", "polars", "pyarrow", "datasets"} & set(sys.modules))
     """
-    assert run(program) == "set()\n"
+    assert run_script(program) == ["set()"]
 
 
 @pytest.fixture

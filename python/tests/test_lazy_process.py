@@ -1,15 +1,10 @@
 """A lazy column never hangs its process. Each case runs in a process of its own."""
 
-import subprocess
-import sys
-import textwrap
-
 import pytest
+from script_helpers import run_script
 
 PRELUDE = """
-import gc, os, signal, sys, threading, time, warnings, weakref
-import numpy as np
-import bunchline as bl
+import gc, warnings, weakref
 
 warnings.simplefilter("ignore")
 bl._lazy._EXIT_SECONDS = 0.1
@@ -41,7 +36,6 @@ def interrupted(call):
     def interrupt():
         entered.wait()
         os.kill(os.getpid(), signal.SIGINT)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         threading.Thread(target=interrupt).start()
         call()
@@ -52,9 +46,7 @@ def interrupted(call):
 
 
 def run(code, folder):
-    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(code) + "\nprint('done')", folder]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    assert (done.returncode, done.stderr, done.stdout) == (0, "", "done\n")
+    assert run_script(PRELUDE, code, "print('done')", folder=folder) == ["done"]
 
 
 CASES = {
@@ -66,8 +58,8 @@ CASES = {
     """,
     "ctrl-c in stats": "interrupted(lambda: bl.lazy(Array(chunks=(4000, 1))).stats('0'))",
     "ctrl-c in pack": """
-        interrupted(lambda: bl.pack(bl.lazy(Array()), sys.argv[1] + "/x.bpk"))
-        assert not os.listdir(sys.argv[1])
+        interrupted(lambda: bl.pack(bl.lazy(Array()), "x.bpk"))
+        assert not os.listdir()
     """,
     "ctrl-c in the probes": """
         Array.__getitem__ = lambda self, rows: block()
@@ -200,7 +192,7 @@ def test_exit_while_a_library_reads_ahead(module, array, tmp_path):
     code = f"""
         import {module}
         bl._lazy._EXIT_SECONDS = 30
-        path, values = sys.argv[1] + "/x", Array(lambda: None)[0:4000]
+        path, values = "x", Array(lambda: None)[0:4000]
         batches = iter(loader_of(bl.lazy({array}), cache_rows=2000))
         next(batches)
     """

@@ -1,6 +1,7 @@
 """The loader's forms, habits and safety, on the CPU."""
 
 import gc
+import inspect
 import io
 import pickle
 import weakref
@@ -44,6 +45,16 @@ def test_the_columns_choose_the_form_of_a_batch():
     assert {key: value.tolist() for key, value in batch.items()} == {"half": [-0.5, 0], "row": [0, 1]}
     assert batch["half"].dtype == torch.bfloat16
     assert first(columns=bl.col("x").normalize(torch.arange(4), [1, 1, 2, 0]))[0].tolist() == [0, -1, -1, 0]
+
+
+def test_every_option_of_open_is_passed_on(monkeypatch):
+    of_open, of_loader = (inspect.signature(it).parameters for it in (bl.open, bl.Loader))
+    options = {name: object() for name in list(of_open)[1:]}
+    assert [of_loader[name].default for name in options] == [of_open[name].default for name in options]
+    data, passed = bl.open(np.arange(4)), {}
+    monkeypatch.setattr(bl._open, "open", lambda _, **given: passed.update(given) or data)
+    bl.Loader(data, 2, framework="numpy", **options)
+    assert passed == options
 
 
 @pytest.mark.filterwarnings("ignore:rank 1 has no rows")
@@ -198,7 +209,7 @@ def test_poor_mixing_is_a_warning_at_the_callers_line():
         ({"device": "tpu"}, ValueError, "use auto, cpu, cuda or cuda:N"),
         ({"device": "cuda:99"}, RuntimeError, "device is 'cuda:99', but torch sees"),
         ({"framework": "tf"}, ValueError, "use torch, jax or numpy"),
-        ({"cache": "lots"}, ValueError, "such as '4GiB'"),
+        ({"cache": "lots"}, ValueError, "cache is 'lots'.*such as 4GiB"),
         ({"cache": "0.1kB"}, ValueError, "a cache of 100 bytes is too small"),
         ({"cache": "0.125KiB"}, ValueError, "a cache of 128 bytes is too small"),
         ({"cache": 1, "cache_rows": 1}, ValueError, "not both"),

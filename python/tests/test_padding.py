@@ -130,7 +130,7 @@ def test_refusals():
         (lambda: ids.pad(3, side="both"), "side"),
         (lambda: ids.pad(3, value=2**60 + 1), "exactly"),
         (lambda: ids.pad(3)[1:], "slice must come before"),
-        (lambda: ids.mask().lengths(), "cannot follow"),
+        (lambda: ids.mask().lengths(), "takes one of mask, lengths"),
         (lambda: loader(ids, bucket="ids", shuffle=False), "needs shuffle"),
         (lambda: bl.Cache(8, 2, columns=ids.pad(3), device="cpu").push(np.zeros((2, 2))), "rows of one shape"),
     ]:

@@ -1,26 +1,14 @@
 """Signals, forks and exit, each in a process of its own."""
 
-import subprocess
-import sys
-import textwrap
-
-PRELUDE = "import os, signal, sys, threading, numpy as np, bunchline as bl\n"
-
-
-def run(code):
-    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", PRELUDE + textwrap.dedent(code)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout.splitlines()
+from script_helpers import run_script
 
 
 def test_waiting_releases_the_gil_and_ctrl_c_interrupts_it():
-    output = run("""
+    output = run_script("""
         # The first batch waits for one thread to read a fill of 1 GiB.
         data = np.zeros((1 << 19, 4096), np.uint8)
         loader = bl.Loader(data, cache_rows=1 << 18, threads=1, framework="numpy")
         batches, go = iter(loader), threading.Event()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         # Now the other thread runs only when this one gives the GIL up.
         sys.setswitchinterval(1000)
         threading.Thread(target=lambda: go.wait() and os.kill(os.getpid(), signal.SIGINT)).start()
@@ -35,7 +23,7 @@ def test_waiting_releases_the_gil_and_ctrl_c_interrupts_it():
 
 
 def test_a_forked_child_gets_an_error_and_the_parent_goes_on():
-    output = run("""
+    output = run_script("""
         loader = bl.Loader(np.arange(4096), 8, cache_rows=512, framework="numpy")
         batches = iter(loader)
         seen = [next(batches)]
@@ -54,7 +42,7 @@ def test_a_forked_child_gets_an_error_and_the_parent_goes_on():
 
 
 def test_exit_with_live_loaders_is_clean():
-    output = run("""
+    output = run_script("""
         def loader():
             return bl.Loader(np.zeros((1 << 16, 256)), 8, cache_rows=1 << 13, framework="numpy")
 

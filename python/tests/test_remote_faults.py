@@ -2,15 +2,13 @@
 
 import functools
 import pickle
-import subprocess
-import sys
-import textwrap
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+from script_helpers import run_script, stopped
 
 import bunchline as bl
 
@@ -62,15 +60,7 @@ def options(endpoint, tmp_path, loopback_only):
 
 
 def run(code, options):
-    prelude = f"""
-        import os, signal, threading, numpy as np, bunchline as bl
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        options = {options!r}
-    """
-    script = textwrap.dedent(prelude) + textwrap.dedent(code)
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.split()
+    return " ".join(run_script(f"options = {options!r}", code)).split()
 
 
 def test_a_forked_child_reads_what_its_parent_opened_and_opens_more(options):
@@ -96,14 +86,15 @@ def test_a_forked_child_reads_what_its_parent_opened_and_opens_more(options):
     ],
 )
 def test_ctrl_c_ends_a_wait_and_the_process_exits(call, options):
-    code = f"""
-        threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
-        try:
-            {call}
-        except KeyboardInterrupt:
-            print(bl.open("s3://bucket/x.npy", **options)[[1_000_000]]["x"][0])
-    """
+    code = stopped(call, then="bl.open('s3://bucket/x.npy', **options)[[1_000_000]]['x'][0]")
     assert run(code, options) == ["1000000"]
+
+
+def test_raw_rows_are_reached_with_their_own_options_under_any_name(options, tmp_path):
+    raw = bl.raw("s3://bucket/x.npy", "i64", offset=128, **options)
+    assert raw[[1_000_000]]["x"].tolist() == [1_000_000]
+    assert bl.open({"ids": raw})[[1_900_000]]["ids"].tolist() == [1_900_000]
+    assert any(tmp_path.iterdir())
 
 
 def test_nothing_that_is_shown_or_saved_holds_a_secret(endpoint, options, tmp_path, monkeypatch):

@@ -6,29 +6,20 @@ import select
 import signal
 import subprocess
 import sys
-import textwrap
 
 import pytest
+from script_helpers import TIMEOUT, command, run_script, stopped
 
-TIMEOUT = 120
 # `huge` is a terabyte of holes, so only a stop ends a pass over it in time.
 PRELUDE = """
-import os, signal, sys, threading, time, numpy as np, bunchline as bl
-signal.signal(signal.SIGINT, signal.default_int_handler)
 with open("huge", "wb") as file:
     file.truncate(1 << 40)
 huge, ids = bl.raw("huge", "u8", name="y"), bl.raw("huge", "i64", name="y")
 """
 
 
-def command(code):
-    return [sys.executable, "-c", PRELUDE + textwrap.dedent(code)]
-
-
 def run(code, folder):
-    done = subprocess.run(command(code), cwd=folder, capture_output=True, text=True, timeout=TIMEOUT)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout.splitlines()
+    return run_script(PRELUDE, code, folder=folder)
 
 
 @pytest.mark.parametrize(
@@ -45,13 +36,7 @@ def run(code, folder):
     ],
 )
 def test_ctrl_c_ends_a_long_call(call, tmp_path):
-    code = f"""
-        threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
-        try:
-            {call}
-        except KeyboardInterrupt:
-            print(os.listdir(), huge.take([3, 1]).stats("y").count)
-    """
+    code = stopped(call, then="os.listdir(), huge.take([3, 1]).stats('y').count")
     assert run(code, tmp_path) == ["['huge'] 2"]
 
 
@@ -59,7 +44,7 @@ def shown_on_a_terminal(code, folder, until=None):
     """All that `code` writes to a terminal as its stderr. It gets Ctrl-C once `until` has appeared."""
     ours, theirs = pty.openpty()
     shown = b""
-    with subprocess.Popen(command(code), cwd=folder, stderr=theirs) as child:
+    with subprocess.Popen(command(PRELUDE, code), cwd=folder, stderr=theirs) as child:
         try:
             while until and until not in shown:
                 assert select.select([ours], [], [], TIMEOUT)[0], shown

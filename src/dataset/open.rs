@@ -50,6 +50,20 @@ impl OpenOptions {
         self.join(sources.into_iter().map(|source| Input::Source(source.as_ref().to_owned())))
     }
 
+    /// Opens files of bare rows, as [`Dataset::open_raw`] describes.
+    pub fn open_raw(
+        &self,
+        name: impl Into<String>,
+        path: impl AsRef<Path>,
+        dtype: DType,
+        row_shape: &[usize],
+        offset: u64,
+    ) -> Result<Dataset> {
+        let row_shape = row_shape.iter().map(|&axis| axis as u64).collect();
+        let found = format::open_raw(name.into(), path.as_ref(), dtype, row_shape, offset, &self.begin())?;
+        self.join([Input::Data(unjoined(found))])
+    }
+
     /// As [`open_all`](Self::open_all), where some of the data is open already. A label may be a column of any part.
     pub fn join(&self, inputs: impl IntoIterator<Item = Input>) -> Result<Dataset> {
         if self.table.classes.is_some() && self.table.label.is_none() {
@@ -101,8 +115,13 @@ impl Dataset {
         row_shape: &[usize],
         offset: u64,
     ) -> Result<Self> {
-        let row_shape = row_shape.iter().map(|&axis| axis as u64).collect();
-        Self::join([unjoined(format::open_raw(name.into(), path.as_ref(), dtype, row_shape, offset)?)])
+        Self::options().open_raw(name, path, dtype, row_shape, offset)
+    }
+
+    /// The one of its [`files`](Self::files) that writing to `path` would replace or spoil, under any name or link.
+    /// [`Packer::pack`](crate::Packer::pack) refuses such a path, but a writer does not know where its rows come from.
+    pub fn file_replaced_by(&self, path: impl AsRef<Path>) -> Option<&Path> {
+        format::replaced_input(path.as_ref(), self.files())
     }
 }
 

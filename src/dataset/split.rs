@@ -38,7 +38,8 @@ impl Dataset {
     ///
     /// The shares are of rows, and are met as nearly as whole groups allow. Each part with a share gets a group, if
     /// there are enough. This reads the column twice.
-    pub fn split_by(&self, groups: &str, shares: impl AsRef<[f64]>, seed: u64) -> Result<Vec<Self>> {
+    #[doc(alias = "split_by")]
+    pub fn split_groups(&self, groups: &str, shares: impl AsRef<[f64]>, seed: u64) -> Result<Vec<Self>> {
         let (column, shares, rows) = (self.column(groups)?, shares.as_ref(), self.rows()?);
         check(shares, rows)?;
         let (keys, sizes) = watch::part(TASK, 0, 2, || count_groups(column, seed))?;
@@ -48,6 +49,11 @@ impl Dataset {
         let deal = |key, rows| parts[borders.partition_point(|&&first| first <= key)].push(rows);
         watch::part(TASK, 1, 2, || each_group_run(column, seed, deal))?;
         parts.into_iter().map(|marks| self.pick(&marks.finish()?)).collect()
+    }
+
+    #[doc(hidden)]
+    pub fn split_by(&self, groups: &str, shares: impl AsRef<[f64]>, seed: u64) -> Result<Vec<Self>> {
+        self.split_groups(groups, shares, seed)
     }
 
     /// As [`split`](Self::split), and with parts of the same sizes, but each part gets its share of every value in the

@@ -62,7 +62,7 @@ use array::{MAX_AXES, array_bytes, cut_off, header, require_length};
 #[cfg(feature = "arrow")]
 pub use batches::RecordBatches;
 pub use burnpack::{BurnpackWriter, PackWriter, Packed};
-pub(crate) use burnpack::{Declared, Portion, Settings};
+pub(crate) use burnpack::{Declared, Portion, Settings, replaced_input};
 pub(crate) use csr::sparse_matrix;
 pub(crate) use images::FILE;
 pub use kept::{CacheDir, CacheEntry, EntryState};

@@ -90,11 +90,12 @@ pub(crate) fn open_raw(
     dtype: DType,
     row_shape: Vec<u64>,
     offset: u64,
+    options: &OpenOptions,
 ) -> Result<Vec<Found>> {
-    let (raw, options) = (Raw::new(dtype, row_shape, offset)?, OpenOptions::default());
+    let raw = Raw::new(dtype, row_shape, offset)?;
     let root = options.root().enter(path)?;
-    let shards = root.settle(locate_raw(name, &root, raw).and_then(|located| open_located(vec![located], &options)))?;
-    Ok(aligned(shards, &options)?.remove(0))
+    let shards = root.settle(locate_raw(name, &root, raw).and_then(|located| open_located(vec![located], options)))?;
+    Ok(aligned(shards, options)?.remove(0))
 }
 
 /// The shards of each source.

@@ -91,6 +91,7 @@ impl LoaderBuilder {
     }
 
     /// Rows in a bunch, on each rank. Default: 256.
+    #[doc(alias = "batch_size")]
     pub fn bunch_size(self, bunch_size: usize) -> Self {
         Self { bunch_size, ..self }
     }
@@ -143,13 +144,19 @@ impl LoaderBuilder {
     ///
     /// Default: a quarter of the device's memory, or 256 MiB without shuffling. On a GPU that has no room for that it
     /// is less, with a warning that names the size. Replaces [`cache_rows`](Self::cache_rows).
-    pub fn cache_bytes(self, bytes: u64) -> Self {
+    #[doc(alias = "cache_bytes")]
+    pub fn cache(self, bytes: u64) -> Self {
         Self { cache: Some(CacheSize::Bytes(bytes)), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn cache_bytes(self, bytes: u64) -> Self {
+        self.cache(bytes)
     }
 
     /// The rows in one fill, rounded down to whole bunches. Data with more rows is streamed, through two such fills.
     ///
-    /// Replaces [`cache_bytes`](Self::cache_bytes).
+    /// Replaces [`cache`](Self::cache).
     pub fn cache_rows(self, rows: u64) -> Self {
         Self { cache: Some(CacheSize::Rows(rows)), ..self }
     }

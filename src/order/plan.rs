@@ -8,6 +8,7 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,7 @@ use super::bucket::{POOL_BUNCHES, Pool};
 use super::chance::Chance;
 use super::pick::Picking;
 use super::step::Step;
+use crate::error::Error;
 
 /// Blocks that a fill mixes at least, where storage allows.
 pub(crate) const MIXED_BLOCKS: u64 = 1024;
@@ -54,6 +56,15 @@ impl fmt::Display for Tail {
             Self::Pad => "pad",
             Self::Wrap => "wrap",
         })
+    }
+}
+
+impl FromStr for Tail {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let known = [Self::Drop, Self::Short, Self::Pad, Self::Wrap].into_iter().find(|it| it.to_string() == text);
+        known.ok_or_else(|| Error::usage(format!("unknown tail {text:?}; use drop, short, pad or wrap")))
     }
 }
 

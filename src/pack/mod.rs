@@ -86,9 +86,15 @@ impl Packer {
     }
 
     /// The codec. Bytes are shuffled before it where that helps.
-    pub fn compression(mut self, compression: Compression) -> Self {
+    #[doc(alias = "compression")]
+    pub fn compress(mut self, compression: Compression) -> Self {
         self.settings.codec = compression.codec();
         self
+    }
+
+    #[doc(hidden)]
+    pub fn compression(self, compression: Compression) -> Self {
+        self.compress(compression)
     }
 
     /// Shuffles all rows, through a temporary file of their size beside the output. The order follows from the seed
@@ -107,9 +113,15 @@ impl Packer {
     /// The most data in one file, before compression, though never less than a tile. Burn's limits hold in any case.
     /// Default: 20 GiB, or 1 GiB for a URL. With sparse or ragged columns it is at most 5 GiB, and a file may have one tile
     /// more.
-    pub fn shard_bytes(mut self, bytes: u64) -> Self {
+    #[doc(alias = "shard_bytes")]
+    pub fn shard_size(mut self, bytes: u64) -> Self {
         self.settings.shard_bytes = Some(bytes);
         self
+    }
+
+    #[doc(hidden)]
+    pub fn shard_bytes(self, bytes: u64) -> Self {
+        self.shard_size(bytes)
     }
 
     /// Adds settings for an output that is an `s3://`, `gs://` or `az://` URL, as [`OpenOptions::storage_options`] does for

@@ -30,5 +30,6 @@ pub(crate) use location::{Kind, Location, Store};
 pub(crate) use mapped::Mapped;
 pub(crate) use ranges::{Request, copy_all, merge, read_merged};
 pub(crate) use settings::{RemoteSettings, StorageOptions};
-pub(crate) use url::{is_url, without_secrets};
+pub use url::is_url;
+pub(crate) use url::without_secrets;
 pub(crate) use window::Window;

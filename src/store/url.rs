@@ -31,7 +31,8 @@ pub(super) fn split(text: &str) -> Option<(&str, &str)> {
     Some((scheme, rest.strip_prefix('/').or(Service::of(scheme).map(|_| rest)).filter(|_| is_scheme)?))
 }
 
-pub(crate) fn is_url(path: &Path) -> bool {
+/// Whether a source or an output is taken for a URL, and not for a local path.
+pub fn is_url(path: &Path) -> bool {
     split(&path.to_string_lossy()).is_some()
 }
 

@@ -214,6 +214,11 @@ impl Col {
         &self.name
     }
 
+    /// Fails if its steps cannot follow one another, whatever the data. Building a loader or a cache checks this too.
+    pub fn check(&self) -> Result<()> {
+        self.misuse.map_or(Ok(()), |misuse| Err(Error::column(&self.name, misuse)))
+    }
+
     fn refuse(&mut self, wrong: bool, reason: &'static str) {
         self.misuse = self.misuse.or(wrong.then_some(reason));
     }
@@ -230,9 +235,7 @@ impl Col {
     /// As [`resolve`](Self::resolve), where the elements of a stored row may have `names`.
     pub(crate) fn resolve_named(&self, stored: &Field, names: Option<&[String]>) -> Result<Transform> {
         let fail = |reason: String| Error::column(&self.name, reason);
-        if let Some(misuse) = self.misuse {
-            return Err(fail(misuse.into()));
-        }
+        self.check()?;
         if let Some(written) = self.written.in_order() {
             return self.resolve_steps(written, stored, names);
         }

@@ -30,6 +30,14 @@ fn padded_rows_are_saved_and_their_cuts_are_counted() {
 }
 
 #[test]
+fn a_slice_comes_before_padding_and_the_mask_follows_it() {
+    let folder = documents();
+    folder.stdout(&format!("{FEED} --no-shuffle --columns t,t.mask --steps t=[1:] --pad t=2 --save out.bpk"));
+    assert_eq!(folder.read::<i32>("out.bpk", "t"), [1, 2, 0, 0, 3, 0]);
+    assert_eq!(folder.read::<u8>("out.bpk", "t.mask"), [1, 1, 0, 0, 1, 0]);
+}
+
+#[test]
 fn shapes_that_vary_are_fed_but_not_saved() {
     let folder = documents();
     for flags in ["", "--pad t=longest --pad-multiple 8 --bucket t"] {

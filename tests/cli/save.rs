@@ -47,6 +47,16 @@ fn uneven_ranks_save_every_row_once_an_epoch() {
 }
 
 #[test]
+fn the_tokens_beside_an_index_are_an_input_too() {
+    let folder = Folder::new();
+    for end in ["bin", "idx"] {
+        let fixture = format!("{}/tests/fixtures/megatron/documents.{end}", env!("CARGO_MANIFEST_DIR"));
+        fs::copy(fixture, folder.path(&format!("t.{end}"))).unwrap();
+    }
+    folder.assert_fails("feed t.idx --no-shuffle --pad tokens=2 --truncate --save t.bin", 2, "would replace an input");
+}
+
+#[test]
 fn an_input_is_never_replaced() {
     let folder = Folder::new();
     folder.write("run[1]/k=v/a.bpk", 20);

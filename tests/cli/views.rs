@@ -27,7 +27,7 @@ y         1.5  1.11803    0    3     0
 #[test]
 fn the_parts_of_a_split_are_packed_and_fed() {
     let folder = Folder::new();
-    for by in ["", "--split-by y"] {
+    for by in ["", "--split-groups y"] {
         let split = format!("data.bpk --split 0.8,0.2 --split-seed 3 {by}");
         folder.stdout(&format!("pack {split} --part 0 -o train.bpk"));
         folder.stdout(&format!("feed {split} --part 1 --columns @row --no-shuffle --save valid.bpk"));
@@ -59,5 +59,5 @@ fn a_stratified_part_has_its_share_of_each_class() {
     let split = "y:u8=y.bin --split 0.9,0.1 --part 1 --stratify y";
     folder.stdout(&format!("pack {split} -o valid.bpk"));
     assert_eq!(folder.read::<u8>("valid.bpk", "y"), [0, 0, 0, 0, 0, 0, 0, 0, 1, 2]);
-    folder.assert_fails(&format!("inspect {split} --split-by y"), 2, "--split-by");
+    folder.assert_fails(&format!("inspect {split} --split-groups y"), 2, "--split-groups");
 }

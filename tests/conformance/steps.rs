@@ -60,7 +60,7 @@ fn every_device_and_release_gives_these_pixels() {
     let padded = |fill| Crop::to([8, 12]).pad([1, 3]).fill(fill);
     let columns = [
         by_channel(moved("x")).cutout(3).permute([2, 0, 1]),
-        by_channel(col("x").random_crop(padded(0.0))).random_flip(Flip::vertical().alternating()).cast(DType::BF16),
+        by_channel(col("x").random_crop(padded(0.0))).random_flip(Flip::vertical().alternate()).cast(DType::BF16),
         by_channel(col("x")).cutout(2).random_crop(padded(7.0)).slice(1..7).cast(DType::F16),
         col("x").permute([1, 2, 0]).random_crop(padded(255.0)).cutout([2, 5]),
         by_channel(col("x").random_resized_crop(5)).random_flip(Flip::horizontal()).permute([2, 0, 1]),

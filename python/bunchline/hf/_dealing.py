@@ -15,7 +15,7 @@ import torch
 from accelerate.data_loader import prepare_data_loader
 from accelerate.utils import gather_object
 
-from .._columns import Col, Unpadded, _Pad
+from .._columns import Col, Unpadded
 from .._dataset import Dataset
 from .._loader import Loader
 
@@ -88,12 +88,12 @@ def real_rows_first(accelerator: Any, loader: Loader, batch: Any, remainder: int
         return Unpadded(torch.cat([rows[at] for at in mine]).to(part.values.device), offsets)
 
     def padded(tensor: torch.Tensor, column: Col) -> torch.Tensor:
-        pad, rows = column._pad or _Pad(None), [row for its in of_each_rank(tensor) for row in its]
-        value = {"mask": 0, "lm_labels": -100}.get(column._derived[0], 0) if column._derived else pad.value
+        pad, rows = column._step("pad"), [row for its in of_each_rank(tensor) for row in its]
+        value = -100 if column._step("lm_labels") else pad.numbers[0] if pad and not column._step("mask") else 0
         width = max(map(len, rows))
         moved = torch.full((size, width, *tensor.shape[2:]), value, dtype=tensor.dtype)
         for place, at in zip(moved, mine, strict=True):
-            start = width - len(rows[at]) if pad.side == "left" else 0
+            start = width - len(rows[at]) if pad and pad.word == "left" else 0
             place[start : start + len(rows[at])] = rows[at]
         return moved.to(tensor.device)
 

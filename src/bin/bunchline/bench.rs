@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use bunchline::Device;
 use bunchline::bench::{Bench, Bottleneck, DeviceReport, Pci, Report};
 
-use crate::{Result, size, terminal};
+use crate::{Result, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(long, value_name = "GB/S", value_parser = parse_rate)]
     min_h2d: Option<f64>,
     /// The size of the temporary file that is fed [default: 2GiB, or less on a small machine]
-    #[arg(long, value_parser = size::parse)]
+    #[arg(long, value_parser = bunchline::parse_size)]
     size: Option<u64>,
     /// Where that file is made [default: the system's temporary folder]
     #[arg(long, value_name = "FOLDER")]

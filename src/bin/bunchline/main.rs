@@ -2,15 +2,17 @@
 
 mod bench;
 mod cache;
+mod calls;
+mod columns;
 mod demo;
 mod feed;
 mod inspect;
+mod loading;
 mod pack;
 mod padding;
 mod preview;
 mod regroup;
 mod save;
-mod size;
 mod softmax;
 mod sources;
 mod stats;

@@ -7,7 +7,7 @@ use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 
 use crate::sources::names;
-use crate::{Result, Sources, size, terminal};
+use crate::{Result, Sources, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     tile_rows: Option<u64>,
     /// The most data in one file, before compression; Burn's limits hold in any case [default: 20GiB, or 1GiB for a URL]
-    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    #[arg(long, value_name = "SIZE", value_parser = bunchline::parse_size)]
     shard_size: Option<u64>,
     /// Print one JSON object
     #[arg(long)]
@@ -50,7 +50,7 @@ pub fn run(args: Args) -> Result {
     if let Some(columns) = &args.columns {
         data = data.select(columns.iter().flat_map(|list| names(list)))?;
     }
-    let mut packer = args.sources.packer().compression(args.compress);
+    let mut packer = args.sources.packer().compress(args.compress);
     if let Some(seed) = args.shuffle {
         packer = packer.shuffle(seed);
     }
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result {
         packer = packer.tile_rows(rows);
     }
     if let Some(bytes) = args.shard_size {
-        packer = packer.shard_bytes(bytes);
+        packer = packer.shard_size(bytes);
     }
     let packed = terminal::watched(|| packer.pack(&data, &args.output))?;
     let bunchline::Packed { rows, tile_rows, bytes, stored_bytes, .. } = packed;

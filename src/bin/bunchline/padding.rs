@@ -1,6 +1,6 @@
 //! The flags of `feed` for rows of any length.
 
-use bunchline::{Col, Dataset, Error, Pad, Result, col};
+use bunchline::{Col, Pad};
 use clap::ValueEnum;
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ enum Side {
     Right,
 }
 
-fn parse_pad(text: &str) -> std::result::Result<(String, Pad), &'static str> {
+fn parse_pad(text: &str) -> Result<(String, Pad), &'static str> {
     let parsed = text.rsplit_once('=').and_then(|(name, length)| match length {
         "longest" => Some((name.into(), Pad::longest())),
         _ => Some((name.into(), Pad::to(length.parse().ok()?))),
@@ -40,40 +40,25 @@ fn parse_pad(text: &str) -> std::result::Result<(String, Pad), &'static str> {
     parsed.ok_or("give a column and a length, as in ids=128 or ids=longest")
 }
 
-fn parse_classes(text: &str) -> std::result::Result<(String, usize), &'static str> {
+fn parse_classes(text: &str) -> Result<(String, usize), &'static str> {
     let parsed = text.rsplit_once('=').and_then(|(name, classes)| Some((name.into(), classes.parse().ok()?)));
     parsed.ok_or("give a column and its classes, as in tags=50")
 }
 
 impl Padding {
-    pub fn is_empty(&self) -> bool {
-        self.pad.is_empty() && self.multi_hot.is_empty()
+    /// Each flag with a stored column that it names.
+    pub fn named(&self) -> impl Iterator<Item = (&'static str, &str)> {
+        let padded = self.pad.iter().map(|(name, _)| ("--pad", &**name));
+        padded.chain(self.multi_hot.iter().map(|(name, _)| ("--multi-hot", &**name)))
     }
 
-    fn with_steps(&self, name: &str) -> Col {
-        let mut column = col(name);
+    pub fn add_to(&self, mut column: Col) -> Col {
+        let name = &column.name().to_owned();
         for (_, pad) in self.pad.iter().filter(|(padded, _)| padded == name) {
             let pad = pad.value(self.pad_value.unwrap_or(0.0)).multiple(self.pad_multiple.unwrap_or(1));
             let pad = if self.pad_side == Some(Side::Left) { pad.left() } else { pad };
             column = column.pad(if self.truncate { pad.truncate() } else { pad });
         }
         self.multi_hot.iter().filter(|(it, _)| it == name).fold(column, |column, &(_, n)| column.multi_hot(n))
-    }
-
-    /// The column that each name stands for. A stored column's own name comes before a derived one.
-    pub fn columns(&self, names: &[String], data: &Dataset) -> Result<Vec<Col>> {
-        let column = |name: &String| match name.rsplit_once('.').filter(|_| data.column(name).is_err()) {
-            Some((stored, "mask")) => self.with_steps(stored).mask(),
-            Some((stored, "lengths")) => self.with_steps(stored).lengths(),
-            Some((stored, "labels")) => self.with_steps(stored).lm_labels(),
-            _ => self.with_steps(name),
-        };
-        let columns = Vec::from_iter(names.iter().map(column));
-        let padded = self.pad.iter().map(|(name, _)| ("--pad", name));
-        let mut named = padded.chain(self.multi_hot.iter().map(|(name, _)| ("--multi-hot", name)));
-        match named.find(|(_, name)| columns.iter().all(|column| column.name() != *name)) {
-            Some((flag, name)) => Err(Error::Usage(format!("{flag} names {name:?}, but the columns are {names:?}"))),
-            None => Ok(columns),
-        }
     }
 }

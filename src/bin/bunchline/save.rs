@@ -1,7 +1,5 @@
 //! `--save`: delivered bunches to a burnpack file, or past Burn's limits to a packed set.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use bunchline::{Bunch, BurnpackWriter, Dataset, Error, Loader, PackWriter, Packer, Result, Tail};
@@ -19,7 +17,7 @@ enum Writer {
 }
 
 impl Saver {
-    pub fn create(path: &Path, packer: Packer, loader: &Loader, epochs: u64, shard_bytes: Option<u64>) -> Result<Self> {
+    pub fn create(path: &Path, packer: Packer, loader: &Loader, epochs: u64, shard_size: Option<u64>) -> Result<Self> {
         if let Some(name) = loader.fields().find(|field| field.varies()).map(|field| field.name()) {
             return Err(Error::Usage(format!(
                 "--save needs rows of one shape, and {name:?} has none; give its length with --pad NAME=N"
@@ -32,12 +30,12 @@ impl Saver {
         let (rows, fields) = (rows.saturating_mul(epochs), Vec::from_iter(loader.fields().cloned()));
         let bytes = rows.saturating_mul(fields.iter().map(|field| field.row_bytes() as u64).sum());
         let columns: Vec<_> = fields.iter().map(|field| (field.clone(), rows)).collect();
-        let file = shard_bytes.is_none_or(|most| bytes <= most).then(|| BurnpackWriter::create(path, &columns));
+        let file = shard_size.is_none_or(|most| bytes <= most).then(|| BurnpackWriter::create(path, &columns));
         let writer = match file {
             Some(Ok(file)) => Writer::File(file),
             // Past Burn's limits, or at a URL. A set meets any other fault again.
             _ => {
-                let set = shard_bytes.into_iter().fold(packer, Packer::shard_bytes).writer(path, &fields)?;
+                let set = shard_size.into_iter().fold(packer, Packer::shard_size).writer(path, &fields)?;
                 set.check_rows(rows)?;
                 Writer::Set(Box::new(set))
             }
@@ -67,14 +65,7 @@ impl Saver {
 
 /// Fails if `out` is one of the files of `data`, under any name or link.
 pub fn refuse_inputs(out: &Path, data: &Dataset) -> Result<()> {
-    let identity = |path: &Path| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
-    let Some(target) = identity(out) else { return Ok(()) };
-    let mut replaced = vec![target];
-    // Images are among them by their folder.
-    if out.extension().is_none_or(|extension| extension != "bpk") {
-        replaced.extend(fs::canonicalize(out).iter().flat_map(|path| path.ancestors().skip(1)).filter_map(identity));
-    }
-    match data.files().find(|path| identity(path).is_some_and(|input| replaced.contains(&input))) {
+    match data.file_replaced_by(out) {
         Some(input) => {
             Err(Error::Usage(format!("saving to {out:?} would replace an input, {input:?}; save to another file")))
         }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use bunchline::{Dataset, OpenOptions, Packer};
 
-use crate::{size, terminal, view};
+use crate::{terminal, view};
 
 #[derive(clap::Args)]
 pub struct Sources {
@@ -69,8 +69,11 @@ pub struct Sources {
     #[arg(long = "storage-option", value_name = "NAME=VALUE")]
     storage_options: Vec<String>,
     /// The most of remote files to keep on this machine's disk, as in 200GiB
-    #[arg(long, value_name = "SIZE", value_parser = size::parse)]
+    #[arg(long, value_name = "SIZE", value_parser = bunchline::parse_size)]
     disk_cache: Option<u64>,
+    /// Give no hint to pack a file that is converted each time it is opened
+    #[arg(long)]
+    no_pack_hint: bool,
     #[command(flatten)]
     view: view::View,
 }
@@ -80,6 +83,7 @@ impl Sources {
         let mut options = Dataset::options()
             .skip_damaged(self.skip_damaged)
             .file_names(self.file_names)
+            .pack_hint(!self.no_pack_hint)
             .codes(self.codes.iter().flat_map(|list| names(list)))
             .times(self.times.iter().flat_map(|list| names(list)))
             .skip(self.skip.iter().flat_map(|list| names(list)));

@@ -22,10 +22,10 @@ pub struct View {
     #[arg(long, value_name = "S", default_value_t = 0, requires = "split")]
     split_seed: u64,
     /// Keep rows with the same value in this column in one part
-    #[arg(long, value_name = "COLUMN", requires = "split")]
-    split_by: Option<String>,
+    #[arg(long, alias = "split-by", value_name = "COLUMN", requires = "split")]
+    split_groups: Option<String>,
     /// Give each part its share of every value in this column, to within one row
-    #[arg(long, value_name = "COLUMN", requires = "split", conflicts_with = "split_by")]
+    #[arg(long, value_name = "COLUMN", requires = "split", conflicts_with = "split_groups")]
     stratify: Option<String>,
     /// Merge the first two axes of these columns [default: all that have two], and repeat the rows of the others
     #[arg(long, value_name = "A,B,...", require_equals = true)]
@@ -53,9 +53,9 @@ impl View {
                 let parts = self.split.len();
                 return Err(Error::Usage(format!("there is no --part {part} among {parts}; parts count from 0")));
             }
-            let mut parts = match (&self.split_by, &self.stratify) {
+            let mut parts = match (&self.split_groups, &self.stratify) {
                 (_, Some(classes)) => data.split_stratified(classes, &self.split, self.split_seed)?,
-                (Some(groups), None) => data.split_by(groups, &self.split, self.split_seed)?,
+                (Some(groups), None) => data.split_groups(groups, &self.split, self.split_seed)?,
                 (None, None) => data.split(&self.split, self.split_seed)?,
             };
             data = parts.swap_remove(part);

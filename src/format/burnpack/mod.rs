@@ -15,7 +15,7 @@ use container::Container;
 #[cfg(feature = "safetensors")]
 pub(super) use header::Shape;
 use limits::MAGIC;
-pub(crate) use packed::{Declared, Portion, Settings, is_shard};
+pub(crate) use packed::{Declared, Portion, Settings, is_shard, replaced_input};
 pub use packed::{PackWriter, Packed};
 pub use writer::BurnpackWriter;
 

@@ -74,9 +74,9 @@ impl Col {
 /// let cells = col("X").normalize_total(1e4).log1p().select([7, 2, 40]).clip(0.0, 5.0).cast(DType::BF16);
 /// ```
 impl Col {
-    /// Scales each row to add up to `target`, and leaves one whose total is zero alone. It comes before other arithmetic.
-    pub fn normalize_total(self, target: f32) -> Self {
-        self.then(Step::NormalizeTotal(target))
+    /// Scales each row to add up to `target_sum`, and leaves one whose total is zero alone. It comes before other arithmetic.
+    pub fn normalize_total(self, target_sum: f32) -> Self {
+        self.then(Step::NormalizeTotal(target_sum))
     }
 
     /// Delivers `ln(1 + x)`.
@@ -84,9 +84,9 @@ impl Col {
         self.then(Step::Log1p)
     }
 
-    /// Raises values to `low` and lowers them to `high`. Either may be infinite, and a NaN stays.
-    pub fn clip(self, low: f32, high: f32) -> Self {
-        self.then(Step::Clip(low, high))
+    /// Raises values to `min` and lowers them to `max`. Either may be infinite, and a NaN stays.
+    pub fn clip(self, min: f32, max: f32) -> Self {
+        self.then(Step::Clip(min, max))
     }
 
     /// Keeps these places along the row's first axis, in this order, and the type. A negative one counts from the end.

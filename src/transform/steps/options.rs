@@ -118,7 +118,7 @@ impl Flip {
     }
 
     /// Tosses one coin for each row and turns it over with every epoch, so any two epochs in a row show both sides.
-    pub fn alternating(self) -> Self {
+    pub fn alternate(self) -> Self {
         Self { alternating: true, ..self }
     }
 }

@@ -30,6 +30,7 @@ use contents::{columns, describe, fault};
 use description::ColumnEntry;
 pub(super) use description::check_seal;
 pub(crate) use layout::{Declared, Settings};
+pub(crate) use output::replaced_input;
 pub(crate) use set::is_shard;
 pub use writer::{PackWriter, Packed};
 

@@ -46,7 +46,7 @@ impl Output {
         };
         let output = Self { path, staged, inputs, place };
         let path = &output.path;
-        if let Some(input) = output.replaced_input() {
+        if let Some(input) = replaced_input(path, output.inputs.iter().map(PathBuf::as_path)) {
             return Err(Error::usage(format!(
                 "packing to {path:?} would replace an input, {input:?}; name another file"
             )));
@@ -55,28 +55,6 @@ impl Output {
             return Err(Error::usage(format!("{path:?} is named as a shard of a packed set is; name another file")));
         }
         Ok(output)
-    }
-
-    fn replaced_input(&self) -> Option<&PathBuf> {
-        let (path, mut inputs) = (&self.path, self.inputs.iter());
-        // Megatron's tokens are among the inputs by their index, and images by their folder.
-        let may_be_image = path.extension().is_none_or(|extension| extension != "bpk");
-        if self.is_bucket() {
-            let index = path.extension().filter(|it| *it == "bin").map(|_| path.with_extension("idx"));
-            // Several schemes may name one store.
-            let key = |path: &Path| PathBuf::from_iter(path.iter().skip(1));
-            let replaces = |input: &Path| {
-                let holds = may_be_image && key(path).starts_with(key(input));
-                key(input) == key(path) || holds || index.as_ref().is_some_and(|index| key(index) == key(input))
-            };
-            return inputs.find(|input| is_url(input) && replaces(input));
-        }
-        let index = megatron::index_of(&Location::local(path));
-        let mut replaced = vec![identity(path), index.and_then(|index| identity(index.path()))];
-        if replaced[0].is_some() && may_be_image {
-            replaced.extend(path.ancestors().skip(1).map(identity));
-        }
-        inputs.find(|input| identity(input).is_some_and(|it| replaced.contains(&Some(it))))
     }
 
     fn is_bucket(&self) -> bool {
@@ -119,4 +97,27 @@ impl Output {
         );
         Error::io(&self.path, io::Error::new(cause.kind(), reason))
     }
+}
+
+/// The input that a file at `path`, a URL or a local path, would replace or spoil.
+pub(crate) fn replaced_input<'a>(path: &Path, mut inputs: impl Iterator<Item = &'a Path>) -> Option<&'a Path> {
+    // Megatron's tokens are among the inputs by their index, and images by their folder.
+    let may_be_image = |path: &Path| path.extension().is_none_or(|extension| extension != "bpk");
+    if is_url(path) {
+        let index = path.extension().filter(|it| *it == "bin").map(|_| path.with_extension("idx"));
+        // Several schemes may name one store.
+        let key = |path: &Path| PathBuf::from_iter(path.iter().skip(1));
+        let replaces = |input: &Path| {
+            let holds = may_be_image(path) && key(path).starts_with(key(input));
+            key(input) == key(path) || holds || index.as_ref().is_some_and(|index| key(index) == key(input))
+        };
+        return inputs.find(|input| is_url(input) && replaces(input));
+    }
+    let path = &destination(path).ok()?;
+    let index = megatron::index_of(&Location::local(path));
+    let mut replaced = vec![identity(path), index.and_then(|index| identity(index.path()))];
+    if replaced[0].is_some() && may_be_image(path) {
+        replaced.extend(path.ancestors().skip(1).map(identity));
+    }
+    inputs.find(|input| identity(input).is_some_and(|it| replaced.contains(&Some(it))))
 }
