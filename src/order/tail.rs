@@ -1,8 +1,11 @@
 //! The last rows of an epoch.
 
 use std::fmt;
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
 
 /// What happens to the last rows of an epoch when they do not make a whole bunch on every rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,5 +38,14 @@ impl fmt::Display for Tail {
             Self::Pad => "pad",
             Self::Wrap => "wrap",
         })
+    }
+}
+
+impl FromStr for Tail {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let known = [Self::Drop, Self::Short, Self::Pad, Self::Wrap].into_iter().find(|it| it.to_string() == text);
+        known.ok_or_else(|| Error::usage(format!("unknown tail {text:?}; use drop, short, pad or wrap")))
     }
 }
