@@ -64,7 +64,7 @@ class Loader:
         cache: A budget of device memory, in bytes or as in "4GiB". Larger data streams through it. The default is
             a quarter of the device's memory, or less, with a warning, on a GPU that has no room for that.
         cache_rows: The rows in one fill of the cache, in place of `cache`.
-        block_rows: Streams in blocks of a multiple of this many rows, which suits a slow disk but mixes less.
+        block_rows: Streams in blocks of at least this many rows, which suits a slow disk but mixes less.
         threads: How many threads read and gather.
         direct: Whether rows are taken straight from the files' pages wherever that can be done, or never. The batches
             are the same, and `route` tells which one they take. By default a GPU streams that way where the data

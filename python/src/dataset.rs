@@ -3,6 +3,7 @@
 #![allow(unsafe_code)]
 
 use bunchline::{Boundary, TimeUnit, Windowing};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyByteArray, PyBytes};
 
@@ -38,6 +39,10 @@ pub struct Dataset(pub bunchline::Dataset);
 
 #[pymethods]
 impl Dataset {
+    fn __reduce__(&self) -> PyResult<()> {
+        Err(PyTypeError::new_err("a Dataset cannot be pickled; open its sources in each process, or save it with pack"))
+    }
+
     #[staticmethod]
     fn from_array(name: String, array: HostArray) -> PyResult<Self> {
         let row_shape = array.shape[1..].to_vec();

@@ -187,7 +187,7 @@ def test_repr_shows_the_share_and_why_the_cpu_was_chosen(monkeypatch):
 
 
 def test_poor_mixing_is_a_warning_at_the_callers_line():
-    with pytest.warns(RuntimeWarning, match="each fill mixes only") as caught:
+    with pytest.warns(RuntimeWarning, match="each fill mixes only .* a cache of 4096 rows") as caught:
         bl.Loader(numbered(4096), 8, cache_rows=256, block_rows=64)
     assert [warning.filename for warning in caught] == [__file__]
 

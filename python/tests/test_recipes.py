@@ -138,7 +138,7 @@ def test_fine_tuning(rng, base_model):
     assert_the_command_packs_the_same("fine-tuning", "train.bpk")
 
 
-@pytest.mark.filterwarnings("ignore:.*is the only class")
+@pytest.mark.filterwarnings("error:.*is the only class")
 def test_images(rng):
     image = pytest.importorskip("PIL.Image")
     for folder, colour, count in [("train/cat", 0, 16), ("train/dog", 2, 16), ("test/dog", 2, 3)]:

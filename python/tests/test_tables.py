@@ -1,5 +1,6 @@
 """Tables, labels and stacks."""
 
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -184,3 +185,42 @@ def test_class_labels_of_hugging_face_keep_their_names():
     train = bl.open(labelled(["pos", "neg"], [0, 1]), label="y", unknown="?")
     assert train.columns["labels"].classes == ("pos", "neg", "?")
     assert batch(bl.open(labelled(["neg", "mixed"], [0, 1]), like=train))[1] == ("int64", [1, 2])
+
+
+def test_the_label_keeps_its_old_name_for_splits_and_draws():
+    data = bl.open({"x": np.arange(10), "y": np.arange(10) // 8}, label="y")
+    for name in ("y", "labels"):
+        assert sorted(part[:]["labels"].tolist() for part in data.split([0.5, 0.5], groups=name)) == [[0] * 8, [1] * 2]
+        (drawn,) = bl.Loader(data, 1000, columns="labels", balance=name, draws=1000, framework="numpy")
+        assert 400 < drawn.sum() < 600
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("suffix", ["parquet", "arrow"])
+def test_a_stored_nan_that_is_not_filled_gets_a_warning(tmp_path, suffix, dtype, recwarn):
+    pa = pytest.importorskip("pyarrow")
+    path, table = tmp_path / f"0.{suffix}", pa.table({"age": np.array([1, np.nan], dtype), "n": np.ones(2, dtype)})
+    if suffix == "parquet":
+        pytest.importorskip("pyarrow.parquet").write_table(table, path)
+    else:
+        pytest.importorskip("pyarrow.feather").write_feather(table, path, compression="uncompressed")
+    (tmp_path / f"1.{suffix}").write_bytes(path.read_bytes())
+    for fill, is_warned in [(None, False), ({"n": 0}, False), ({"age": np.nan}, False), ({"age": -1, "n": 0}, True)]:
+        recwarn.clear()
+        np.testing.assert_array_equal(bl.open(tmp_path, fill=fill)[:]["age"], [1, np.nan] * 2)
+        warned = [str(it.message) for it in recwarn if "not filled" in str(it.message)]
+        assert ['NaNs in "age" are' in text for text in warned] == [True] * is_warned
+
+
+def test_a_shard_that_has_only_text_is_filled(tmp_path):
+    pa, parquet = pytest.importorskip("pyarrow"), pytest.importorskip("pyarrow.parquet")
+    for index, values in enumerate([["x"], [1]]):
+        parquet.write_table(pa.table({"a": values}), tmp_path / f"{index}.parquet")
+    assert bl.open(tmp_path, fill=5)[:]["a"].tolist() == [5, 1]
+    with pytest.raises(ValueError, match="no column of numbers"):
+        bl.open(tmp_path / "0.parquet", fill=5)
+
+
+def test_a_dataset_says_why_it_cannot_be_pickled():
+    with pytest.raises(TypeError, match="open its sources in each process"):
+        pickle.dumps(bl.open({"x": np.arange(3)}))

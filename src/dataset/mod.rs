@@ -195,6 +195,12 @@ impl Dataset {
         Self { files: files.into_iter().filter(|file| seen.insert(file.clone())).collect(), ..self }
     }
 
+    /// As [`column`](Self::column), but `labels` also goes by the name that it has in its table.
+    pub(crate) fn column_or_label(&self, name: &str) -> Result<&Column> {
+        let label = self.columns.iter().find(|column| column.view().recipe.label.as_deref() == Some(name));
+        self.column(name).or_else(|error| label.ok_or(error))
+    }
+
     /// Other columns from the same files.
     fn with_columns(&self, columns: impl Into<Arc<[Column]>>) -> Self {
         Self { columns: columns.into(), files: self.files.clone() }

@@ -40,7 +40,7 @@ impl Dataset {
     /// there are enough. This reads the column twice.
     #[doc(alias = "split_by")]
     pub fn split_groups(&self, groups: &str, shares: impl AsRef<[f64]>, seed: u64) -> Result<Vec<Self>> {
-        let (column, shares, rows) = (self.column(groups)?, shares.as_ref(), self.rows()?);
+        let (column, shares, rows) = (self.column_or_label(groups)?, shares.as_ref(), self.rows()?);
         check(shares, rows)?;
         let (keys, sizes) = watch::part(TASK, 0, 2, || count_groups(column, seed))?;
         // The first key of each part after the first.
@@ -67,9 +67,7 @@ impl Dataset {
     /// # Ok::<(), bunchline::Error>(())
     /// ```
     pub fn split_stratified(&self, classes: &str, shares: impl AsRef<[f64]>, seed: u64) -> Result<Vec<Self>> {
-        let label = self.columns.iter().find(|column| column.view().recipe.label.as_deref() == Some(classes));
-        let column = self.column(classes).or_else(|error| label.ok_or(error))?;
-        let (shares, rows) = (shares.as_ref(), self.rows()?);
+        let (column, shares, rows) = (self.column_or_label(classes)?, shares.as_ref(), self.rows()?);
         check(shares, rows)?;
         if rows > MAX_STRATIFIED_ROWS {
             return Err(Error::Data(format!("the data has {rows} rows, past a stratified split's limit of 2^43")));

@@ -17,6 +17,8 @@ pub(super) enum Note {
     LeftOut(Vec<(String, String)>),
     /// A column that the user leaves out.
     Skipped(String),
+    /// Columns that have a fill, and store NaNs, which it does not replace.
+    Nans(Vec<String>),
     /// The file is a table with so many rows, though it may give no array.
     Table(u64),
     /// A column of times in which blanks were filled, and with what.

@@ -161,8 +161,8 @@ impl LoaderBuilder {
         Self { cache: Some(CacheSize::Rows(rows)), ..self }
     }
 
-    /// Streams in blocks that are a multiple of this many rows. Larger blocks read faster from a slow disk, and mix
-    /// less. Default: what the storage needs, which for plain data is 1.
+    /// Streams in blocks of at least this many rows. Larger blocks read faster from a slow disk, and mix less. The
+    /// default, and the least, is what the storage needs, which for plain data is 1.
     pub fn block_rows(self, block_rows: u64) -> Self {
         Self { block_rows, ..self }
     }

@@ -88,12 +88,12 @@ impl Loader {
 
     fn warn_of_blocks(&mut self) {
         self.warn(self.engine.pipeline().remote.warning.clone());
-        let block_rows = self.geometry().min_block_rows;
+        let Geometry { rows, min_block_rows: block_rows, .. } = self.geometry();
         self.warn(self.fresh_plan().poor_mixing().map(|blocks| {
             format!(
                 "each fill mixes only {blocks} blocks of {block_rows} rows, so sorted data will be poorly shuffled; \
                  use a cache of {} rows or more, or shuffle the data once with `bunchline pack --shuffle SEED`",
-                block_rows.saturating_mul(2 * MIXED_BLOCKS)
+                block_rows.saturating_mul(2 * MIXED_BLOCKS).min(rows)
             )
         }));
     }

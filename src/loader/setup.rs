@@ -11,7 +11,7 @@ use super::pipeline::Pipeline;
 use super::state::State;
 use super::supply::{FillBounds, Weighing};
 use super::upload::Uploads;
-use crate::dataset::WEIGHT;
+use crate::dataset::{Column, WEIGHT};
 use crate::device::{self, Backend};
 use crate::error::{Error, Result};
 use crate::fill::{self, Gatherer, Output, SlabSize};
@@ -34,7 +34,7 @@ impl LoaderBuilder {
             Some((name, _)) if mixed && name != WEIGHT => {
                 return Err(Error::usage("a mix has weights of its own; to use others, join the sources instead"));
             }
-            Some((name, weighing)) => Some((name.as_str(), *weighing)),
+            Some((name, weighing)) => Some((self.data.column_or_label(name).map_or(&**name, Column::name), *weighing)),
             None => (mixed && self.shuffle).then_some((WEIGHT, Weighing::AsTheyAre)),
         };
         match self.draws {

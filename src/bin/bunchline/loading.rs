@@ -40,8 +40,7 @@ pub struct Loading {
     /// Rows in one fill of the cache; data with more is streamed
     #[arg(long, value_name = "N")]
     cache_rows: Option<u64>,
-    /// Stream in blocks that are a multiple of this many rows, which read faster and mix less [default: what the storage
-    /// needs]
+    /// Stream in blocks of at least this many rows, which read faster and mix less [default: what the storage needs]
     #[arg(long, value_name = "N")]
     block_rows: Option<u64>,
     /// auto, cpu, cuda or cuda:N

@@ -40,7 +40,7 @@ pub(super) fn convert(table: &dyn Table, options: &OpenOptions) -> Result<Vec<Ar
         return first;
     }
     // Looking at every length beforehand would decode a column twice. Those that begin alike mostly stay so.
-    match guard(table.path(), || find_ragged(table, &mut chosen)) {
+    match guard(table.path(), || find_ragged(table, &mut chosen, options)) {
         Ok(true) => write(table, &chosen, options),
         _ => watch::check().and(first),
     }
@@ -106,8 +106,10 @@ impl Chosen {
         (self.heading.ragged, self.may_vary) = (true, false);
     }
 
-    fn place(&mut self, table: &dyn Table) -> Result<()> {
-        if self.permutation.is_none() && types::is_stored_as_delivered(&table.fields()[self.column]) {
+    fn place(&mut self, table: &dyn Table, options: &OpenOptions) -> Result<()> {
+        // Only a column that is written is searched for NaNs, which matter most where it has a fill of its own.
+        let is_searched = self.heading.dtype.is_float() && options.table.fills.contains_key(&self.heading.name);
+        if !is_searched && self.permutation.is_none() && types::is_stored_as_delivered(&table.fields()[self.column]) {
             self.heading.in_place = table.in_place(self.column, &self.heading)?;
         }
         Ok(())
@@ -149,7 +151,7 @@ fn choose(table: &dyn Table, options: &OpenOptions) -> Result<Vec<Chosen>> {
         if may_vary && (varies || form.is_some()) {
             one.make_ragged();
         }
-        one.place(table)?;
+        one.place(table, options)?;
         chosen.push(one);
     }
     chooser.finish(chosen.len())?;
@@ -157,12 +159,12 @@ fn choose(table: &dyn Table, options: &OpenOptions) -> Result<Vec<Chosen>> {
 }
 
 /// Looks at all the lengths of the columns that began alike. Returns whether any turned out to be ragged.
-fn find_ragged(table: &dyn Table, chosen: &mut [Chosen]) -> Result<bool> {
+fn find_ragged(table: &dyn Table, chosen: &mut [Chosen], options: &OpenOptions) -> Result<bool> {
     let mut found = false;
     for one in chosen.iter_mut().filter(|it| it.may_vary && it.heading.in_place.is_none()) {
         if Survey::of(table, one.column, one.is_filled, u64::MAX, one.step_rows())?.varies {
             one.make_ragged();
-            one.place(table)?;
+            one.place(table, options)?;
             found = true;
         }
     }

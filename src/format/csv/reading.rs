@@ -89,8 +89,7 @@ fn write_time(text: &str, unit: TimeUnit, out: &mut Writer) -> Result<()> {
         }
         None if text == "NaT" || Cell::of(text) == Cell::Missing => return out.missing(1, || describe(text)),
         None => {
-            "is no ISO 8601 date or timestamp; write it as 2024-01-31 or 2024-01-31T09:30:00Z, or take the column out \
-             of --times (times=)"
+            "is no ISO 8601 date or timestamp, in a column of times; write it as 2024-01-31 or 2024-01-31T09:30:00Z"
         }
     };
     Err(out.fault(FormatKind::BadCell.because(format!("{} {reason}", quoted(text)))))

@@ -49,6 +49,11 @@ fn open(root: &Location, options: &OpenOptions) -> Result<Opened> {
     let mut all = Listing::of(root)?;
     warn_of_misnamed(root, &all.others)?;
     let classes = keep_classes(root.path(), &mut all)?;
+    // A test set's classes are checked against those of its training set.
+    if let ([only], None) = (&classes[..], &options.table.like) {
+        let text = "is the only class; if it is none, open it instead";
+        notes::warn(root.path(), format_args!("its one subfolder {only:?} {text}"));
+    }
     let labelled = (0..).zip(&all.folders).flat_map(|(label, (_, images))| images.iter().map(move |it| (it, label)));
     let mut files =
         memory::collect(labelled.chain(all.loose.iter().map(|it| (it, 0))), "the list of a folder's images")?;
@@ -120,9 +125,6 @@ fn keep_classes(root: &Path, Listing { folders, loose, .. }: &mut Listing) -> Re
     if let Some(image) = images.find(|image| image.parent().is_some_and(is_hidden)) {
         let text = "are read, as torchvision reads them; remove the folder if they are copies";
         notes::warn(root, format_args!("images in hidden folders, such as {image:?}, {text}"));
-    }
-    if let [(only, _)] = &folders[..] {
-        notes::warn(root, format_args!("its one subfolder {only:?} is the only class; if it is none, open it instead"));
     }
     Ok(folders.iter().map(|(name, _)| text_of(name)).collect())
 }

@@ -194,6 +194,7 @@ pub(in crate::format) fn replay(notes: &[Note], path: &Path, table: &TableOption
                 let plain = |(name, holds): &(String, String)| (name.clone(), holds.replace(char::is_control, " "));
                 table.leave_out(path, &Vec::from_iter(columns.iter().map(plain)));
             }
+            Note::Nans(columns) => table.warn_of_nans(path, columns),
             Note::Skipped(name) => _ = table.skips(name),
             Note::Table(_) | Note::FilledTimes(..) | Note::Lists(..) => _ = notes::hold(|| note.clone()),
         }

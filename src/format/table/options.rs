@@ -31,12 +31,14 @@ pub(crate) struct TableOptions {
     pub(in crate::format) named_later: Vec<String>,
     /// The columns that the current call to `open_all` has left out so far.
     left_out: Arc<Mutex<HashSet<String>>>,
+    /// Those of whose NaNs it has warned.
+    with_nans: Arc<Mutex<HashSet<String>>>,
 }
 
 impl TableOptions {
     /// A copy for one call to `open_all`, in which the training set settles what the user did not.
     pub(crate) fn begin(&self) -> Self {
-        let mut options = Self { left_out: Arc::default(), ..self.clone() };
+        let mut options = Self { left_out: Arc::default(), with_nans: Arc::default(), ..self.clone() };
         for (name, Form { unit, recipe, .. }) in self.like.iter().flat_map(|like| &like.sources) {
             options.header = options.header.or(recipe.header);
             options.unknown = options.unknown.or_else(|| recipe.unknown.clone());
@@ -61,6 +63,7 @@ impl TableOptions {
             renames: _,
             named_later: _,
             left_out: _,
+            with_nans: _,
         } = self;
         let [codes, skip, times] = [codes, skip, times].map(BTreeSet::from_iter);
         let fills = Vec::from_iter(fills.iter().map(|(name, fill)| (name, fill.to_bits())));
@@ -128,6 +131,18 @@ impl TableOptions {
         let new: Vec<_> = new.map(|(name, holds)| format!("{} ({holds})", quoted(name))).collect();
         if !new.is_empty() {
             log::warn!("{path:?}: leaving out {}", crate::error::listing(new.into_iter()));
+        }
+    }
+
+    /// Warns once for each column, however many shards have it.
+    pub(in crate::format) fn warn_of_nans(&self, path: &Path, columns: &[String]) {
+        if notes::hold(|| Note::Nans(columns.into())) {
+            return;
+        }
+        let new = Vec::from_iter(columns.iter().filter(|&name| lock(&self.with_nans).insert(name.clone())));
+        if !new.is_empty() {
+            let names = crate::error::listing(new.into_iter().map(|name| quoted(name)));
+            log::warn!("{path:?}: the NaNs in {names} are not nulls, so they were not filled; save them as nulls");
         }
     }
 

@@ -86,7 +86,9 @@ impl<'a> Chooser<'a> {
     }
 
     pub(in crate::format) fn finish(self, chosen: usize) -> Result<()> {
-        if chosen == 0 && !self.left_out.is_empty() && self.left_out.iter().all(|(_, holds)| holds != NULLS) {
+        // Other shards may have numbers under these names.
+        let may_be_filled = |(name, holds): &(String, String)| holds == NULLS || self.options.fill_for(name).is_some();
+        if chosen == 0 && !self.left_out.is_empty() && !self.left_out.iter().any(may_be_filled) {
             return Err(nothing_to_read(self.path, &self.left_out));
         }
         self.options.leave_out(self.path, &self.left_out);

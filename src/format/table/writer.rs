@@ -4,8 +4,10 @@ use std::fmt::Write;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
+use super::SKIP;
 use super::growing::Run;
-use super::{Change, Output, Region, SKIP};
+use super::heading::Change;
+use super::output::{Output, Region};
 use crate::dtype::DType;
 use crate::error::{Error, FormatKind, Reason, Result, quoted};
 use crate::fork::lock;
@@ -222,12 +224,28 @@ impl Writer<'_> {
         if bytes.len() as u64 > self.rest.end - self.rest.start {
             return Err(self.fault(FormatKind::Damaged.because("the file is damaged: the column has too many values")));
         }
+        if self.region.fill.is_some_and(|fill| !fill.is_nan()) && has_nan(self.region.heading.dtype, bytes) {
+            self.region.keeps_nan.store(true, Ordering::Relaxed);
+        }
         match self.run.as_mut().zip(self.output.growing.as_ref()) {
             Some((run, growing)) => growing.append(&self.output.path, run, bytes, self.region.row_bytes)?,
             None => self.output.spills[self.region.spill].write_at(self.region.start + self.rest.start, bytes)?,
         }
         self.rest.start += bytes.len() as u64;
         Ok(())
+    }
+}
+
+fn has_nan(dtype: DType, bytes: &[u8]) -> bool {
+    // With no early exit, the loop is vectorised.
+    fn any<const SIZE: usize>(bytes: &[u8], is_nan: impl Fn([u8; SIZE]) -> bool) -> bool {
+        bytes.as_chunks().0.iter().fold(false, |found, &element| found | is_nan(element))
+    }
+    match dtype {
+        DType::F16 => any(bytes, |it| half::f16::from_le_bytes(it).is_nan()),
+        DType::F32 => any(bytes, |it| f32::from_le_bytes(it).is_nan()),
+        DType::F64 => any(bytes, |it| f64::from_le_bytes(it).is_nan()),
+        _ => false,
     }
 }
 
