@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import scipy.sparse
-from test_process import run
+from script_helpers import run_script
 
 import bunchline as bl
 
@@ -66,4 +66,4 @@ def soma(folder):
 
 @pytest.mark.parametrize(("make", "forks"), [(shards, 300), (packed, 100), (soma, 100)])
 def test_a_child_forked_under_load_gets_the_right_rows(tmp_path, make, forks):
-    assert run(STORM.format(source=str(make(tmp_path)), forks=forks)) == ["{0}"]
+    assert run_script(STORM.format(source=str(make(tmp_path)), forks=forks)) == ["{0}"]

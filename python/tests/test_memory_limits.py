@@ -12,7 +12,7 @@ import pyarrow.feather
 import pyarrow.parquet
 import pytest
 import scipy.sparse
-from test_process import run
+from script_helpers import run_script
 
 import bunchline as bl
 
@@ -76,7 +76,7 @@ def assert_never_aborts(folder, case, kind):
 
 
 def test_the_remedy_fits_the_work(tmp_path):
-    output = run(f"""
+    output = run_script(f"""
         import resource
 
         rows, path = np.ones((1 << 20, 16), "i4"), "{tmp_path}/o.bpk"

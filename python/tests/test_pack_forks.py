@@ -1,6 +1,6 @@
 """Packing from forked processes."""
 
-from test_process import run
+from script_helpers import run_script
 
 PRELUDE = """
         import tempfile, traceback
@@ -43,7 +43,7 @@ def test_children_that_pack_in_turn_each_leave_a_set_of_a_new_name():
             names.update(os.listdir(folder.name))
         print(len(names))
     """
-    assert run(PRELUDE + code) == ["1", "2", "3", "13"]
+    assert run_script(PRELUDE + code) == ["1", "2", "3", "13"]
 
 
 def test_children_that_pack_at_once_leave_one_whole_set():
@@ -59,7 +59,7 @@ def test_children_that_pack_at_once_leave_one_whole_set():
             assert [os.waitpid(child, 0)[1] for child in children] == [0] * 6
             assert first <= value() < first + 6
     """
-    assert run(PRELUDE + code) == []
+    assert run_script(PRELUDE + code) == []
 
 
 def test_a_child_that_drops_its_parents_writer_leaves_the_shards():
@@ -72,4 +72,4 @@ def test_a_child_that_drops_its_parents_writer_leaves_the_shards():
         bl.verify(path)
         print(len(bl.open(path)), len(os.listdir(folder.name)))
     """
-    assert run(PRELUDE + code) == ["40 41"]
+    assert run_script(PRELUDE + code) == ["40 41"]
