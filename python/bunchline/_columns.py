@@ -183,6 +183,21 @@ class Col(Steps):
     def __hash__(self) -> int:
         return hash((self.name, self._stack))
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of release 1, as in a checkpoint's hyperparameters, has a field for each kind of step."""
+        column = Col(state["name"], state["_stack"], state.get("_steps", ()))
+        for start, stop in state.get("_slices", ()):
+            column = column[start:stop]
+        if splice := state.get("_splice"):
+            column = column.splice(*splice)
+        if (classes := state.get("_one_hot")) is not None:
+            column = column.one_hot(classes)
+        if both := state.get("_normalize"):
+            column = column.normalize(*(np.reshape(values, shape) for values, shape in both))
+        if dtype := state.get("_cast"):
+            column = column.cast(dtype)
+        vars(self).update(vars(column))
+
     def __repr__(self) -> str:
         text = f"col({self.name!r})" if self._stack is None else f"stack({list(self._stack)})"
         return text + "".join(step.shown for step in self._steps)

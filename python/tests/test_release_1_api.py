@@ -1,7 +1,9 @@
 """Every name and argument of release 1 is still there. An addition fails nothing."""
 
+import base64
 import dataclasses
 import inspect
+import pickle
 
 import numpy as np
 import pytest
@@ -12,6 +14,12 @@ import bunchline as bl
 Parameter = inspect.Parameter
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+# Two columns, as release 1 pickled them.
+PICKLED = (
+    "gASV7AAAAAAAAABdlCiMEmJ1bmNobGluZS5fY29sdW1uc5SMA0NvbJSTlCmBlH2UKIwEbmFtZZSMAXiUjApfbm9ybWFsaXpllEc/8AAAAAAAAEdA"
+    "AAAAAAAAAIaUSwJLAYaUhpRHQBAAAAAAAACFlCmGlIaUjAVfY2FzdJSMBGJmMTaUjAdfc2xpY2VzlEsBToaUTkr/////hpSGlIwHX3NwbGljZZRL"
+    "AksDjAFnlIeUjAhfb25lX2hvdJROjAZfc3RhY2uUTnViaAMpgZR9lChoBowBc5RoCE5oD05oESloFU5oGEsFaBmMAWGUjAFilIaUdWJlLg=="
+)
 
 
 def broken_arguments(then, now):
@@ -58,6 +66,13 @@ def test_a_name_is_exported_with_its_members_and_arguments(name):
 
 def test_the_sampler_keeps_its_members():
     assert broken(frozen.Sampler, type(bl.Loader(np.arange(4), 2, framework="numpy").sampler)) == []
+
+
+def test_a_pickled_column_keeps_its_steps():
+    assert pickle.loads(base64.b64decode(PICKLED)) == [
+        bl.col("x")[1:][:-1].splice(2, 3, "g").normalize([[1], [2]], 4).cast("bf16"),
+        bl.stack(["a", "b"], name="s").one_hot(5),
+    ]
 
 
 def test_pack_and_verify_pass_on_the_options_of_open(tmp_path):
