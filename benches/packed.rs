@@ -109,7 +109,7 @@ fn measure(name: &str, x: Dataset) {
         "{name}, {threads} threads\n  none: {with:.2} GB/s, {without:.2} without checksums, which cost {cost:.1}%"
     );
     for compression in [Compression::Lz4, Compression::Zstd] {
-        let stored = Packer::new().compression(compression).pack(&data, &packed).unwrap().stored_bytes;
+        let stored = Packer::new().compress(compression).pack(&data, &packed).unwrap().stored_bytes;
         let payloads = payloads(&packed, compression);
         let alone = || decode(&payloads, compression, threads);
         let [codec, staged, fed] = rates(bytes, [&alone, &staging(&packed, threads), &epochs(&packed, threads)]);

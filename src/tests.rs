@@ -52,7 +52,7 @@ fn a_far_store_gives_the_same_bunches_and_is_asked_ahead() {
     let codecs = [Some(Compression::None), cfg!(feature = "zstd").then_some(Compression::Zstd)];
     for codec in codecs.into_iter().flatten() {
         let (path, store) = (folder.path().join(format!("{codec}.bpk")), Slow::new(Duration::from_millis(50)));
-        assert_eq!(Packer::new().compression(codec).shard_bytes(6 << 20).pack(&data, &path).unwrap().shards.len(), 2);
+        assert_eq!(Packer::new().compress(codec).shard_size(6 << 20).pack(&data, &path).unwrap().shards.len(), 2);
         let (near, far) = (Dataset::open(&path).unwrap(), far(&store).open(&path).unwrap());
         let list = Vec::from_iter((0..ROWS as u64 / 2).map(|nth| nth * 7919 % ROWS as u64));
         for (subset, cache_rows) in [(false, 4096), (true, 4096), (false, ROWS as u64)] {

@@ -76,7 +76,7 @@ fn a_size_that_was_asked_for_or_that_ranks_share_is_never_lowered() {
     simulated(CARD, || {
         let state = settings().build().unwrap().state();
         with_free(600_000, || {
-            for given in [settings().cache_rows(1024), settings().cache_bytes(4 << 20), settings().resume(state)] {
+            for given in [settings().cache_rows(1024), settings().cache(4 << 20), settings().resume(state)] {
                 assert!(matches!(given.build(), Err(Error::OutOfMemory { .. })));
             }
             assert_fails(settings().rank(1, 2).build().map(drop), &["every rank the same cache size", "262144 bytes"]);

@@ -99,7 +99,7 @@ fn narrowing_changes_the_types_and_not_the_order() {
     let values: Vec<_> = (0..400).collect();
     let data = column(DType::I64, &values, &[4]).dataset();
     // So small a budget gives the slabs their minimum, which is counted in delivered bytes.
-    let settings = loader(&data).columns(["x", "@row"]).bunch_size(4).tail(Tail::Pad).cache_bytes(1400);
+    let settings = loader(&data).columns(["x", "@row"]).bunch_size(4).tail(Tail::Pad).cache(1400);
     let (wide, narrow) = (settings.clone().build().unwrap(), settings.narrow("use 64 bits").build().unwrap());
     assert_eq!(assert_epoch(&narrow, &[column(DType::I32, &values, &[4])]), order(wide.epoch(), "@row"));
     let large = column(DType::U64, &[1 << 32], &[]).dataset();

@@ -197,7 +197,7 @@ fn with_small_columns(budget: u64) -> Option<u64> {
     };
     let columns = [col("flag"), col("x"), col("y"), col("x").slice(25..), col("@row")];
     let before = sim::active().then(|| sim::launches("scatter"));
-    let loader = loader(&dataset(&stored)).columns(columns).bunch_size(20).cache_bytes(budget).build().unwrap();
+    let loader = loader(&dataset(&stored)).columns(columns).bunch_size(20).cache(budget).build().unwrap();
     assert!(loader.is_resident());
     let expected = [&stored[..], &[last]].concat();
     assert_ne!(assert_epoch(&loader, &expected), assert_epoch(&loader, &expected));

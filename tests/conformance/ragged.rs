@@ -341,7 +341,7 @@ fn the_budget_holds_when_the_longest_rows_come_together() {
         alone(&[], || {
             let data = Lists::noise(DType::I32, &[], (0..1500).map(|row| if row < 300 { 400 } else { 2 })).dataset();
             let loader =
-                loader(&data).columns(every_form()).bunch_size(4).shuffle(false).cache_bytes(400_000).build().unwrap();
+                loader(&data).columns(every_form()).bunch_size(4).shuffle(false).cache(400_000).build().unwrap();
             assert!(!loader.is_resident());
             for bunch in loader.epoch() {
                 drop(bunch.unwrap());

@@ -19,7 +19,7 @@ fn bad_loader_settings() {
 
 #[test]
 fn too_small_a_budget_names_one_that_works() {
-    let build = |bytes| loader(&ids(100)).bunch_size(10).shuffle(false).cache_bytes(bytes).build();
+    let build = |bytes| loader(&ids(100)).bunch_size(10).shuffle(false).cache(bytes).build();
     let Err(Error::Budget { given_bytes: 1, minimum_bytes, .. }) = build(1) else { panic!("one byte sufficed") };
     assert_fails(build(minimum_bytes - 1), &[&minimum_bytes.to_string()]);
     assert_eq!(order(build(minimum_bytes).unwrap().epoch(), "id"), Vec::from_iter(0..100));

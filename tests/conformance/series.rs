@@ -37,7 +37,7 @@ fn windows_stay_within_their_series() {
         for column in &expected {
             assert_eq!(windows.column(&column.name).unwrap().read_bytes().unwrap(), column.bytes);
         }
-        let by_series = windows.split_by("series", [0.5, 0.5], 0).unwrap().remove(0);
+        let by_series = windows.split_groups("series", [0.5, 0.5], 0).unwrap().remove(0);
         let at_random = windows.split([0.7, 0.3], 0).unwrap().remove(0);
         for cache_rows in [10_000, 24] {
             let fed = |data: &Dataset| {
@@ -61,7 +61,7 @@ fn each_frame_is_cached_once() {
     let frames = Plain::noise("x", DType::U8, 800_000, &[16]);
     let how = Windowing::new(20, 1).groups("series");
     let windows = dataset(&[frames, series(&[500; 1600])]).windows_with(["x"], &how).unwrap();
-    let within = |bytes| loader(&windows).bunch_size(2).cache_bytes(bytes).build().unwrap();
+    let within = |bytes| loader(&windows).bunch_size(2).cache(bytes).build().unwrap();
     assert!(within(22_000_000).is_resident());
     // Two fills of whole windows would have 16,400 rows each.
     let streamed = within(12_000_000);

@@ -295,7 +295,7 @@ fn the_budget_holds_when_the_longest_rows_share_a_fill() {
         let Matrix { data, dense } = matrix("x", DType::U8, 600, &[500], length);
         for shuffle in [false, true] {
             let builder = with_numbers(loader(&data), [col("x")]).bunch_size(4).shuffle(shuffle);
-            let loader = builder.cache_bytes(BUDGET).build().unwrap();
+            let loader = builder.cache(BUDGET).build().unwrap();
             assert_eq!(loader.cache_rows(), 28, "seven eighths of the budget hold two fills of the longest rows");
             assert_epoch(&loader, std::slice::from_ref(&dense));
         }
@@ -310,7 +310,7 @@ fn rows_that_are_a_twentieth_full_take_under_an_eighth_of_the_room_and_the_link(
         let Matrix { data, dense } = matrix("x", DType::F32, rows, &[2000], |_| 100);
         let most = dense.bytes.len() as u64 * 12 / 100;
         let builder = with_numbers(loader(&data), [col("x")]).bunch_size(1);
-        let resident = builder.clone().cache_bytes(most).build().unwrap();
+        let resident = builder.clone().cache(most).build().unwrap();
         assert!(resident.is_resident());
         for loader in [resident, builder.bunch_size(5).cache_rows(rows as u64 / 20).build().unwrap()] {
             let uploaded = || if sim::active() { sim::counters().uploaded_bytes } else { 0 };

@@ -216,8 +216,7 @@ fn a_sliced_sparse_column_stays_sparse_and_keeps_the_order_of_dense_rows() {
     let made = matrix("x", DType::F32, 40, &[64], |row| row % 9);
     let (dense, x) = (made.dense.dataset(), || col("x").slice(3..50));
     let columns = [x(), x().normalize([0.5; 47], 2.0).cast(DType::BF16), x().cast(DType::F16)];
-    let [ours, due] =
-        [&made.data, &dense].map(|data| fed(data, &columns).cache_bytes(14_000).direct(true).build().unwrap());
+    let [ours, due] = [&made.data, &dense].map(|data| fed(data, &columns).cache(14_000).direct(true).build().unwrap());
     assert!(!ours.is_resident() && ours.cache_rows() == due.cache_rows());
     assert_eq!(rows_of(ours.epoch()), rows_of(due.epoch()));
     if device() == bunchline::Device::Cpu {

@@ -165,9 +165,9 @@ fn long_runs_and_wide_frames_are_read_in_several_tasks() {
 fn overlapping_rows_take_the_room_of_their_frames() {
     let frames = Plain::noise("x", DType::F32, 20_000, &[40]).dataset();
     let spliced = loader(&frames).columns([col("x").splice(5, 5, None)]).bunch_size(8);
-    assert!(spliced.cache_bytes(20_000 * 160 * 5 / 4).build().unwrap().is_resident());
+    assert!(spliced.cache(20_000 * 160 * 5 / 4).build().unwrap().is_resident());
     let tokens = Plain::noise("t", DType::U16, 100_000, &[]).dataset().windows("t", 1000, 10).unwrap();
-    assert!(loader(&tokens).bunch_size(4).cache_bytes(400_000).build().unwrap().is_resident());
+    assert!(loader(&tokens).bunch_size(4).cache(400_000).build().unwrap().is_resident());
 }
 
 fn one_hot(labels: &[u8], shape: &[usize], one: &[u8], dtype: DType) -> Plain {

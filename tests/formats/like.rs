@@ -22,7 +22,7 @@ impl Folder {
     }
 
     fn packed(&self, data: &Dataset, name: &str) -> Dataset {
-        Packer::new().tile_rows(1).shard_bytes(64).pack(data, self.path(name)).unwrap();
+        Packer::new().tile_rows(1).shard_size(64).pack(data, self.path(name)).unwrap();
         Dataset::open(self.path(name)).unwrap()
     }
 }

@@ -74,7 +74,7 @@ fn every_dtype_and_size_comes_back() {
         };
         let odd = [column("", DType::U8, 1), column("empty", DType::F32, 0)];
         let data = Dataset::join(DType::ALL.iter().map(|&it| column(it.name(), it, 33)).chain(odd)).unwrap();
-        Packer::new().compression(compression).tile_rows(16).pack(&data, &path).unwrap();
+        Packer::new().compress(compression).tile_rows(16).pack(&data, &path).unwrap();
         assert_holds(&path, &data);
     }
 }
@@ -87,7 +87,7 @@ fn rows_larger_than_a_chunk_and_data_larger_than_a_batch_come_back() {
     let x = Dataset::from_vec("wide", row.repeat(45), &[45, row.len()]).unwrap();
     let data = Dataset::join([sample(45), x]).unwrap();
     for compression in compressions() {
-        Packer::new().compression(compression).pack(&data, &path).unwrap();
+        Packer::new().compress(compression).pack(&data, &path).unwrap();
         assert_holds(&path, &data);
     }
 }
@@ -97,7 +97,7 @@ fn any_range_of_rows_reads_right() {
     let folder = tempfile::tempdir().unwrap();
     let (path, data) = (folder.path().join("out.bpk"), sample(40));
     for compression in compressions() {
-        Packer::new().compression(compression).tile_rows(8).shard_bytes(1300).pack(&data, &path).unwrap();
+        Packer::new().compress(compression).tile_rows(8).shard_size(1300).pack(&data, &path).unwrap();
         let packed = Dataset::open(&path).unwrap();
         for rows in (0..=40).flat_map(|start| (start..=40).map(move |end| start..end)) {
             let [found, due] = [&packed, &data].map(|it| contents(&it.take(rows.clone()).unwrap()).unwrap());
@@ -112,7 +112,7 @@ fn compression_shrinks_what_it_can_and_barely_grows_the_rest() {
     let random = Dataset::from_vec("x", noise(1 << 18), &[1 << 12, 64]).unwrap();
     for compression in compressions() {
         let ratio = |data: &Dataset| {
-            let packed = Packer::new().compression(compression).pack(data, folder.path().join("out.bpk")).unwrap();
+            let packed = Packer::new().compress(compression).pack(data, folder.path().join("out.bpk")).unwrap();
             assert_eq!(packed.stored_bytes, fs::metadata(folder.path().join("out.bpk")).unwrap().len());
             packed.stored_bytes as f64 / packed.bytes as f64
         };
@@ -129,7 +129,7 @@ fn a_writer_takes_rows_in_any_portions() {
     let fields = [Field::new("x", DType::U32, &[4, 4]).unwrap(), Field::new("y", DType::I64, &[]).unwrap()];
     let [x, y] = ["x", "y"].map(|name| data.column(name).unwrap().read_bytes().unwrap());
     for compression in compressions() {
-        let packer = Packer::new().compression(compression).tile_rows(16);
+        let packer = Packer::new().compress(compression).tile_rows(16);
         packer.pack(&data, &whole).unwrap();
         let mut writer = packer.writer(&parts, &fields).unwrap();
         for pair in [0, 1, 1, 16, 50, 99, 100].windows(2) {
@@ -158,7 +158,7 @@ fn a_shuffle_keeps_rows_whole_and_its_order_for_good() {
     assert_eq!(first[..6], [377, 343, 121, 600, 970, 672]);
     assert_ne!(first, order(Packer::new().shuffle(2)));
     for compression in compressions() {
-        assert_eq!(first, order(Packer::new().shuffle(1).compression(compression).shard_bytes(20_000).tile_rows(10)));
+        assert_eq!(first, order(Packer::new().shuffle(1).compress(compression).shard_size(20_000).tile_rows(10)));
     }
     first.sort();
     assert_eq!(first, Vec::from_iter(0..1000));
@@ -168,7 +168,7 @@ fn a_shuffle_keeps_rows_whole_and_its_order_for_good() {
 fn a_set_opens_once_through_its_head() {
     let folder = tempfile::tempdir().unwrap();
     let (path, data) = (folder.path().join("out.bpk"), sample(100));
-    let packer = Packer::new().tile_rows(8).shard_bytes(2000);
+    let packer = Packer::new().tile_rows(8).shard_size(2000);
     let (earlier, packed) = (packer.pack(&sample(200), &path).unwrap(), packer.pack(&data, &path).unwrap());
     assert_eq!((earlier.shards.len(), packed.shards.len()), (9, 5));
     assert!(earlier.shards.iter().all(|shard| !shard.exists()));
@@ -187,7 +187,7 @@ fn a_set_opens_once_through_its_head() {
 fn a_set_of_many_shards_leaves_no_other_file() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("out.bpk");
-    assert_eq!(Packer::new().tile_rows(1).shard_bytes(1).pack(&sample(20), &path).unwrap().shards.len(), 20);
+    assert_eq!(Packer::new().tile_rows(1).shard_size(1).pack(&sample(20), &path).unwrap().shards.len(), 20);
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 21);
     assert_holds(&path, &sample(20));
 }
@@ -197,7 +197,7 @@ fn burn_opens_every_file_and_sees_plain_columns() {
     let folder = tempfile::tempdir().unwrap();
     let (path, data) = (folder.path().join("out.bpk"), sample(100));
     for (compression, shard_bytes) in compressions().flat_map(|it| [(it, 2000), (it, 1 << 20)]) {
-        let packer = Packer::new().compression(compression).tile_rows(8).shard_bytes(shard_bytes);
+        let packer = Packer::new().compress(compression).tile_rows(8).shard_size(shard_bytes);
         let (mut x, mut y) = (Vec::new(), Vec::new());
         for file in packer.pack(&data, &path).unwrap().shards.iter().chain([&path]) {
             for tensor in burn_pack::Reader::from_file(file).unwrap().into_tensors().unwrap() {
@@ -238,7 +238,7 @@ fn the_order_depends_only_on_the_smallest_block() {
     let folder = tempfile::tempdir().unwrap();
     let (path, data) = (folder.path().join("out.bpk"), sample(1003));
     for (compression, cache_rows) in compressions().flat_map(|it| [(it, 200), (it, 2000)]) {
-        Packer::new().compression(compression).tile_rows(8).shard_bytes(9000).pack(&data, &path).unwrap();
+        Packer::new().compress(compression).tile_rows(8).shard_size(9000).pack(&data, &path).unwrap();
         let epoch = |data: &Dataset, block_rows| {
             let loader = Loader::builder(data).device(Device::Cpu).bunch_size(50).cache_rows(cache_rows);
             let loader = loader.block_rows(block_rows).build().unwrap();

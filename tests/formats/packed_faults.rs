@@ -27,7 +27,7 @@ fn any_flipped_byte_gives_an_error_or_the_same_data() {
     let due = contents(&data).unwrap();
     let sets = compressions().map(|it| (it, 1 << 20)).chain(compressions().last().map(|it| (it, 1)));
     for (compression, shard_bytes) in sets {
-        let packer = Packer::new().compression(compression).tile_rows(8).shard_bytes(shard_bytes);
+        let packer = Packer::new().compress(compression).tile_rows(8).shard_size(shard_bytes);
         for file in packer.pack(&data, &path).unwrap().shards.iter().chain([&path]) {
             let bytes = fs::read(file).unwrap();
             for (offset, &byte) in bytes.iter().enumerate() {
@@ -61,7 +61,7 @@ fn a_file_cut_anywhere_is_refused() {
 fn verify_names_every_damaged_run_of_rows() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("out.bpk");
-    let shards = Packer::new().tile_rows(8).shard_bytes(3000).pack(&sample(99), &path).unwrap().shards;
+    let shards = Packer::new().tile_rows(8).shard_size(3000).pack(&sample(99), &path).unwrap().shards;
     // Each shard has 40 rows, and starts with those of x. A file ends with the last checksum of y.
     let start = data_start(&fs::read(&shards[0]).unwrap());
     for row in [3, 41, 48, 79, 98] {
@@ -89,7 +89,7 @@ fn damaged_rows_are_never_delivered() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("out.bpk");
     for (compression, cache_rows) in compressions().flat_map(|it| [(it, 100), (it, 1000)]) {
-        Packer::new().compression(compression).tile_rows(8).pack(&sample(1000), &path).unwrap();
+        Packer::new().compress(compression).tile_rows(8).pack(&sample(1000), &path).unwrap();
         // In the second or third tile, which the loader's fingerprint does not read.
         let offset = if compression == bunchline::Compression::None { 600 } else { 200 };
         flip(&path, data_start(&fs::read(&path).unwrap()) + offset, 4);
@@ -151,7 +151,7 @@ fn a_missing_or_foreign_shard_is_an_error() {
     let folder = tempfile::tempdir().unwrap();
     let [path, other] = ["out.bpk", "other.bpk"].map(|name| folder.path().join(name));
     let [ours, theirs] =
-        [&path, &other].map(|it| Packer::new().tile_rows(8).shard_bytes(1).pack(&sample(20), it).unwrap().shards);
+        [&path, &other].map(|it| Packer::new().tile_rows(8).shard_size(1).pack(&sample(20), it).unwrap().shards);
     for wrong in [&theirs[1], &ours[0]] {
         fs::copy(wrong, &ours[1]).unwrap();
         assert_refused(Dataset::open(&path), &["00001.shard", "not the shard"]);
@@ -163,7 +163,7 @@ fn a_missing_or_foreign_shard_is_an_error() {
 #[test]
 fn a_run_that_stops_leaves_only_the_earlier_output() {
     let folder = tempfile::tempdir().unwrap();
-    let (path, packer) = (folder.path().join("out.bpk"), Packer::new().tile_rows(8).shard_bytes(2000));
+    let (path, packer) = (folder.path().join("out.bpk"), Packer::new().tile_rows(8).shard_size(2000));
     let files = packer.pack(&sample(30), &path).unwrap().shards.len() + 1;
     for packer in [packer.clone(), packer.shuffle(1)] {
         let stop_at_the_end = |done| if done < 1.0 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) };
@@ -177,7 +177,7 @@ fn a_run_that_stops_leaves_only_the_earlier_output() {
 fn an_input_and_its_shards_are_never_destroyed() {
     let folder = tempfile::tempdir().unwrap();
     let [path, copy] = ["out.bpk", "copy.bpk"].map(|name| folder.path().join(name));
-    let shards = Packer::new().tile_rows(8).shard_bytes(1).pack(&sample(20), &path).unwrap().shards;
+    let shards = Packer::new().tile_rows(8).shard_size(1).pack(&sample(20), &path).unwrap().shards;
     let data = Dataset::open(&path).unwrap();
     let z = Dataset::from_vec("z", vec![0u8; 20], &[20]).unwrap();
     let joined = Dataset::join([data.clone(), z.clone()]).unwrap();
@@ -204,6 +204,6 @@ fn settings_past_a_limit_are_refused_at_once() {
     for tile_rows in [0, u64::MAX] {
         assert_refused(Packer::new().tile_rows(tile_rows).pack(&sample(1), &path), &["from 1 to"]);
     }
-    assert_refused(Packer::new().tile_rows(1).shard_bytes(1).pack(&sample(10_001), &path), &["10001 shards"]);
+    assert_refused(Packer::new().tile_rows(1).shard_size(1).pack(&sample(10_001), &path), &["10001 shards"]);
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }

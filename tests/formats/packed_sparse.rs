@@ -39,7 +39,7 @@ fn every_width_and_length_of_row_comes_back_sparse() {
     ];
     for (compression, (dtype, lengths)) in compressions().flat_map(|it| cases.map(|case| (it, case))) {
         let data = uneven(dtype, lengths);
-        Packer::new().compression(compression).tile_rows(2).pack(&data, &path).unwrap();
+        Packer::new().compress(compression).tile_rows(2).pack(&data, &path).unwrap();
         assert_holds_sparse(&path, &data);
     }
 }
@@ -58,7 +58,7 @@ fn tiles_are_small_and_files_are_the_size_of_the_entries() {
     let folder = tempfile::tempdir().unwrap();
     let data = uneven(DType::F32, &[1000; 20]);
     for compression in compressions() {
-        let packed = Packer::new().compression(compression).pack(&data, folder.path().join("out.bpk")).unwrap();
+        let packed = Packer::new().compress(compression).pack(&data, folder.path().join("out.bpk")).unwrap();
         let (tile_rows, most) = if compression == Compression::None { (1, 163_000) } else { (4, 40_000) };
         assert!(packed.tile_rows == tile_rows && packed.stored_bytes < most, "{packed:?}");
     }
@@ -70,7 +70,7 @@ fn shards_shuffles_and_subsets_keep_rows_whole_and_sparse() {
     let ([path, again], data) = (["out.bpk", "again.bpk"].map(|name| folder.path().join(name)), sparse_sample(1000));
     let x = data.column("x").unwrap().read::<u16>().unwrap();
     for compression in compressions() {
-        let packer = Packer::new().compression(compression).tile_rows(16).shard_bytes(30_000);
+        let packer = Packer::new().compress(compression).tile_rows(16).shard_size(30_000);
         assert_eq!(packer.pack(&data, &path).unwrap().shards.len(), 3);
         assert_holds_sparse(&path, &data);
         let [packed, due] =
@@ -115,7 +115,7 @@ fn any_flipped_byte_gives_an_error_or_the_same_data() {
     let (path, data) = (folder.path().join("out.bpk"), sparse_sample(10));
     let due = contents(&data).unwrap();
     for compression in compressions().take(2) {
-        Packer::new().compression(compression).tile_rows(8).pack(&data, &path).unwrap();
+        Packer::new().compress(compression).tile_rows(8).pack(&data, &path).unwrap();
         let bytes = fs::read(&path).unwrap();
         // Of a long run of padding, only the ends are tried.
         let is_idle = |at: usize| bytes.get(at.saturating_sub(16)..at + 16) == Some(&[0; 32]);
@@ -169,7 +169,7 @@ fn a_loader_delivers_sound_rows_and_never_damaged_ones() {
     let folder = tempfile::tempdir().unwrap();
     let (path, data) = (folder.path().join("out.bpk"), sparse_sample(400));
     for (compression, cache_rows) in compressions().flat_map(|it| [(it, 100), (it, 400)]) {
-        Packer::new().compression(compression).tile_rows(8).pack(&data, &path).unwrap();
+        Packer::new().compress(compression).tile_rows(8).pack(&data, &path).unwrap();
         let epoch = |data: &Dataset| {
             let loader = Loader::builder(data).device(Device::Cpu).bunch_size(10).cache_rows(cache_rows).block_rows(8);
             Vec::from_iter(loader.build().unwrap().epoch().map(|bunch| bunch?["x"].to_vec::<u16>()))

@@ -90,7 +90,7 @@ fn views_keep_rows_whole() {
     let classed = Dataset::join([data.clone(), classes]).unwrap();
     let shares = [0.7, 0.3];
     for parts in
-        [data.split(shares, 1), classed.split_by("class", shares, 1), classed.split_stratified("class", shares, 1)]
+        [data.split(shares, 1), classed.split_groups("class", shares, 1), classed.split_stratified("class", shares, 1)]
     {
         let mut rows = whole_rows(&Dataset::join(parts.unwrap()).unwrap());
         rows.sort_unstable();
@@ -134,7 +134,7 @@ fn what_needs_one_shape_refuses_ragged_rows() {
     assert_refused(data.stack("both", ["ids", "y"]), &["ragged"]);
     assert_refused(data.flatten(), &["ragged"]);
     assert_refused(data.windows("ids", 2, 1), &["ragged", "concat"]);
-    assert_refused(data.split_by("ids", [0.5, 0.5], 0), &["ragged"]);
+    assert_refused(data.split_groups("ids", [0.5, 0.5], 0), &["ragged"]);
     assert_refused(data.split_stratified("ids", [0.5, 0.5], 0), &["ragged"]);
     assert_refused(data.documents("ids", Boundary::End(0)), &["ragged"]);
     assert_refused(data.column("ids").unwrap().read_bytes(), &["ragged"]);
@@ -149,8 +149,8 @@ fn packed_rows_come_back_in_every_form() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("out.bpk");
     for (compression, rows) in compressions().flat_map(|it| [0, 1, 16, 100].map(|rows| (it, rows))) {
-        let packer = Packer::new().compression(compression);
-        let packers = [packer.clone(), packer.clone().tile_rows(8).shard_bytes(3000), packer.shuffle(3)];
+        let packer = Packer::new().compress(compression);
+        let packers = [packer.clone(), packer.clone().tile_rows(8).shard_size(3000), packer.shuffle(3)];
         for (nth, packer) in packers.iter().enumerate() {
             let shards = packer.pack(&ragged_sample(rows), &path).unwrap().shards;
             let data = Dataset::open(&path).unwrap();

@@ -41,7 +41,7 @@ fn opening_stops_within_a_file_and_between_files() {
     (0..50).for_each(|shard| fs::write(folder.path().join(format!("{shard}.bin")), [0]).unwrap());
     assert_stops("opening", 50, || Dataset::open_raw("x", folder.path().join("*.bin"), DType::U8, &[], 0));
     let set = folder.path().join("set.bpk");
-    Packer::new().tile_rows(10).shard_bytes(80).pack(&labels(100), &set).unwrap();
+    Packer::new().tile_rows(10).shard_size(80).pack(&labels(100), &set).unwrap();
     assert_stops("opening", 10, || Dataset::open(&set));
 }
 
@@ -70,7 +70,7 @@ fn views_stop() {
     let data = labels(ROWS);
     assert_stops("selecting", 16, || data.take(Vec::from_iter((0..ROWS as u64).rev())));
     assert_stops("selecting", 16, || data.take(vec![false; ROWS]));
-    assert_stops("splitting", 16, || data.split_by("y", [0.5, 0.5], 0));
+    assert_stops("splitting", 16, || data.split_groups("y", [0.5, 0.5], 0));
     assert_stops("checking", 4, || data.with_classes("y", ["0", "1", "2"]));
     let both = Dataset::join([data, Dataset::from_vec("x", vec![0u8; ROWS], &[ROWS]).unwrap()]).unwrap();
     assert_stops("checking", 4, || both.with_label("x"));

@@ -148,7 +148,7 @@ pub fn rows() -> Dataset {
 #[test]
 fn a_packed_set_opens_by_its_head_and_then_only_the_shards_that_are_read() {
     let site = Site::new();
-    let shards = Packer::new().shard_bytes(1 << 18).pack(&rows(), site.folder.path().join("a.bpk")).unwrap().shards;
+    let shards = Packer::new().shard_size(1 << 18).pack(&rows(), site.folder.path().join("a.bpk")).unwrap().shards;
     let data = site.options().open(site.server.s3("a.bpk")).unwrap();
     let keys = || Vec::from_iter(site.server.take_requests().into_iter().map(|request| request.key));
     assert_eq!(keys(), ["a.bpk"]);
@@ -168,7 +168,7 @@ fn new_sets_of_every_kind_of_column_are_the_same() {
     for (codec, name) in codecs.into_iter().flatten().flat_map(|it| ["none", "sparse", "ragged"].map(|name| (it, name)))
     {
         let (site, data) = (Site::new(), Dataset::open(format!("{FIXTURES}/packed-v1/{name}.bpk")).unwrap());
-        let packer = Packer::new().compression(codec).tile_rows(4).shard_bytes(1);
+        let packer = Packer::new().compress(codec).tile_rows(4).shard_size(1);
         assert!(packer.pack(&data, site.folder.path().join("a.bpk")).unwrap().shards.len() > 2);
         assert!(assert_same(&site, "@a.bpk", site.options()), "{codec} {name}");
     }

@@ -19,7 +19,7 @@ fn packer(site: &Site) -> Packer {
         .storage_options(site.server.storage_options())
         .temp_dir(site.local.path())
         .tile_rows(10)
-        .shard_bytes(40)
+        .shard_size(40)
 }
 
 fn counting(numbers: Range<u32>) -> Dataset {

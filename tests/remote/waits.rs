@@ -70,7 +70,7 @@ fn the_headers_of_shards() {
 fn the_shards_of_a_set_and_their_indexes() {
     let site = Site::new();
     let codec = if cfg!(feature = "lz4") { Compression::Lz4 } else { Compression::None };
-    let packer = Packer::new().compression(codec).tile_rows(32).shard_bytes(1);
+    let packer = Packer::new().compress(codec).tile_rows(32).shard_size(1);
     packer.pack(&rows(), site.folder.path().join("a.bpk")).unwrap();
     assert_all_together(&site, "@a.bpk");
     assert_together(&site, "statistics", || {

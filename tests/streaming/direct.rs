@@ -108,7 +108,7 @@ fn packed_files_larger_than_memory_are_checked_as_they_are_read_past_the_page_ca
     // Every shard is the same file, and there are few enough of them on any machine.
     let (folder, rows) = (tempfile::tempdir().unwrap(), (memory_bytes() / 2000).max(16 << 20) / ROW_BYTES);
     let ((data, bytes), path) = (shards(folder.path(), &[rows], ROW_BYTES), folder.path().join("x.bpk"));
-    bunchline::Packer::new().compression(bunchline::Compression::None).tile_rows(3).pack(&data, &path).unwrap();
+    bunchline::Packer::new().compress(bunchline::Compression::None).tile_rows(3).pack(&data, &path).unwrap();
     for shard in 0..=memory_bytes() / (rows * ROW_BYTES) {
         std::fs::hard_link(&path, folder.path().join(format!("shard-{shard}.bpk"))).unwrap();
     }

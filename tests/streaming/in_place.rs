@@ -29,7 +29,7 @@ fn run(settings: LoaderBuilder, is_direct: bool) -> Vec<Vec<u64>> {
 fn ranks_resume_subsets_weights_shards_and_packed_files_give_the_rows_of_a_copy() {
     let (folder, shards) = numbered_files(&[900, 0, 1, 1000, 1100]);
     let packed = |name: &str, compression, rows| {
-        Packer::new().compression(compression).tile_rows(rows).pack(&shards, folder.path().join(name)).unwrap();
+        Packer::new().compress(compression).tile_rows(rows).pack(&shards, folder.path().join(name)).unwrap();
         Dataset::open(folder.path().join(name)).unwrap()
     };
     let cases = [
@@ -86,7 +86,7 @@ fn a_damaged_row_is_never_delivered() {
     // The first stays mapped in, and the second is let go as fills pass.
     for (rows, shuffle) in [(6000, true), (100_000, false)] {
         let data = numbered(rows).select(["y"]).unwrap();
-        Packer::new().compression(Compression::None).tile_rows(100).pack(&data, &path).unwrap();
+        Packer::new().compress(Compression::None).tile_rows(100).pack(&data, &path).unwrap();
         let loader =
             || on_cpu(&Dataset::open(&path).unwrap()).shuffle(shuffle).bunch_size(500).cache_rows(5000).build();
         assert_accounted(&epoch(&loader().unwrap()), 0, rows);

@@ -52,7 +52,7 @@ fn memory_stays_within_the_budget_for_data_ten_times_its_size_and_larger_than_ra
         data::sparse(&path, bytes / ROW_BYTES, ROW_BYTES);
         let settings = builder(&Dataset::open(&path).unwrap()).bunch_size(8).threads(2);
         // Pages that a GPU reads directly are the page cache's, but count in the resident set.
-        let loader = settings.direct(false).cache_bytes(budget).build().unwrap();
+        let loader = settings.direct(false).cache(budget).build().unwrap();
         let mut epoch = loader.epoch();
         for _ in 0..10 * budget / ROW_BYTES / 8 {
             next(&mut epoch).unwrap().unwrap()[0].synchronize().unwrap();

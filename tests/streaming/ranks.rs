@@ -97,5 +97,5 @@ fn ranks_that_could_lose_rows_are_refused() {
     data::sparse(&folder.path().join("x.npy"), 1 << 30, 1 << 12);
     let too_large = builder(&Dataset::open(folder.path()).unwrap()).rank(0, 2);
     assert_refused(too_large.clone().build(), &["same cache size"]);
-    assert!(!too_large.cache_bytes(16 << 20).build().unwrap().is_resident());
+    assert!(!too_large.cache(16 << 20).build().unwrap().is_resident());
 }

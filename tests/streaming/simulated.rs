@@ -155,7 +155,7 @@ mod child {
         // The least that works, a tenth of the data, and all of it.
         for budget in [6 * 100 * ROW_BYTES, ROWS * ROW_BYTES / 10, ROWS * ROW_BYTES * 8 / 7] {
             sim::reset_peak();
-            let loader = builder(&data).bunch_size(100).cache_bytes(budget).build().unwrap();
+            let loader = builder(&data).bunch_size(100).cache(budget).build().unwrap();
             let mut slab_bytes = 0;
             for steps in [3, 1, 2, 200, 5] {
                 let mut epoch = loader.epoch();

@@ -173,7 +173,7 @@ mod child {
 
         let (folder, data, bytes) = data(256, 4096);
         let path = folder.path().join("packed.bpk");
-        Packer::new().compression(Compression::None).tile_rows(1).pack(&data, &path).unwrap();
+        Packer::new().compress(Compression::None).tile_rows(1).pack(&data, &path).unwrap();
         let epoch = || {
             let loader = streamed(&Dataset::open(&path).unwrap(), 32).bunch_size(32).shuffle(false).build().unwrap();
             checked(loader.epoch(), &bytes).map(|_| loader.route())

@@ -47,7 +47,7 @@ fn the_order_ignores_threads_slabs_file_borders_and_columns() {
 #[test]
 fn a_budget_decides_between_streaming_and_resident() {
     let data = numbered(3000);
-    let with = |bytes| builder(&data).bunch_size(100).cache_bytes(bytes).build();
+    let with = |bytes| builder(&data).bunch_size(100).cache(bytes).build();
     // Four bunches go to slabs, and the rest to two fills.
     let loader = with(1000 * ROW_BYTES).unwrap();
     assert_eq!(loader.cache_rows(), 300);

@@ -73,7 +73,7 @@ fn a_group_is_never_on_both_sides() {
     let speakers: [fn(u64) -> u64; 3] = [|row| row / 300, |row| row * 7 % 10, |row| (row * row / 900_000).min(9)];
     for (speaker, seed) in speakers.into_iter().flat_map(|speaker| (0..8).map(move |seed| (speaker, seed))) {
         let split = |groups: Dataset| {
-            let parts = Dataset::join([numbered(3000), groups]).unwrap().split_by("g", [0.9, 0.1], seed).unwrap();
+            let parts = Dataset::join([numbered(3000), groups]).unwrap().split_groups("g", [0.9, 0.1], seed).unwrap();
             [rows(&parts[0]), rows(&parts[1])]
         };
         let parts = split(Dataset::from_vec("g", (0..3000).map(|row| speaker(row) as u8).collect(), &[3000]).unwrap());
@@ -89,7 +89,7 @@ fn a_group_is_never_on_both_sides() {
 
 #[test]
 fn a_split_by_group_is_permanent() {
-    assert_eq!(rows(&numbered(12).split_by("y", [0.75, 0.25], 7).unwrap()[1]), [0, 2, 3]);
+    assert_eq!(rows(&numbered(12).split_groups("y", [0.75, 0.25], 7).unwrap()[1]), [0, 2, 3]);
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn bad_shares_are_refused() {
     assert_refused(data.split([1.5, -0.5], 0), &["-0.5"]);
     assert_refused(data.split([f64::NAN], 0), &["NaN"]);
     assert_refused(data.split([], 0), &["not 0"]);
-    assert_refused(data.split_by("speaker", [0.5, 0.5], 0), &["speaker", "no such column"]);
+    assert_refused(data.split_groups("speaker", [0.5, 0.5], 0), &["speaker", "no such column"]);
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn damage_matters_only_in_the_rows_that_are_taken() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("y.bpk");
     let data = numbered(60_000).select(["y"]).unwrap();
-    Packer::new().compression(Compression::None).tile_rows(100).pack(&data, &path).unwrap();
+    Packer::new().compress(Compression::None).tile_rows(100).pack(&data, &path).unwrap();
     let at = std::fs::read(&path).unwrap().as_chunks().0.iter().position(|&word| word == 30_150u64.to_le_bytes());
     File::options().write(true).open(&path).unwrap().write_all_at(&[0xFF], at.unwrap() as u64 * 8).unwrap();
     let data = Dataset::open(&path).unwrap();

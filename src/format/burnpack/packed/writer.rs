@@ -317,7 +317,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (path, fields) = (folder.path().join("x.bpk"), [Field::new("x", DType::U8, &[]).unwrap()]);
         for value in [1, 2] {
-            let mut writer = Packer::new().tile_rows(2).shard_bytes(2).writer(&path, &fields).unwrap();
+            let mut writer = Packer::new().tile_rows(2).shard_size(2).writer(&path, &fields).unwrap();
             writer.set = "0".repeat(16);
             writer.append(6, &[&[value; 6]]).unwrap();
             assert_eq!(writer.finish().unwrap().shards.len(), 3);
