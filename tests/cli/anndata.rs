@@ -4,12 +4,9 @@ use serde_json::json;
 
 use crate::Folder;
 
-#[path = "../fixtures/anndata/mod.rs"]
-mod archive;
-
 fn cells() -> Folder {
     let folder = Folder::new();
-    archive::unpack("0.14.0", &folder.path(""));
+    crate::archive::unpack("anndata/anndata-0.14.0.tar.gz", "", &folder.path(""));
     folder
 }
 

@@ -2,6 +2,9 @@
 
 #[cfg(feature = "hdf5")]
 mod anndata;
+#[cfg(any(feature = "hdf5", feature = "tiledb"))]
+#[path = "../fixtures/archive.rs"]
+mod archive;
 mod bench;
 mod cache;
 mod csv;

@@ -5,12 +5,9 @@ use serde_json::json;
 
 use crate::Folder;
 
-#[path = "../fixtures/tiledb/mod.rs"]
-mod archive;
-
 fn experiment() -> Folder {
     let folder = Folder::new();
-    archive::unpack("soma_experiment", &folder.path(""));
+    crate::archive::unpack("tiledb/arrays.tar.gz", "soma_experiment", &folder.path(""));
     folder
 }
 

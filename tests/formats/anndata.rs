@@ -4,22 +4,17 @@ use std::fs;
 use std::path::PathBuf;
 
 use bunchline::{CacheDir, Col, DType, Dataset, Device, Loader, OpenOptions, Packer, Result, col};
-use tempfile::TempDir;
 
+use crate::scratch::Folder;
 use crate::{assert_refused, names};
-
-#[path = "../fixtures/anndata/mod.rs"]
-mod archive;
 
 const GENES: [&str; 7] = ["CD4", "CD8A", "MT-CO1", "RP11-34P13.3", "C1orf112", "7", "β-actin"];
 
-struct Files(TempDir);
+struct Files(Folder);
 
 impl Files {
     fn of(version: &str) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        archive::unpack(version, folder.path());
-        Self(folder)
+        Self(Folder::unpacked(&format!("anndata/anndata-{version}.tar.gz"), ""))
     }
 
     fn new() -> Self {
@@ -27,7 +22,7 @@ impl Files {
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        self.0.path(name)
     }
 
     fn open(&self, options: OpenOptions, names: &[&str]) -> Result<Dataset> {

@@ -256,7 +256,7 @@ fn tiledb(cases: &mut Cases, folder: &Path) -> Result<()> {
         col_major_cells col_major_tiles dense_1d dense_3d dense_4d domain_offset edge_tiles filter_checksums \
         from_numpy_2d huge_domain multi_value overlapping_fragments several_attributes soma_dense soma_sparse_tuned \
         sparse_col_major sparse_default sparse_fragments sparse_hilbert split_columns v10_dense v10_sparse";
-    crate::tiledb_arrays::unpack("", folder);
+    crate::archive::unpack("tiledb/arrays.tar.gz", "", folder);
     let open = |name| Dataset::open(folder.join(name));
     for name in FULL.into_iter().chain(BRIEF.split(' ')) {
         cases.add(&format!("tiledb/{name}"), open(name)?).brief = !FULL.contains(&name);

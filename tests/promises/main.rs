@@ -4,6 +4,9 @@
 //! Only the public API is used. The expected values are in `tests/fixtures/release-1`. An addition fails nothing here.
 
 mod api;
+#[cfg(all(feature = "cpu", feature = "tiledb"))]
+#[path = "../fixtures/archive.rs"]
+mod archive;
 #[cfg(feature = "cpu")]
 mod budgets;
 #[cfg(feature = "cpu")]
@@ -29,6 +32,3 @@ mod samples;
 mod sim;
 #[cfg(feature = "cpu")]
 mod states;
-#[cfg(all(feature = "cpu", feature = "tiledb"))]
-#[path = "../fixtures/tiledb/mod.rs"]
-mod tiledb_arrays;

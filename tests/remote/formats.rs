@@ -11,11 +11,6 @@ use crate::{Site, assert_refused};
 
 pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
-pub fn unpack(archive: &str, folder: &Path) {
-    let file = fs::File::open(Path::new(FIXTURES).join(archive)).unwrap();
-    tar::Archive::new(flate2::read::GzDecoder::new(file)).unpack(folder).unwrap();
-}
-
 pub fn write(site: &Site, key: &str, bytes: impl AsRef<[u8]>) {
     let path = site.folder.path().join(key);
     fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -71,7 +66,7 @@ fn assert_all_same(fixtures: &str, at_least: usize, chosen: fn(&str) -> bool) {
     let site = Site::new();
     let folder = site.folder.path();
     if fixtures.ends_with(".tar.gz") {
-        unpack(fixtures, folder);
+        crate::archive::unpack(fixtures, "", folder);
     } else {
         let from = Path::new(FIXTURES).join(fixtures);
         names(&from).iter().for_each(|name| write(&site, name, fs::read(from.join(name)).unwrap()));

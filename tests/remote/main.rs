@@ -1,5 +1,7 @@
 //! Reading from URLs, against a server of the tests' own.
 
+#[path = "../fixtures/archive.rs"]
+mod archive;
 mod faults;
 mod formats;
 mod packing;
