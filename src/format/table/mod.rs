@@ -14,7 +14,9 @@ mod writer;
 use std::path::Path;
 
 use crate::error::{Error, FormatKind, Result, quoted};
-pub(super) use heading::{Heading, InPlace};
+pub(super) use heading::Heading;
+#[cfg(feature = "arrow")]
+pub(super) use heading::InPlace;
 pub(crate) use like::Like;
 pub(crate) use options::TableOptions;
 pub(super) use output::Output;
