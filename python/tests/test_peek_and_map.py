@@ -35,16 +35,16 @@ def test_a_peek_is_the_next_batch_and_moves_nothing(framework, cache_rows):
 
 def test_a_peek_has_nothing_read_twice():
     class Counted:
-        shape, dtype, read = (64,), np.dtype(np.int64), []
+        shape, dtype, read = (4096,), np.dtype(np.int64), []
 
         def __getitem__(self, rows):
-            self.read.extend(range(64)[rows])
-            return np.arange(64)[rows]
+            self.read.extend(range(4096)[rows])
+            return np.arange(4096)[rows]
 
     looked_at = bl.Loader(bl.lazy(Counted()), 4, shuffle=False, cache_rows=8, framework="numpy")
     Counted.read.clear()
     batches = iter(looked_at)
-    # Short of the point at which the next epoch is read ahead, only a reload could read the first rows again.
+    # At most 64 slabs are read ahead, which is far short of the next epoch. So only a reload could read a row again.
     for _ in range(3):
         assert looked_at.peek().tolist() == next(batches).tolist()
     assert [Counted.read.count(row) for row in range(8, 12)] == [1] * 4 and Counted.read.count(7) == 1
