@@ -2,13 +2,13 @@
 
 import json
 import re
-import struct
 
 import datasets
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from token_helpers import write_megatron
 
 import bunchline as bl
 
@@ -48,11 +48,7 @@ def saved_hub(folder):
 
 def megatron(folder):
     for nth, rows in enumerate(SHARDS):
-        lengths = np.int32([len(row) for row in rows])
-        index = [lengths, 2 * (lengths.cumsum() - lengths), np.arange(len(rows) + 1)]
-        header = struct.pack("<9sQBQQ", b"MMIDIDX", 1, 8, len(rows), len(rows) + 1)
-        (folder / f"{nth}.idx").write_bytes(header + b"".join(map(np.ndarray.tobytes, index)))
-        np.concatenate(rows).astype(np.uint16).tofile(folder / f"{nth}.bin")
+        write_megatron(folder / str(nth), rows)
     return bl.open(folder)
 
 

@@ -10,10 +10,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+from token_helpers import write_megatron
 
 import bunchline as bl
 
-anndata, h5py, pd, zarr = map(pytest.importorskip, ["anndata", "h5py", "pandas", "zarr"])
+anndata, datasets, h5py, pd, zarr = map(pytest.importorskip, ["anndata", "datasets", "h5py", "pandas", "zarr"])
 pa, pq, sparse, pillow = map(pytest.importorskip, ["pyarrow", "pyarrow.parquet", "scipy.sparse", "PIL.Image"])
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -22,7 +23,8 @@ RNG = np.random.default_rng(0)
 VALUES = {
     "pixels": RNG.integers(256, size=(ROWS, 6, 6, 3), dtype=np.uint8),
     "counts": RNG.poisson(0.4, (ROWS, 20)).astype(np.float32),
-    "tokens": [RNG.integers(1, 50, RNG.integers(1, 12), dtype=np.int32) for _ in range(ROWS)],
+    # Only a row's first token is 0.
+    "tokens": [np.uint16([0, *RNG.integers(1, 50, RNG.integers(11))]) for _ in range(ROWS)],
 }
 STEPS = {
     "pixels": [
@@ -36,9 +38,15 @@ STEPS = {
         lambda it: it.pad(12),
         lambda it: it.pad(5, side="left", truncate=True).lm_labels(),
         lambda it: it.pad(12).mask(),
+        lambda it: it.pad(7, truncate=True).lengths(),
         lambda it: it.multi_hot(50),
     ],
 }
+# What tokens may be turned into, with the steps that then apply.
+TOKEN_VIEWS = [
+    (lambda data, name: data.pack_sequences(name, 8), [lambda it: it.lm_labels(), lambda it: it.mask()]),
+    (lambda data, name: data.concat(name, separator=50).windows(name, 9, stride=8), [lambda it: it[1:].cast("i64")]),
+]
 
 
 class Ranges(BaseHTTPRequestHandler):
@@ -77,29 +85,44 @@ def write(folder):
     pq.write_table(table, folder / "a.parquet", row_group_size=50)
     with pa.ipc.new_stream(folder / "a.arrow", table.schema) as stream:
         stream.write_table(table, max_chunksize=40)
+    datasets.Dataset(table).save_to_disk(folder / "saved", num_shards=3)
+    write_megatron(folder / "megatron", tokens)
+    np.save(folder / "tokens.npy", np.concatenate(tokens))
     packed = {"pixels": pixels, "counts": sparse.csr_matrix(counts), "tokens": bl.ragged(tokens)}
     bl.pack(packed, folder / "set.bpk", compress="zstd", tile_rows=8, shard_size="20kB")
     return {
         "pixels": {"a.h5": "pixels", "pixels.zarr": "pixels", "images": "images", "set.bpk": "pixels"},
         "counts": {"a.h5": "counts", "rows.h5ad": "X", "columns.zarr": "X", "set.bpk": "counts"},
-        "tokens": {"a.parquet": "tokens", "a.arrow": "tokens", "set.bpk": "tokens"},
+        "tokens": dict.fromkeys(["a.parquet", "a.arrow", "saved", "megatron.bin", "tokens.npy", "set.bpk"], "tokens"),
     }
+
+
+def in_memory(column):
+    values = VALUES[column]
+    if column == "tokens":
+        return bl.open(pa.table({column: values})), column
+    if column == "counts":
+        return bl.open(anndata.AnnData(sparse.csr_matrix(values))).select("X"), "X"
+    return bl.open({column: [bl.lazy(part) for part in np.array_split(values, 3)]}), column
 
 
 @pytest.fixture(scope="module")
 def pick(tmp_path_factory):
-    """Opens one of a column's files, on the disk or through a server, and gives it with the column's name."""
+    """Opens a column from memory, from the disk or through a server, and gives it with its name there."""
     folder, cache = tmp_path_factory.mktemp("sources"), tmp_path_factory.mktemp("cache")
     files = write(folder)
 
     def pick(column, chance):
+        if chance.random() < 0.15:
+            return in_memory(column)
         file, name = chance.choice(sorted(files[column].items()))
         # HTTP has no listings.
-        is_far = file not in ("images", "columns.zarr") and chance.random() < 0.5
+        is_far = file not in ("images", "columns.zarr", "saved") and chance.random() < 0.5
         root = f"http://127.0.0.1:{server.server_port}" if is_far else folder
         options = {"image_size": (6, 6)} if file == "images" else {}
         disk_cache = chance.choice([0, "64KiB", "1GiB"])
-        return bl.open(f"{root}/{file}", cache_dir=cache, disk_cache=disk_cache, **options).select(name), name
+        data = bl.open(f"{root}/{file}", cache_dir=cache, disk_cache=disk_cache, **options).select(name)
+        return data.documents(name, start=0) if file == "tokens.npy" else data, name
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Ranges) as server:
         server.folder = folder
@@ -114,6 +137,10 @@ def case(pick, chance):
     plain = bl.open({name: bl.ragged(VALUES[column]) if column == "tokens" else VALUES[column]})
     if chance.random() < 0.3:
         data, plain = (it.split([0.7, 0.3], seed=1)[0] for it in (data, plain))
+    is_ragged = column == "tokens"
+    if is_ragged and chance.random() < 0.4:
+        view, steps = chance.choice(TOKEN_VIEWS)
+        data, plain, step, is_ragged = view(data, name), view(plain, name), chance.choice(steps), False
     size, tail = chance.choice([1, 5, 16]), chance.choice(["short", "pad", "wrap"])
     columns = [step(bl.col(name)), "@row", "@mask"]
     settings = {"columns": columns, "seed": chance.randrange(99), "tail": tail, "framework": "numpy"}
@@ -126,7 +153,7 @@ def case(pick, chance):
     # Random steps follow from the seed, the epoch and the row alone.
     quiet = bl.Loader(plain, 32, **settings)
     settings |= {"cache_rows": size * chance.choice([2, 7, 400]), "block_rows": chance.choice([1, 1, 6])}
-    settings |= {"bucket": name} if column == "tokens" and chance.random() < 0.5 else {}
+    settings |= {"bucket": name} if is_ragged and chance.random() < 0.5 else {}
     state = None
     for _ in range(2):
         found, has_ended = [], False
