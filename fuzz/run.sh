@@ -11,6 +11,7 @@ targets=("${@:2}")
 
 for target in "${targets[@]}"; do
     corpus=corpus/$target
+    megabytes=512
     mkdir -p "$corpus"
     case $target in
     gzip) for file in ../tests/fixtures/npy/*.npy; do gzip -c "$file" >"$corpus/${file##*/}"; done ;;
@@ -30,7 +31,11 @@ for target in "${targets[@]}"; do
             {"add":{"path":"k=1/0.csv","partitionValues":{"k":"1"}}} {"remove":{"path":"1.csv"}}' >"$corpus/delta"
         ;;
     hdf5) cp ../tests/fixtures/hdf5/*.{h5,nc} "$corpus" ;;
-    image) cp ../tests/fixtures/images/*.{jpg,png,webp} "$corpus" ;;
+    image)
+        cp ../tests/fixtures/images/*.{jpg,png,webp} "$corpus"
+        # A few bytes can fairly describe an image at the limit of pixels, which takes up to 2 GB to decode.
+        megabytes=2560
+        ;;
     packed) cp ../tests/fixtures/packed-v1/*.bpk "$corpus" ;;
     megatron) { printf '\x12'; cat ../tests/fixtures/megatron/documents.idx; } >"$corpus/seed" ;;
     tiledb) python3 tiledb_seeds.py "$corpus" ;;
@@ -41,5 +46,5 @@ for target in "${targets[@]}"; do
     *) find ../tests/fixtures -name "*.${target/burnpack/bpk}" -size -16k -exec cp {} "$corpus" \; ;;
     esac
     cargo fuzz run --sanitizer none --codegen-units 16 "$target" -- \
-        -max_total_time="$seconds" -max_len=16384 -len_control=0 -rss_limit_mb=512 -timeout=5
+        -max_total_time="$seconds" -max_len=16384 -len_control=0 -rss_limit_mb="$megabytes" -timeout=5
 done
